@@ -1,0 +1,122 @@
+"""Every single-player game of the Arcade Learning Environment, under one protocol."""
+
+import dataclasses
+import importlib.util
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlathlon.adapters.atari_scores import RANDOM_AND_HUMAN, SOURCE
+from rlathlon.adapters.task import Family, Reference, Task
+from rlathlon.common.arguments import Signature, without_defaults
+from rlathlon.common.errors import SettingsError
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+    from gymnasium.envs.registration import EnvSpec
+
+ENTRY_POINT = "ale_py.env:AtariEnv"
+FRAME_SKIP, FRAME_STACK, FRAME_SIZE = 4, 4, 84
+_TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}
+_TRAINING_ONLY = ("clip_rewards", "life_loss")
+
+
+@dataclasses.dataclass(frozen=True)
+class AtariOptions:
+    sticky_actions: float = 0.25  # the chance, each frame, that the last frame's action is repeated
+    noop_max: int = 30  # a game starts with 1 to this many idle frames; 0 for none
+    life_loss: bool = False  # in training, a lost life ends the learner's episode
+    clip_rewards: bool = True  # in training, the learner gets the reward's sign
+    crop: tuple[int, int, int, int] | None = None  # pixels cut from the top, bottom, left and right
+    full_action_space: bool = False
+    mode: int | None = None
+    difficulty: int | None = None
+    max_episode_steps: int = 27_000  # 108,000 frames: half an hour of play
+
+    def __post_init__(self) -> None:
+        problems = {}
+        if not 0 <= self.sticky_actions < 1:
+            problems["sticky_actions"] = "must be a probability below 1, such as 0.25, or 0 for none."
+        if self.noop_max < 0:
+            problems["noop_max"] = "must be 0 or more."
+        if self.max_episode_steps < 1:
+            problems["max_episode_steps"] = "must be at least 1."
+        if self.crop is not None and (len(self.crop) != 4 or any(type(n) is not int or n < 0 for n in self.crop)):
+            problems["crop"] = "give the pixels to cut from the top, bottom, left and right, such as [34, 16, 0, 0]."
+        if problems:
+            raise SettingsError(problems)
+
+
+class AtariTask(Task):
+    # A deterministic policy can stand still for the whole half hour; Breakout waits for FIRE.
+    deterministic = False
+    packages = ("gymnasium", "ale-py", "opencv-python-headless")
+
+    def __init__(self, name: str, options: Mapping[str, Any]) -> None:
+        self.id, self._name = f"atari/{name}", name
+        if isinstance(options.get("sticky_actions"), bool):
+            options = {**options, "sticky_actions": AtariOptions.sticky_actions * options["sticky_actions"]}
+        checked = Signature(AtariOptions).check(options)
+        self._options = AtariOptions(**checked)
+        self.options = without_defaults(checked, self.default_options())
+
+    def default_options(self) -> dict[str, Any]:
+        return dataclasses.asdict(AtariOptions())
+
+    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+        from gymnasium.wrappers import HumanRendering
+
+        from rlathlon.adapters.atari_env import AtariGame
+
+        if render_mode == "human":
+            return HumanRendering(self.make("rgb_array"))
+        return AtariGame(_roms()[self._name], self._options, render_mode)
+
+    def make_training(self) -> "gym.Env[Any, Any]":
+        from rlathlon.adapters.atari_env import AtariGame, AtariTraining
+
+        return AtariTraining(AtariGame(_roms()[self._name], self._options), self._options)
+
+    def rules(self) -> dict[str, Any]:
+        return {
+            "rom": _roms()[self._name],
+            "frame_skip": FRAME_SKIP,
+            "observation": f"the last {FRAME_STACK} frames, {FRAME_SIZE}x{FRAME_SIZE} grey, each the maximum of two",
+            "time_limit": self._options.max_episode_steps,
+            "training_only_options": list(_TRAINING_ONLY),
+        }
+
+    def reference(self) -> Reference | None:
+        same_game = not self.options.keys() & {"mode", "difficulty", "max_episode_steps"}
+        if not same_game or self._name not in RANDOM_AND_HUMAN:
+            return None
+        random, human = RANDOM_AND_HUMAN[self._name]
+        return Reference(SOURCE, random=random, human=human)
+
+
+def task_from_gymnasium(spec: "EnvSpec", options: Mapping[str, Any]) -> Task:
+    """The game of an id such as `ALE/Pong-v5`. The id's own frame skip would come on top of ours, so it is dropped."""
+    task = AtariTask(_game_name(spec.kwargs["game"]), options)
+    sticky = (task.default_options() | task.options)["sticky_actions"]
+    task.notes = [f"{spec.id} runs as {task.id}: {FRAME_SKIP} frames a step, sticky_actions {sticky}."]
+    return task
+
+
+def _game_name(rom: str) -> str:
+    return rom.title().replace("_", "")
+
+
+@cache
+def _roms() -> dict[str, str]:
+    """Read from ale_py's own index, because importing ale_py would slow `rlathlon list` down."""
+    package = importlib.util.find_spec("ale_py")
+    if package is None or package.origin is None:
+        return {}
+    index = json.loads((Path(package.origin).parent / "roms" / "md5.json").read_bytes())
+    roms = sorted({Path(file).stem for file in index} - _TWO_PLAYER_ROMS)
+    return {_game_name(rom): rom for rom in roms}
+
+
+FAMILY = Family("atari", lambda: list(_roms()), AtariTask)

@@ -1,0 +1,34 @@
+"""Gymnasium's Box2D tasks."""
+
+from typing import TYPE_CHECKING, Any
+
+from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+GYMNASIUM_IDS = {
+    "BipedalWalker": "BipedalWalker-v3",
+    "BipedalWalkerHardcore": "BipedalWalkerHardcore-v3",
+    "CarRacing": "CarRacing-v3",
+    "LunarLander": "LunarLander-v3",
+    "LunarLanderContinuous": "LunarLanderContinuous-v3",
+}
+# From `python -m benchmarks.baselines`.
+_RANDOM_SCORES = {}
+
+
+class Box2DTask(GymnasiumTask):
+    packages = ("gymnasium", "box2d")
+
+    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+        from rlathlon.adapters.box2d_world import FreshWorld, keeps_its_world
+
+        env = super().make(render_mode)
+        return FreshWorld(env) if keeps_its_world(env) else env
+
+    def rules(self) -> dict[str, Any]:
+        return super().rules() | {"physics": "a new Box2D world for every episode"}
+
+
+FAMILY = gymnasium_family("box2d", GYMNASIUM_IDS, _RANDOM_SCORES, Box2DTask)

@@ -1,0 +1,138 @@
+"""A task made from an entry in Gymnasium's registry."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from rlathlon.adapters.task import Family, Reference, Task
+from rlathlon.common.arguments import Signature, without_defaults
+from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.fingerprints import source_digest
+from rlathlon.common.quantities import parse_count
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+    from gymnasium.envs.registration import EnvSpec
+
+# Without a time limit, a policy that walks into a wall would be evaluated for ever.
+FALLBACK_TIME_LIMIT = 10_000
+_TIME_LIMIT = "max_episode_steps"
+
+
+class GymnasiumTask(Task):
+    """Its options are the environment's constructor arguments, and `max_episode_steps`."""
+
+    def __init__(self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None) -> None:
+        self.id, self._spec, self._random_score = task_id, spec, random_score
+        self.options = self._check(dict(options)) if options else {}
+        if spec.max_episode_steps is None and _TIME_LIMIT not in options:
+            self.notes = [
+                f"{task_id} has no time limit, so its episodes are cut off after {FALLBACK_TIME_LIMIT:,} steps. "
+                f"The option {_TIME_LIMIT} changes that."
+            ]
+
+    def _check(self, options: dict[str, Any]) -> dict[str, Any]:
+        checked = {}
+        if _TIME_LIMIT in options:
+            try:
+                checked[_TIME_LIMIT] = parse_count(options.pop(_TIME_LIMIT))
+            except ValueError as error:
+                raise SettingsError({_TIME_LIMIT: str(error)}) from error
+            if checked[_TIME_LIMIT] < 1:
+                raise SettingsError({_TIME_LIMIT: "must be at least 1."})
+        checked |= self._signature().check(options, strict=source_digest(self._creator()) is None)
+        return without_defaults(checked, self.default_options())
+
+    def _creator(self) -> Callable[..., Any]:
+        from gymnasium.envs.registration import load_env_creator
+
+        entry_point = self._spec.entry_point
+        try:
+            return entry_point if callable(entry_point) else load_env_creator(str(entry_point))
+        except Exception as error:
+            raise InputError(f"{self.id} cannot be loaded ({one_line(error)}). Install what it needs.") from error
+
+    def _signature(self) -> Signature:
+        return Signature(self._creator(), hidden=["render_mode"])
+
+    def _time_limit(self) -> int:
+        return int(self.options.get(_TIME_LIMIT, self._spec.max_episode_steps or FALLBACK_TIME_LIMIT))
+
+    def default_options(self) -> dict[str, Any]:
+        limit = self._spec.max_episode_steps or FALLBACK_TIME_LIMIT
+        return self._signature().defaults | self._spec.kwargs | {_TIME_LIMIT: limit}
+
+    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+        import gymnasium as gym
+
+        arguments = self.options | {_TIME_LIMIT: self._time_limit()}
+        if render_mode is not None:
+            arguments["render_mode"] = render_mode
+        return gym.make(self._spec, disable_env_checker=True, **arguments)
+
+    def make_training(self) -> "gym.Env[Any, Any]":
+        from rlathlon.adapters.episode_replay import EpisodeReplay
+
+        return EpisodeReplay(self.make())
+
+    def rules(self) -> dict[str, Any]:
+        return {"gymnasium_id": self._spec.id, "time_limit": self._time_limit()}
+
+    def reference(self) -> Reference | None:
+        sources = []
+        if self._random_score is not None:
+            sources.append("random: uniform actions, measured on Gymnasium 1.4")
+        if self._spec.reward_threshold is not None:
+            sources.append("solved: Gymnasium's registered threshold")
+        if self.options or not sources:
+            return None
+        return Reference("; ".join(sources), random=self._random_score, solved=self._spec.reward_threshold)
+
+
+class OtherGymnasiumTask(GymnasiumTask):
+    """One that no family claims, perhaps the user's own: its registration and source decide what it is."""
+
+    def identity(self) -> dict[str, Any]:
+        wrappers = [[wrapper.entry_point, wrapper.kwargs] for wrapper in self._spec.additional_wrappers]
+        registration = {"arguments": self._spec.kwargs, "time_limit": self._time_limit(), "wrappers": wrappers}
+        return super().identity() | registration | {"source": source_digest(self._creator())}
+
+
+def gymnasium_family(
+    name: str, gymnasium_ids: Mapping[str, str], random_scores: Mapping[str, float], kind: type[GymnasiumTask]
+) -> Family:
+    def task(task_name: str, options: Mapping[str, Any]) -> Task:
+        import gymnasium as gym
+
+        return kind(f"{name}/{task_name}", gym.spec(gymnasium_ids[task_name]), options, random_scores.get(task_name))
+
+    return Family(name, lambda: list(gymnasium_ids), task)
+
+
+def other_task(name: str, spec: "EnvSpec", options: Mapping[str, Any]) -> Task:
+    module, colon, _ = name.rpartition(":")
+    return OtherGymnasiumTask(module + colon + spec.id, spec, options)
+
+
+def registered_ids() -> list[str]:
+    import gymnasium as gym
+
+    return list(gym.registry)
+
+
+def find_registered(name: str) -> "EnvSpec | None":
+    """The entry for `Id-v0`, or for `module:Id-v0`, where importing the module registers it."""
+    import gymnasium as gym
+
+    module, _, gymnasium_id = name.rpartition(":")
+
+    def look_up() -> "EnvSpec | None":
+        alike = (spec for known, spec in gym.registry.items() if known.lower() == gymnasium_id.lower())
+        return gym.registry.get(gymnasium_id) or next(alike, None)
+
+    if module or look_up() is None:
+        try:
+            importlib.import_module(module or "ale_py")
+        except Exception as error:
+            raise InputError(f"cannot import '{module}' for the task '{name}' ({one_line(error)}).") from error
+    return look_up()

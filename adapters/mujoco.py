@@ -1,0 +1,35 @@
+"""Gymnasium's MuJoCo tasks, in version 5."""
+
+import ctypes.util
+import os
+from typing import TYPE_CHECKING, Any
+
+from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
+from rlathlon.adapters.screen import has_screen
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+_ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Pusher Reacher"
+GYMNASIUM_IDS = {name: f"{name}-v5" for name in [*_ROBOTS.split(), "Swimmer", "Walker2d"]}
+# From `python -m benchmarks.baselines`.
+_RANDOM_SCORES = {}
+
+
+def headless_backend() -> str | None:
+    """An OpenGL that draws with no screen. OSMesa comes first: EGL may be installed and have no device."""
+    libraries = {"osmesa": "OSMesa", "egl": "EGL"}
+    return next((backend for backend, library in libraries.items() if ctypes.util.find_library(library)), None)
+
+
+class MuJoCoTask(GymnasiumTask):
+    packages = ("gymnasium", "mujoco")
+
+    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+        if render_mode is not None and "MUJOCO_GL" not in os.environ and not has_screen():
+            # Gymnasium would try a window first, and that aborts the process.
+            os.environ["MUJOCO_GL"] = headless_backend() or "osmesa"
+        return super().make(render_mode)
+
+
+FAMILY = gymnasium_family("mujoco", GYMNASIUM_IDS, _RANDOM_SCORES, MuJoCoTask)

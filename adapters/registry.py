@@ -1,0 +1,49 @@
+"""Finds a task by its name, in any letter case."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from rlathlon.adapters import atari, box2d, classic, mujoco
+from rlathlon.adapters.gymnasium_task import find_registered, other_task, registered_ids
+from rlathlon.adapters.task import Family, Task
+from rlathlon.common.errors import InputError, suggest
+
+FAMILIES = {family.name: family for family in (classic.FAMILY, box2d.FAMILY, mujoco.FAMILY, atari.FAMILY)}
+
+_BY_GYMNASIUM_ID = {
+    gymnasium_id: f"{module.FAMILY.name}/{name}"
+    for module in (classic, box2d, mujoco)
+    for name, gymnasium_id in module.GYMNASIUM_IDS.items()
+}
+
+
+def task_ids() -> list[str]:
+    return [task_id for task_id, _, _ in _catalogue().values()]
+
+
+def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
+    """`name` is `family/Name` or a Gymnasium id. Raises InputError, or SettingsError for the options."""
+    name, options = name.strip(), options or {}
+    if name.lower() in _catalogue():
+        _, family, task_name = _catalogue()[name.lower()]
+        return family.task(task_name, options)
+    spec = find_registered(name)
+    if spec is None:
+        same_name = [task_id for task_id, _, task_name in _catalogue().values() if task_name.lower() == name.lower()]
+        hint = f"Did you mean '{same_name[0]}'?" if same_name else suggest(name, [*task_ids(), *registered_ids()])
+        raise InputError(f"no task is called '{name}'. {hint or '`rlathlon list tasks` names them all.'}")
+    if spec.id in _BY_GYMNASIUM_ID:
+        return find_task(_BY_GYMNASIUM_ID[spec.id], options)
+    if spec.entry_point == atari.ENTRY_POINT:
+        return atari.task_from_gymnasium(spec, options)
+    return other_task(name, spec, options)
+
+
+@cache
+def _catalogue() -> dict[str, tuple[str, Family, str]]:
+    return {
+        f"{family.name}/{name}".lower(): (f"{family.name}/{name}", family, name)
+        for family in FAMILIES.values()
+        for name in family.task_names()
+    }

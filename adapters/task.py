@@ -1,0 +1,82 @@
+"""What an adapter declares about a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Scores to judge a result by. They hold for the task's default options only."""
+
+    source: str
+    random: float | None = None
+    solved: float | None = None
+    human: float | None = None
+
+
+class Resumable(Protocol):
+    """The outermost layer of every training environment."""
+
+    def state(self) -> Any:
+        """A picklable copy of the simulator, its wrappers and its generators."""
+
+    def restore(self, state: Any) -> bool:
+        """Go back to `state()`. False if that could not be done exactly; the caller then resets."""
+
+
+class Task(ABC):
+    """A simulator with its options, wrappers and scoring rule. It is picklable, and holds no simulator itself."""
+
+    revision: ClassVar[int] = 1  # part of a run's id: raise it when a change alters the task's episodes
+    deterministic: ClassVar[bool] = True  # whether evaluation takes the likeliest action
+    packages: ClassVar[Sequence[str]] = ("gymnasium",)
+
+    id: str
+    options: dict[str, Any]  # only those that differ from the defaults
+    notes: Sequence[str] = ()  # what the user should hear before running it
+
+    @abstractmethod
+    def default_options(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+        """The environment that is scored: raw rewards, whole episodes."""
+
+    @abstractmethod
+    def make_training(self) -> "gym.Env[Any, Any]":
+        """The same environment with any training-only wrappers. It is also `Resumable`."""
+
+    @abstractmethod
+    def rules(self) -> dict[str, Any]:
+        """The part of the protocol that is this family's own."""
+
+    def reference(self) -> Reference | None:
+        return None
+
+    def identity(self) -> dict[str, Any]:
+        """All that the task adds to a run's id."""
+        return {"id": self.id, "options": self.options, "revision": self.revision}
+
+    def protocol(self) -> dict[str, Any]:
+        return {
+            "task": self.id,
+            "revision": self.revision,
+            **self.rules(),
+            "options": self.default_options() | self.options,
+            "score": "the undiscounted sum of raw rewards over a whole episode",
+            "evaluation_actions": "deterministic" if self.deterministic else "sampled",
+            "versions": {package: metadata.version(package) for package in self.packages},
+        }
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    task_names: Callable[[], Sequence[str]]  # must not import the simulator
+    task: Callable[[str, Mapping[str, Any]], Task]  # from a name and options; raises SettingsError

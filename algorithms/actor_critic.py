@@ -1,0 +1,113 @@
+"""SB3's ActorCriticPolicy, seen through the kernels."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common import distributions
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.torch_layers import MlpExtractor
+
+from rlathlon.algorithms.features import feature_encoder
+from rlathlon.algorithms.kernels import actor_critic as kernels
+from rlathlon.algorithms.shared_weights import SharedAdam, SharedWeights
+from rlathlon.algorithms.support import UnsupportedError, require_plain_parameters, require_stock
+
+
+class Sampler(NamedTuple):
+    """Draws the actions of one rollout. `act(features, step)` fills row `step` of the arrays."""
+
+    act: Callable[[np.ndarray, int], None]
+    actions: np.ndarray  # (steps, envs, parts), as drawn
+    env_actions: np.ndarray  # (steps, envs, *action shape), within the action space
+    log_probs: np.ndarray
+
+
+class CompiledActorCritic:
+    """Shares a policy's weights and optimiser state with the kernels, or raises UnsupportedError."""
+
+    def __init__(self, policy: ActorCriticPolicy) -> None:
+        self.encode = feature_encoder(policy, policy.pi_features_extractor, policy.vf_features_extractor)
+        require_stock(policy, ActorCriticPolicy, "policy")
+        require_stock(policy.mlp_extractor, MlpExtractor, "MLP extractor")
+        require_plain_parameters(policy)
+        self.policy, self._space = policy, policy.action_space
+        choices = _action_choices(policy)
+
+        self.weights = SharedWeights(policy.parameters())
+        actor = [*policy.mlp_extractor.policy_net, policy.action_net]
+        critic = [*policy.mlp_extractor.value_net, policy.value_net]
+        start = stop = 0
+        if isinstance(self._space, spaces.Box):
+            start = self.weights.offset(policy.log_std)
+            stop = start + policy.log_std.numel()
+            dtype = np.result_type(self._space.dtype, np.float32)
+            self._bounds = np.array([self._space.low.ravel(), self._space.high.ravel()], dtype)
+        self.networks = kernels.Networks(self.weights.network(actor), self.weights.network(critic), choices, start, stop)
+        used = sum(len(list(module.parameters())) for module in actor + critic) + (stop > start)
+        if used != len(self.weights.parameters):
+            raise UnsupportedError("the policy has shared or extra weights")
+        self.adam = SharedAdam(policy.optimizer, self.weights)
+
+    def serves(self, policy: ActorCriticPolicy) -> bool:
+        return policy is self.policy and policy.optimizer is self.adam.optimizer and self.adam.is_intact()
+
+    def sampler(self, generator: np.random.Generator, steps: int, envs: int) -> Sampler:
+        networks, weights = self.networks, self.weights.flat
+        log_probs = np.zeros((steps, envs), np.float32)
+        if len(networks.choices):
+            uniform = generator.random((steps, envs, len(networks.choices)))
+            actions = env_actions = np.zeros(uniform.shape, np.int64)
+            act = partial(kernels.act_discrete, weights, networks.actor, networks.choices, uniform, actions, log_probs)
+        else:
+            log_std = weights[networks.log_std_start : networks.log_std_stop]
+            normal = generator.standard_normal((steps, envs, len(log_std)), np.float32)
+            actions, env_actions = np.zeros_like(normal), np.zeros(normal.shape, self._bounds.dtype)
+            act = partial(
+                kernels.act_continuous,
+                weights, networks.actor, log_std, self._bounds, normal, actions, env_actions, log_probs,
+            )  # fmt: skip
+        return Sampler(act, actions, env_actions.reshape(steps, envs, *self._space.shape or ()), log_probs)
+
+    def likeliest_actions(self, observations: np.ndarray) -> np.ndarray:
+        """What `predict(observations, deterministic=True)` gives for a batch."""
+        networks, features = self.networks, self.encode(observations)
+        if len(networks.choices):
+            actions = np.empty((len(features), len(networks.choices)), np.int64)
+            kernels.likeliest_discrete(self.weights.flat, networks.actor, networks.choices, features, actions)
+        else:
+            actions = np.empty((len(features), self._bounds.shape[1]), self._bounds.dtype)
+            kernels.likeliest_continuous(self.weights.flat, networks.actor, self._bounds, features, actions)
+        return actions.reshape(-1, *self._space.shape or ())
+
+    def values(self, observations: np.ndarray) -> np.ndarray:
+        return kernels.predict_values(self.weights.flat, self.networks.critic, self.encode(observations))
+
+    def rollout(self, buffer: RolloutBuffer) -> kernels.Rollout:
+        """The buffer's contents in SB3's order (environment by environment), flattening it as SB3's `get` does."""
+        if not buffer.generator_ready:
+            for name in ("observations", "actions", "values", "log_probs", "advantages", "returns"):
+                setattr(buffer, name, buffer.swap_and_flatten(getattr(buffer, name)))
+            buffer.generator_ready = True
+        columns = (buffer.values, buffer.log_probs, buffer.advantages, buffer.returns)
+        return kernels.Rollout(
+            self.encode(buffer.observations),
+            np.ascontiguousarray(buffer.actions, np.float32),
+            *(np.ascontiguousarray(column, np.float32).reshape(-1) for column in columns),
+        )
+
+
+def _action_choices(policy: ActorCriticPolicy) -> np.ndarray:
+    space, kind = policy.action_space, type(policy.action_dist)
+    if policy.use_sde:
+        raise UnsupportedError("use_sde is set")
+    if isinstance(space, spaces.Box) and kind is distributions.DiagGaussianDistribution:
+        return np.empty(0, np.int64)
+    if isinstance(space, spaces.Discrete) and kind is distributions.CategoricalDistribution:
+        return np.array([space.n], np.int64)
+    if isinstance(space, spaces.MultiDiscrete) and kind is distributions.MultiCategoricalDistribution:
+        return np.array(space.nvec, np.int64)
+    raise UnsupportedError(f"the actions come from a {kind.__name__}")

@@ -1,0 +1,176 @@
+"""Acting, values, advantages and the policy gradient, for on-policy learners."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rlathlon.algorithms.kernels import mlp
+from rlathlon.algorithms.kernels.distributions import sample_categorical, sample_gaussian
+from rlathlon.algorithms.kernels.matrix import new_matrix
+from rlathlon.common.jit import kernel
+
+_VALUE_BATCH = 128  # small enough for the trace to stay in the cache
+
+
+class Networks(NamedTuple):
+    """Where an SB3 ActorCriticPolicy lies in the flat weights."""
+
+    actor: np.ndarray
+    critic: np.ndarray
+    choices: np.ndarray  # empty for continuous actions
+    log_std_start: int
+    log_std_stop: int  # equal to the start for discrete actions
+
+
+class Rollout(NamedTuple):
+    """Collected experience, one row per step."""
+
+    features: np.ndarray
+    actions: np.ndarray
+    values: np.ndarray
+    log_probs: np.ndarray
+    advantages: np.ndarray
+    returns: np.ndarray
+
+
+@kernel
+def act_discrete(
+    weights: np.ndarray,
+    actor: np.ndarray,
+    choices: np.ndarray,
+    noise: np.ndarray,
+    actions: np.ndarray,
+    log_probs: np.ndarray,
+    features: np.ndarray,
+    step: int,
+) -> None:
+    """Fill row `step` of `actions` (steps, envs, parts) and `log_probs` (steps, envs)."""
+    logits = mlp.output(actor, mlp.forward(weights, actor, features))
+    sample_categorical(logits, choices, noise[step], actions[step], log_probs[step])
+
+
+@kernel
+def act_continuous(
+    weights: np.ndarray,
+    actor: np.ndarray,
+    log_std: np.ndarray,
+    bounds: np.ndarray,
+    noise: np.ndarray,
+    actions: np.ndarray,
+    clipped: np.ndarray,
+    log_probs: np.ndarray,
+    features: np.ndarray,
+    step: int,
+) -> None:
+    """As `act_discrete`. `clipped` gets the actions within `bounds` (low and high), for the environment."""
+    mean = mlp.output(actor, mlp.forward(weights, actor, features))
+    sample_gaussian(mean, log_std, noise[step], actions[step], log_probs[step])
+    _clip_rows(actions[step], bounds, clipped[step])
+
+
+@kernel
+def _clip_rows(actions: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
+    for env in range(actions.shape[0]):
+        for part in range(actions.shape[1]):
+            action, low, high = actions[env, part], bounds[0, part], bounds[1, part]
+            if math.isnan(action):
+                raise FloatingPointError  # before a simulator gets it: some crash on NaN
+            out[env, part] = min(max(action, low), high)
+
+
+@kernel
+def likeliest_discrete(
+    weights: np.ndarray, actor: np.ndarray, choices: np.ndarray, features: np.ndarray, out: np.ndarray
+) -> None:
+    logits = mlp.output(actor, mlp.forward(weights, actor, features))
+    for env in range(len(features)):
+        start = 0
+        for part in range(len(choices)):
+            best = 0
+            for choice in range(choices[part]):
+                if math.isnan(logits[start + choice, env]):
+                    raise FloatingPointError
+                if logits[start + choice, env] > logits[start + best, env]:
+                    best = choice
+            out[env, part] = best
+            start += choices[part]
+
+
+@kernel
+def likeliest_continuous(
+    weights: np.ndarray, actor: np.ndarray, bounds: np.ndarray, features: np.ndarray, out: np.ndarray
+) -> None:
+    _clip_rows(mlp.output(actor, mlp.forward(weights, actor, features)).T, bounds, out)
+
+
+@kernel
+def predict_values(weights: np.ndarray, critic: np.ndarray, features: np.ndarray) -> np.ndarray:
+    values = np.empty(len(features), np.float32)
+    for start in range(0, len(features), _VALUE_BATCH):
+        predicted = mlp.output(critic, mlp.forward(weights, critic, features[start : start + _VALUE_BATCH]))
+        for sample in range(predicted.shape[1]):
+            values[start + sample] = predicted[0, sample]
+    return values
+
+
+@kernel
+def generalized_advantages(
+    rewards: np.ndarray, values: np.ndarray, episode_starts: np.ndarray, gamma: float, gae_lambda: float
+) -> np.ndarray:
+    """Schulman et al. (2016), equation 16. `values` and `episode_starts` have one more row than `rewards`."""
+    steps, envs = rewards.shape
+    advantages = np.empty((steps, envs), np.float32)
+    for env in range(envs):
+        advantage = 0.0
+        for step in range(steps - 1, -1, -1):
+            discount = gamma * (1.0 - episode_starts[step + 1, env])
+            error = rewards[step, env] + discount * values[step + 1, env] - values[step, env]
+            advantage = error + discount * gae_lambda * advantage
+            advantages[step, env] = advantage
+    return advantages
+
+
+@kernel
+def batch_advantages(advantages: np.ndarray, batch: np.ndarray, normalize: bool) -> np.ndarray:
+    """advantages[batch], standardised as torch does it, with the sample standard deviation."""
+    size = len(batch)
+    chosen, mean, squares = np.empty(size), 0.0, 0.0
+    for sample in range(size):
+        chosen[sample] = advantages[batch[sample]]
+        mean += chosen[sample]
+    if normalize and size > 1:
+        mean /= size
+        for sample in range(size):
+            squares += (chosen[sample] - mean) ** 2
+        scale = 1 / (math.sqrt(squares / (size - 1)) + 1e-8)
+        for sample in range(size):
+            chosen[sample] = (chosen[sample] - mean) * scale
+    return chosen
+
+
+@kernel
+def actor_output_gradient(
+    outputs: np.ndarray,
+    actions: np.ndarray,
+    log_prob_slope: np.ndarray,
+    entropy_slope: np.ndarray,
+    log_prob_gradient: np.ndarray,
+    entropy_coefficient: float,
+    log_std_gradient: np.ndarray,
+) -> np.ndarray:
+    """Carry d loss / d log_prob and the entropy bonus back to the actor's output and to `log_std_gradient`."""
+    parts, samples = outputs.shape
+    gradient, bonus = new_matrix(parts, samples), entropy_coefficient / samples
+    for part in range(parts):
+        for sample in range(samples):
+            gradient[part, sample] = (
+                log_prob_gradient[sample] * log_prob_slope[part, sample] - bonus * entropy_slope[part, sample]
+            )
+    for part in range(len(log_std_gradient)):
+        total = -entropy_coefficient
+        for sample in range(samples):
+            error = np.float64(actions[sample, part]) - outputs[part, sample]
+            total += log_prob_gradient[sample] * (error * log_prob_slope[part, sample] - 1)
+        log_std_gradient[part] = total
+    return gradient

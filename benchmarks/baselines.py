@@ -1,0 +1,52 @@
+"""The scores of the random policy and of the best constant action: `python -m benchmarks.baselines TASK...`."""
+
+import argparse
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlathlon.adapters import find_task
+
+
+def mean_return(env: gym.Env[Any, Any], act: Callable[[], Any], episodes: int) -> float:
+    total = 0.0
+    for seed in range(episodes):
+        env.reset(seed=seed)
+        done = False
+        while not done:
+            _, reward, terminated, truncated, _ = env.step(act())
+            total, done = total + float(reward), terminated or truncated
+    return total / episodes
+
+
+def constant_actions(space: gym.Space[Any]) -> list[Any]:
+    """Every discrete action; for a box, its corners and middles, or only its diagonal when those are too many."""
+    if isinstance(space, gym.spaces.Discrete):
+        return list(range(space.n))
+    assert isinstance(space, gym.spaces.Box)
+    levels = np.array([space.low, (space.low + space.high) / 2, space.high])
+    return [np.array(action) for action in itertools.product(*levels.T)] if levels.shape[1] <= 3 else list(levels)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="+")
+    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--random-only", action="store_true")
+    arguments = parser.parse_args()
+    for name in arguments.tasks:
+        env = find_task(name).make()
+        env.action_space.seed(0)
+        line = f"{name}: random {mean_return(env, env.action_space.sample, arguments.episodes):.1f}"
+        if not arguments.random_only:
+            actions = constant_actions(env.action_space)
+            scores = [mean_return(env, itertools.repeat(action).__next__, arguments.episodes) for action in actions]
+            line += f", best constant action {max(scores):.1f}"
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What several folders share: errors, reading YAML, seeding, atomic files and the vector environment."""

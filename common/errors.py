@@ -1,0 +1,47 @@
+"""The errors that users see without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the user wrote cannot be used. Each problem says where it is and how to mend it."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*dict.fromkeys(problems))
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self.args
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class SettingsError(InputError):
+    """Problems with named settings, raised by code that does not know which file they came from."""
+
+    def __init__(self, by_key: dict[str, str]) -> None:
+        super().__init__(*(f"{key}: {problem}" for key, problem in by_key.items()))
+        self.by_key = by_key
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, str]]]:
+        return type(self), (self.by_key,)
+
+
+class DivergedError(ValueError):
+    """Training reached NaN or infinity. A ValueError, because that is what SB3 raises in the same case."""
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known word, or all of them when they are few."""
+    by_lower = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0.7):
+        return f"Did you mean '{by_lower[close[0]]}'?"
+    if 0 < len(by_lower) <= 30:
+        return f"Choose from: {', '.join(by_lower.values())}."
+    return ""
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:500]

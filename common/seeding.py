@@ -1,0 +1,24 @@
+"""Independent random streams from one seed.
+
+SB3 gives environment `i` the seed `seed + i`, so runs with neighbouring seeds share most of their environments.
+Here every stream comes from `SeedSequence(seed, role, index)` instead.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Role(IntEnum):
+    """What a stream is for. The numbers decide users' results and must never change."""
+
+    ALGORITHM = 1
+    TRAINING_ENV = 2
+    PERIODIC_EVALUATION = 3
+    FINAL_EVALUATION = 4
+    KERNELS = 5
+
+
+def derive_seed(seed: int, role: Role, index: int = 0) -> int:
+    """A 32-bit seed, the widest that NumPy's global generator accepts."""
+    return int(np.random.SeedSequence(seed, spawn_key=(int(role), index)).generate_state(1)[0])

@@ -1,0 +1,98 @@
+"""A DummyVecEnv with Monitor's episode statistics built in."""
+
+import copy
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
+
+from rlathlon.common.info_keys import EPISODE_CONTINUES, TASK_REWARD
+from rlathlon.common.seeding import Role, derive_seed
+
+
+class LeanVecEnv(DummyVecEnv):
+    """Steps its environments in turn. At the end of an episode, `info["episode"]` holds the task's own return."""
+
+    def __init__(self, env_fns: list[Callable[[], gym.Env[Any, Any]]]) -> None:
+        super().__init__(env_fns)
+        self.totals = EpisodeTotals(self.num_envs)
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        if seed is None:
+            return super().seed(None)
+        return self.seed_each([derive_seed(seed, Role.TRAINING_ENV, index) for index in range(self.num_envs)])
+
+    def seed_each(self, seeds: Sequence[int]) -> Sequence[int | None]:
+        """Set the seed that each environment gets at the next `reset()`."""
+        self._seeds = list(seeds)
+        return self._seeds
+
+    def reset(self) -> VecEnvObs:
+        self.totals = EpisodeTotals(self.num_envs)
+        return super().reset()
+
+    def step(self, actions: np.ndarray) -> VecEnvStepReturn:
+        return step_in_turn(self, self.totals, actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        return step_in_turn(self, self.totals, self.actions)
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None) -> list[bool]:
+        # SB3's evaluate_policy asks this before it trusts info["episode"].
+        if wrapper_class is Monitor:
+            return [True for _ in self._get_indices(indices)]
+        return super().env_is_wrapped(wrapper_class, indices)
+
+
+class EpisodeTotals:
+    """The return and length so far of each environment's episode."""
+
+    def __init__(self, n_envs: int) -> None:
+        self.returns = [0.0] * n_envs
+        self.lengths = [0] * n_envs
+        self.start_time = time.time()
+
+    def close_episode(self, index: int, info: dict[str, Any]) -> None:
+        numbers = {
+            str(key): float(value)
+            for key, value in info.items()
+            if isinstance(value, int | float | np.integer | np.floating | np.bool_)
+            and key not in (TASK_REWARD, EPISODE_CONTINUES)
+        }
+        elapsed = time.time() - self.start_time
+        info["episode"] = {"r": self.returns[index], "l": self.lengths[index], "t": elapsed, "info": numbers}
+        self.returns[index], self.lengths[index] = 0.0, 0
+
+
+def step_in_turn(venv: DummyVecEnv, totals: EpisodeTotals | None, actions: np.ndarray) -> VecEnvStepReturn:
+    """What `DummyVecEnv.step` returns, without its deep copies. Every array is new, so callers may keep it."""
+    single_array = venv.buf_obs.get(None)  # type: ignore[call-overload]
+    observations = None if single_array is None else np.empty(single_array.shape, single_array.dtype)
+    rewards = np.empty(venv.num_envs, np.float32)
+    dones = np.zeros(venv.num_envs, np.bool_)
+    infos = []
+    for index, env in enumerate(venv.envs):
+        observation, reward, terminated, truncated, info = env.step(actions[index])
+        info = dict(info)  # some environments reuse one dictionary
+        rewards[index] = reward
+        if totals is not None:
+            totals.returns[index] += float(info.get(TASK_REWARD, reward))
+            totals.lengths[index] += 1
+        if terminated or truncated:
+            dones[index] = True
+            if totals is not None and not info.get(EPISODE_CONTINUES):
+                totals.close_episode(index, info)
+            info["terminal_observation"] = copy.deepcopy(observation)
+            observation, venv.reset_infos[index] = env.reset()
+        info["TimeLimit.truncated"] = truncated and not terminated
+        infos.append(info)
+        if observations is None:
+            venv._save_obs(index, observation)
+        else:
+            observations[index] = observation
+    return venv._obs_from_buf() if observations is None else observations, rewards, dones, infos
