@@ -119,4 +119,4 @@ def _roms() -> dict[str, str]:
     return {_game_name(rom): rom for rom in roms}
 
 
-FAMILY = Family("atari", lambda: list(_roms()), AtariTask)
+FAMILY = Family("atari", lambda: list(_roms()), AtariTask, rendering_mend="Reinstall ale-py.")

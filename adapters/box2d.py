@@ -14,8 +14,14 @@ GYMNASIUM_IDS = {
     "LunarLander": "LunarLander-v3",
     "LunarLanderContinuous": "LunarLanderContinuous-v3",
 }
-# From `python -m benchmarks.baselines`.
-_RANDOM_SCORES = {}
+# Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
+_RANDOM_SCORES = {
+    "BipedalWalker": -102.1,
+    "BipedalWalkerHardcore": -109.5,
+    "CarRacing": -32.6,
+    "LunarLander": -192.0,
+    "LunarLanderContinuous": -212.7,
+}
 
 
 class Box2DTask(GymnasiumTask):

@@ -9,7 +9,13 @@ GYMNASIUM_IDS = {
     "MountainCarContinuous": "MountainCarContinuous-v0",
     "Pendulum": "Pendulum-v1",
 }
-# From `python -m benchmarks.baselines`.
-_RANDOM_SCORES = {}
+# Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
+_RANDOM_SCORES = {
+    "Acrobot": -497.1,
+    "CartPole": 23.7,
+    "MountainCar": -200.0,
+    "MountainCarContinuous": -33.3,
+    "Pendulum": -1207.6,
+}
 
 FAMILY = gymnasium_family("classic", GYMNASIUM_IDS, _RANDOM_SCORES, GymnasiumTask)

@@ -22,7 +22,9 @@ _TIME_LIMIT = "max_episode_steps"
 class GymnasiumTask(Task):
     """Its options are the environment's constructor arguments, and `max_episode_steps`."""
 
-    def __init__(self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None) -> None:
+    def __init__(
+        self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
+    ) -> None:
         self.id, self._spec, self._random_score = task_id, spec, random_score
         self.options = self._check(dict(options)) if options else {}
         if spec.max_episode_steps is None and _TIME_LIMIT not in options:
@@ -99,14 +101,18 @@ class OtherGymnasiumTask(GymnasiumTask):
 
 
 def gymnasium_family(
-    name: str, gymnasium_ids: Mapping[str, str], random_scores: Mapping[str, float], kind: type[GymnasiumTask]
+    name: str,
+    gymnasium_ids: Mapping[str, str],
+    random_scores: Mapping[str, float],
+    kind: type[GymnasiumTask],
+    **details: str,
 ) -> Family:
     def task(task_name: str, options: Mapping[str, Any]) -> Task:
         import gymnasium as gym
 
         return kind(f"{name}/{task_name}", gym.spec(gymnasium_ids[task_name]), options, random_scores.get(task_name))
 
-    return Family(name, lambda: list(gymnasium_ids), task)
+    return Family(name, lambda: list(gymnasium_ids), task, **details)
 
 
 def other_task(name: str, spec: "EnvSpec", options: Mapping[str, Any]) -> Task:

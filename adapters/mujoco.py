@@ -12,8 +12,20 @@ if TYPE_CHECKING:
 
 _ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Pusher Reacher"
 GYMNASIUM_IDS = {name: f"{name}-v5" for name in [*_ROBOTS.split(), "Swimmer", "Walker2d"]}
-# From `python -m benchmarks.baselines`.
-_RANDOM_SCORES = {}
+# Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
+_RANDOM_SCORES = {
+    "Ant": -45.7,
+    "HalfCheetah": -279.7,
+    "Hopper": 16.7,
+    "Humanoid": 112.6,
+    "HumanoidStandup": 33320.2,
+    "InvertedDoublePendulum": 49.1,
+    "InvertedPendulum": 5.2,
+    "Pusher": -149.2,
+    "Reacher": -43.3,
+    "Swimmer": 0.8,
+    "Walker2d": 1.8,
+}
 
 
 def headless_backend() -> str | None:
@@ -32,4 +44,10 @@ class MuJoCoTask(GymnasiumTask):
         return super().make(render_mode)
 
 
-FAMILY = gymnasium_family("mujoco", GYMNASIUM_IDS, _RANDOM_SCORES, MuJoCoTask)
+FAMILY = gymnasium_family(
+    "mujoco",
+    GYMNASIUM_IDS,
+    _RANDOM_SCORES,
+    MuJoCoTask,
+    rendering_mend="Training works without it. Install OSMesa (Debian: libosmesa6).",
+)

@@ -80,3 +80,8 @@ class Family:
     name: str
     task_names: Callable[[], Sequence[str]]  # must not import the simulator
     task: Callable[[str, Mapping[str, Any]], Task]  # from a name and options; raises SettingsError
+    rendering_mend: str = "Reinstall pygame-ce."  # what `doctor` advises when no frame can be drawn
+
+    @property
+    def example(self) -> str:
+        return f"{self.name}/{self.task_names()[0]}"

@@ -46,7 +46,9 @@ class CompiledActorCritic:
             stop = start + policy.log_std.numel()
             dtype = np.result_type(self._space.dtype, np.float32)
             self._bounds = np.array([self._space.low.ravel(), self._space.high.ravel()], dtype)
-        self.networks = kernels.Networks(self.weights.network(actor), self.weights.network(critic), choices, start, stop)
+        self.networks = kernels.Networks(
+            self.weights.network(actor), self.weights.network(critic), choices, start, stop
+        )
         used = sum(len(list(module.parameters())) for module in actor + critic) + (stop > start)
         if used != len(self.weights.parameters):
             raise UnsupportedError("the policy has shared or extra weights")

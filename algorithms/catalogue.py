@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from rlathlon.common.errors import InputError, suggest
+
 
 @dataclass(frozen=True)
 class Algorithm:
@@ -9,6 +11,7 @@ class Algorithm:
     class_name: str
     actions: str
     revision: int = 1  # part of a run's id: raise it when a change alters what the algorithm learns
+    resumes_exactly: bool = True
 
 
 _ANY, _DISCRETE, _CONTINUOUS = "discrete, continuous", "discrete", "continuous"
@@ -26,12 +29,30 @@ STOCK_ALGORITHMS = {
         Algorithm("stable_baselines3", "PPO", _ANY),
         Algorithm("stable_baselines3", "SAC", _CONTINUOUS),
         Algorithm("stable_baselines3", "TD3", _CONTINUOUS),
-        Algorithm("sb3_contrib", "ARS", _ANY),
+        Algorithm("sb3_contrib", "ARS", _ANY, resumes_exactly=False),
         Algorithm("sb3_contrib", "CrossQ", _CONTINUOUS),
-        Algorithm("sb3_contrib", "MaskablePPO", "discrete, with masks"),
+        Algorithm("sb3_contrib", "MaskablePPO", "discrete, with masks", resumes_exactly=False),
         Algorithm("sb3_contrib", "QRDQN", _DISCRETE),
         Algorithm("sb3_contrib", "RecurrentPPO", _ANY),
         Algorithm("sb3_contrib", "TQC", _CONTINUOUS),
         Algorithm("sb3_contrib", "TRPO", _ANY),
     )
 }
+
+
+def canonical_algorithm(name: str) -> str:
+    """The catalogue's spelling of a name in any letter case, or `module:Class` as it is. Raises InputError."""
+    name, known = name.strip(), [*ALGORITHMS, *STOCK_ALGORITHMS]
+    by_lower = {known_name.lower(): known_name for known_name in known}
+    if name.lower() in by_lower:
+        return by_lower[name.lower()]
+    if ":" in name and not name.lower().startswith("sb3:"):
+        return name
+    stock = by_lower.get(f"sb3:{name.lower()}")
+    hint = f"Stock SB3's is '{stock}'." if stock else suggest(name, known)
+    raise InputError(f"no algorithm is called '{name}'. {hint}")
+
+
+def catalogue_entry(name: str) -> Algorithm | None:
+    """None for a user's own class."""
+    return ALGORITHMS.get(name) or STOCK_ALGORITHMS.get(name)

@@ -96,9 +96,10 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         return [*super()._excluded_save_params(), "_compiled", "_torch_reason", "_generator"]
 
     def deterministic_actor(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        """A compiled `predict(batch, deterministic=True)[0]`, valid until training goes on. None on the torch path."""
+        """A compiled `predict(batch, deterministic=True)[0]`, until training goes on. None if there is none."""
         compiled = self._kernels()
-        return None if compiled is None else compiled.likeliest_actions
+        own_predict = not getattr(self.predict, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib."))
+        return None if compiled is None or own_predict else compiled.likeliest_actions
 
     def state(self) -> dict[str, Any]:
         """A copy of everything that further training depends on, apart from the environment."""

@@ -96,7 +96,9 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
             "log_probs": torch.from_numpy(sampler.log_probs[step]),
         }
 
-    def _estimate_returns(self, compiled: CompiledActorCritic, cut_off: list[tuple[int, int, np.ndarray]]) -> np.ndarray:
+    def _estimate_returns(
+        self, compiled: CompiledActorCritic, cut_off: list[tuple[int, int, np.ndarray]]
+    ) -> np.ndarray:
         """Fill in the buffer's values, advantages and returns. Gives the values of the states after the rollout."""
         buffer = self.rollout_buffer
         if cut_off:

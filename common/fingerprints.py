@@ -1,7 +1,6 @@
 """Digests of settings, of the files that they name, and of users' code."""
 
 import hashlib
-import importlib
 import inspect
 import json
 import site
@@ -10,8 +9,6 @@ import sysconfig
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-
-from rlathlon.common.errors import one_line
 
 # Their versions are recorded with a run but are no part of its id.
 _LIBRARIES = {"ale_py", "gymnasium", "rlathlon", "sb3_contrib", "stable_baselines3", "torch"} | sys.stdlib_module_names
@@ -34,32 +31,22 @@ def with_absolute_paths(value: Any, folder: Path) -> Any:
     return _map_leaves(value, locate)
 
 
-def import_object(path: str) -> Any:
-    """The object at `module:Name` or `module.Name`. Raises ValueError."""
-    module_name, _, name = path.rpartition(":" if ":" in path else ".")
-    if not module_name or not name:
-        raise ValueError(f"'{path}' is not an import path. Write it as module:Name.")
-    try:
-        module = importlib.import_module(module_name)
-    except Exception as error:
-        hint = " Put the module beside the suite file, or install it." if isinstance(error, ImportError) else ""
-        raise ValueError(f"cannot import '{module_name}' ({one_line(error)}).{hint}") from error
-    if not hasattr(module, name):
-        raise ValueError(f"module '{module_name}' has nothing called '{name}'. Check the name.")
-    return getattr(module, name)
-
-
 def source_digest(thing: object) -> str | None:
     """A digest of the modules that define a user's class or function, and of the user's modules that they import.
 
     None for the classes of rlathlon and its libraries.
     """
+    import cloudpickle
+
     owners = thing.__mro__ if inspect.isclass(thing) else [thing]
     waiting = [name for owner in owners if not _is_library(name := getattr(owner, "__module__", "builtins"))]
     sources: dict[str, str] = {}
     while waiting:
         name = waiting.pop()
         file = getattr(sys.modules.get(name), "__file__", None)
+        if name == "__main__" and file is None:
+            # A notebook has no file to read. The pickle holds the code, at the price of a new digest per process.
+            sources[name] = hashlib.sha256(cloudpickle.dumps(thing)).hexdigest()
         if name in sources or file is None:
             continue
         sources[name] = hashlib.sha256(Path(file).read_bytes().replace(b"\r\n", b"\n")).hexdigest()

@@ -17,6 +17,7 @@ class Role(IntEnum):
     PERIODIC_EVALUATION = 3
     FINAL_EVALUATION = 4
     KERNELS = 5
+    RESTARTED_ENV = 6
 
 
 def derive_seed(seed: int, role: Role, index: int = 0) -> int:

@@ -1,0 +1,1 @@
+"""Suite files, presets, the plan, and running it on worker processes."""

@@ -1,0 +1,1 @@
+"""The store, whose run folders are the truth, and MLflow, which mirrors them."""

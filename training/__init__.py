@@ -1,0 +1,1 @@
+"""One run: build, learn, evaluate, checkpoint, resume. Only `spec` and `provenance` import without torch."""

@@ -41,7 +41,13 @@ def clip_gradient(gradient: np.ndarray, max_norm: float) -> float:
 @kernel
 def adam_step(adam: Adam) -> None:
     """Kingma and Ba (2015), algorithm 1, with weight decay added to the gradient."""
-    weights, gradient, first, second, steps = adam.weights, adam.gradient, adam.first_moment, adam.second_moment, adam.steps
+    weights, gradient, first, second, steps = (
+        adam.weights,
+        adam.gradient,
+        adam.first_moment,
+        adam.second_moment,
+        adam.steps,
+    )
     for i in range(len(steps)):
         steps[i] += 1
     step = np.float64(steps[0])

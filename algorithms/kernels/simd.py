@@ -56,7 +56,9 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, a_row, a_step, b, b_row, out, out_row, depth, columns = arguments
-        mask = builder.icmp_signed("<", _indices(list(range(LANES))), _broadcast(builder, builder.trunc(columns, _INT32)))
+        mask = builder.icmp_signed(
+            "<", _indices(list(range(LANES))), _broadcast(builder, builder.trunc(columns, _INT32))
+        )
 
         def load(pointer: Any) -> Any:
             if masked:
@@ -84,7 +86,18 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
                 store(builder.load(total), _pointer(builder, vector, out, _times(builder, out_row, i), 4 * LANES * j))
         return context.get_dummy_value()
 
-    def tile(context: Any, a: Any, a_row: Any, a_step: Any, b: Any, b_row: Any, out: Any, out_row: Any, depth: Any, columns: Any) -> Any:
+    def tile(
+        context: Any,
+        a: Any,
+        a_row: Any,
+        a_step: Any,
+        b: Any,
+        b_row: Any,
+        out: Any,
+        out_row: Any,
+        depth: Any,
+        columns: Any,
+    ) -> Any:
         return types.void(*[types.intp] * 9), generate
 
     return intrinsic(tile)  # type: ignore[no-any-return]

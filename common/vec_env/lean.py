@@ -42,7 +42,9 @@ class LeanVecEnv(DummyVecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         return step_in_turn(self, self.totals, self.actions)
 
-    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None) -> list[bool]:
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
         # SB3's evaluate_policy asks this before it trusts info["episode"].
         if wrapper_class is Monitor:
             return [True for _ in self._get_indices(indices)]

@@ -1,0 +1,3 @@
+from rlathlon.cli import main
+
+main()

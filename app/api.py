@@ -1,0 +1,178 @@
+"""The public functions. Each imports what it needs when called, so that `import rlathlon` stays quick."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlathlon.common.errors import InputError
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+    import pandas as pd
+    from stable_baselines3.common.vec_env import VecEnv
+
+    from rlathlon.suites.loading import Suite
+
+PathLike = str | os.PathLike[str]
+
+
+def tasks() -> list[str]:
+    """The id of every task. Any registered Gymnasium id works too."""
+    from rlathlon.adapters import task_ids
+
+    return task_ids()
+
+
+def describe(task: str, /, **options: Any) -> dict[str, Any]:
+    """A task's spaces, protocol, options and reference scores."""
+    from rlathlon.adapters import find_task
+    from rlathlon.adapters.description import describe_task
+
+    return describe_task(find_task(task, options))
+
+
+def make(task: str, /, *, render_mode: str | None = None, **options: Any) -> "gym.Env[Any, Any]":
+    """The Gymnasium environment that a task is scored on: raw rewards, whole episodes."""
+    from rlathlon.adapters import find_task
+
+    return find_task(task, options).make(render_mode)
+
+
+def make_vec(
+    task: str,
+    /,
+    n_envs: int = 1,
+    seed: int | None = None,
+    *,
+    normalize: bool | Mapping[str, Any] = False,
+    frame_stack: int = 1,
+    **options: Any,
+) -> "VecEnv":
+    """An SB3 VecEnv set up for training. `normalize` is True, or VecNormalize's arguments.
+
+    Rewards may be clipped or scaled; `info["episode"]` always has the task's own score.
+    """
+    from rlathlon.adapters import find_task
+    from rlathlon.adapters.vector import vectorize
+
+    _require_at_least(1, n_envs=n_envs, frame_stack=frame_stack)
+    normalizer = normalize if isinstance(normalize, Mapping) else {} if normalize else None
+    venv = vectorize(find_task(task, options).make_training, n_envs, normalize=normalizer, frame_stack=frame_stack)
+    if seed is not None:
+        venv.seed(seed)
+        venv.action_space.seed(seed)
+    return venv
+
+
+def run(
+    suite: PathLike | Mapping[str, Any],
+    store: PathLike | None = None,
+    *,
+    jobs: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    dry_run: bool = False,
+    progress: bool = True,
+) -> "pd.DataFrame":
+    """Do what is left of a suite: a file, a built-in name, or a mapping with a file's keys.
+
+    Returns one row per run, as `results` does. A run that fails raises nothing: look at `state` and `error`.
+    `overrides` has the keys of `--set`, such as `{"steps": "20k"}`.
+    """
+    from rlathlon.suites.loading import load_suite
+
+    return _run(load_suite(suite, overrides), store, jobs, dry_run, progress)
+
+
+def train(
+    algorithm: str,
+    task: str,
+    *,
+    steps: int | str | None = None,
+    seed: int | Iterable[int] = 0,
+    params: Mapping[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    store: PathLike | None = None,
+    jobs: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    dry_run: bool = False,
+    progress: bool = True,
+) -> "pd.DataFrame":
+    """`run` for one algorithm on one task. The runs are added to the suite called `train`."""
+    from rlathlon.suites.loading import single_run_suite
+
+    given = {
+        key: value for key, value in (("steps", steps), ("params", params), ("options", options)) if value is not None
+    }
+    seeds = list(seed) if isinstance(seed, Iterable) else [seed]
+    return _run(single_run_suite(algorithm, task, seeds, given | dict(overrides or {})), store, jobs, dry_run, progress)
+
+
+def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataFrame":
+    """One row per run of the suite called `name`, or of every suite in the store."""
+    from rlathlon.reports.frames import runs_frame
+    from rlathlon.tracking.store import Store
+
+    return runs_frame(Store(store).require().rows_of(name))
+
+
+def evaluate(
+    run: PathLike,
+    task: str | None = None,
+    *,
+    store: PathLike | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    deterministic: bool | None = None,
+    options: Mapping[str, Any] | None = None,
+    best: bool = False,
+    render: bool = False,
+    algorithm: str | None = None,
+    vecnormalize: PathLike | None = None,
+    raw_observations: bool = False,
+    frame_stack: int | None = None,
+) -> dict[str, Any]:
+    """Score a run (its id, or the start of it), or an SB3 zip on `task`. Nothing is written.
+
+    Whatever is not given is as the run had it. Loading a zip runs the pickled code in it: trust its source.
+    """
+    from rlathlon.tracking.store import Store
+
+    _require_at_least(1, episodes=episodes, frame_stack=frame_stack)
+    _require_at_least(0, seed=seed)
+    normalizer = None if vecnormalize is None else Path(vecnormalize)
+    given = {"episodes": episodes, "seed": seed, "deterministic": deterministic, "frame_stack": frame_stack}
+    changes: dict[str, Any] = {
+        key: value for key, value in (given | {"normalizer": normalizer}).items() if value is not None
+    }
+    changes |= {"options": dict(options or {}), "render": render, "algorithm": algorithm, "raw": raw_observations}
+    path = next(filter(Path.is_file, (Path(run), Path(f"{run}.zip"))), Path(run))
+    if not (path.is_file() or path.suffix == ".zip"):
+        folder = Store(store).require().find_run(str(run))
+        from rlathlon.training.scoring import score_run
+
+        return score_run(folder, best=best, task=task, **changes)
+    if task is None:
+        raise InputError(f"{path}: a zip does not name its task. Give one, such as --task classic/CartPole.")
+    if best:
+        raise InputError(f"{path}: --best is for a run's id. Name best_model.zip instead.")
+    from rlathlon.training.scoring import score_zip
+
+    return score_zip(path, task=task, **changes)
+
+
+def _run(suite: "Suite", store: PathLike | None, jobs: int | None, dry_run: bool, progress: bool) -> "pd.DataFrame":
+    from rlathlon.display.progress import show_progress
+    from rlathlon.reports.frames import runs_frame
+    from rlathlon.suites.running import run_suite
+    from rlathlon.tracking.store import Store
+
+    _require_at_least(1, jobs=jobs)
+    with show_progress(quiet=not progress) as observer:
+        return runs_frame(run_suite(suite, Store(store), observer, jobs=jobs, dry_run=dry_run))
+
+
+def _require_at_least(lowest: int, **values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and value < lowest:
+            raise InputError(f"{name}: {value} is too small. It must be at least {lowest}.")

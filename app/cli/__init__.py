@@ -1,0 +1,43 @@
+"""The command line. Commands import what they need when they run, so that `--help` and `list` answer at once."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from rlathlon import __version__
+from rlathlon.cli import browsing, training
+from rlathlon.common.errors import DivergedError, InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (training.run, training.train, browsing.status, training.evaluate, browsing.ui):
+    app.command()(command)
+app.command("list")(browsing.list_things)
+for command in (browsing.describe, browsing.doctor):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rlathlon {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Compare reinforcement-learning algorithms. Start with: rlathlon run quickstart"""
+
+
+def main() -> None:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    try:
+        app(prog_name="rlathlon")
+    except InputError as error:
+        print("\n".join(f"error: {problem}" for problem in error.problems), file=sys.stderr)
+        sys.exit(2)
+    except (DivergedError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

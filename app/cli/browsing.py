@@ -1,0 +1,120 @@
+"""The commands that only look."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from rlathlon import api
+from rlathlon.cli.options import (
+    JsonOption,
+    StoreOption,
+    exiting_on_signals,
+    output_to_stderr,
+    print_json,
+    set_option,
+    task_options,
+)
+
+SuiteName = Annotated[str | None, typer.Argument(help="A suite's name. Default: every suite in the store.")]
+
+
+class Listing(StrEnum):
+    TASKS = "tasks"
+    ALGORITHMS = "algorithms"
+    SUITES = "suites"
+
+
+def status(name: SuiteName = None, store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Show the state and score of each run."""
+    from rlathlon.display.tables import runs_table
+    from rlathlon.tracking.store import Store
+
+    rows = Store(store).require().rows_of(name)
+    if as_json:
+        print_json([vars(row) for row in rows])
+    else:
+        print(runs_table(rows))
+
+
+def ui(
+    name: SuiteName = None,
+    store: StoreOption = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, metavar="N", help="Default: 5000, else any.")] = None,
+) -> None:
+    """Serve MLflow's pages on this machine, until Ctrl-C."""
+    from rlathlon.tracking.mlflow_ui import serve
+    from rlathlon.tracking.store import Store
+
+    opened = Store(store).require()
+    print("Starting MLflow...", file=sys.stderr)
+    with exiting_on_signals(), serve(opened, port, name) as server:
+        for suite, link in server.links.items():
+            print(f"{suite}: {link}", flush=True)
+        print("For the curves, switch to the chart view and group by the tags. Ctrl-C stops it.", file=sys.stderr)
+        raise typer.Exit(1 if server.process.wait() else 0)
+
+
+def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: JsonOption = False) -> None:  # noqa: B008
+    """List the tasks, the algorithms or the built-in suites."""
+    from rlathlon.display.tables import table
+
+    rows = {Listing.TASKS: _tasks, Listing.ALGORITHMS: _algorithms, Listing.SUITES: _suites}[what]()
+    if as_json:
+        print_json(rows)
+    else:
+        print("\n".join(row["id"] for row in rows) if what is Listing.TASKS else table(rows))
+
+
+def describe(
+    task: Annotated[str, typer.Argument(help="Such as atari/Pong, or a Gymnasium id.")],
+    assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a task's spaces, protocol, options and reference scores."""
+    from rlathlon.display.tables import outline
+
+    with output_to_stderr():
+        description = api.describe(task, **task_options(assignments))
+    if as_json:
+        print_json(description)
+    else:
+        print(outline(description))
+
+
+def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Check that the kernels, the simulators and MLflow work here."""
+    from rlathlon.doctor import examine
+    from rlathlon.tracking.store import Store
+
+    findings = []
+    for finding in examine(Store(store)):
+        findings.append(finding)
+        if not as_json:
+            print(f"{finding.verdict:8}{finding.subject:19}{finding.detail}", flush=True)
+    if as_json:
+        print_json([vars(finding) for finding in findings])
+    raise typer.Exit(1 if any(finding.verdict == "failed" for finding in findings) else 0)
+
+
+def _tasks() -> list[dict[str, str]]:
+    return [{"id": task_id, "family": task_id.partition("/")[0]} for task_id in api.tasks()]
+
+
+def _algorithms() -> list[dict[str, str]]:
+    from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
+
+    return [
+        {"id": name, "from": entry.module.partition(".")[0], "actions": entry.actions}
+        for name, entry in (ALGORITHMS | STOCK_ALGORITHMS).items()
+    ]
+
+
+def _suites() -> list[dict[str, str]]:
+    from rlathlon.common.documents import read_document
+    from rlathlon.suites.builtin import builtin_suites
+
+    return [
+        {"id": name, "description": read_document(path).data["description"]} for name, path in builtin_suites().items()
+    ]

@@ -1,0 +1,131 @@
+"""The commands that train and score."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlathlon import api
+from rlathlon.cli.options import (
+    DryRunOption,
+    JobsOption,
+    JsonOption,
+    StoreOption,
+    exiting_on_signals,
+    output_to_stderr,
+    print_json,
+    set_option,
+    task_options,
+)
+
+if TYPE_CHECKING:
+    from rlathlon.suites.loading import Suite
+
+
+def run(
+    suite: Annotated[str, typer.Argument(help="A YAML file, or a built-in suite's name.")],
+    store: StoreOption = None,
+    jobs: JobsOption = None,
+    assignments: Annotated[list[str] | None, set_option("steps=20k or algorithms.ppo.params.gamma=0.9")] = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Run what is left of a suite."""
+    from rlathlon.suites.loading import load_suite
+    from rlathlon.suites.overrides import parse_overrides
+
+    _run(load_suite(suite, parse_overrides(assignments or [])), store, jobs, dry_run, as_json)
+
+
+def train(
+    algorithm: Annotated[str, typer.Argument(help="Such as ppo, sb3:SAC or my_module:MyPPO.")],
+    task: Annotated[str, typer.Argument(help="Such as classic/CartPole, or a Gymnasium id.")],
+    steps: Annotated[str | None, typer.Option(metavar="N", help="The budget. Default: 100k.")] = None,
+    seed: Annotated[list[int] | None, typer.Option(metavar="N", help="Default: 0. May be repeated.")] = None,
+    store: StoreOption = None,
+    jobs: JobsOption = None,
+    assignments: Annotated[list[str] | None, set_option("params.gamma=0.9, options.g=2 or seeds=5")] = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Train one algorithm on one task."""
+    from rlathlon.suites.loading import single_run_suite
+    from rlathlon.suites.overrides import parse_overrides
+
+    overrides = ({} if steps is None else {"steps": steps}) | parse_overrides(assignments or [])
+    _run(single_run_suite(algorithm, task, seed or [0], overrides), store, jobs, dry_run, as_json)
+
+
+def evaluate(
+    run: Annotated[str, typer.Argument(help="A run's id or the start of it, or an SB3 zip.")],
+    task_argument: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The same as --task.")] = None,
+    task: Annotated[str | None, typer.Option(help="Needed for a zip. For a run: score it on another task.")] = None,
+    episodes: Annotated[int | None, typer.Option(help="Default: as the run had it, else 20.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Decides the episodes. Default: the run's, else 0.")] = None,
+    deterministic: Annotated[
+        bool | None, typer.Option("--deterministic/--stochastic", help="Default: the task's rule.")
+    ] = None,
+    best: Annotated[bool, typer.Option("--best", help="The run's best model, not its final one.")] = False,
+    render: Annotated[bool, typer.Option("--render", help="Show it live in a window.")] = False,
+    algorithm: Annotated[
+        str | None, typer.Option(help="The class that loads it. Default: found from the policy.")
+    ] = None,
+    vecnormalize: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The zip's normalisation statistics.")
+    ] = None,
+    raw_observations: Annotated[bool, typer.Option("--raw-observations", help="Use no such statistics.")] = False,
+    frame_stack: Annotated[int | None, typer.Option(help="The frames that VecFrameStack gave the zip.")] = None,
+    store: StoreOption = None,
+    assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a run or any SB3 zip. A zip can run code as it loads, so trust its source."""
+    from rlathlon.display.tables import outline
+    from rlathlon.display.words import number
+
+    with exiting_on_signals(), output_to_stderr():
+        scored = api.evaluate(
+            run, task or task_argument, store=store, episodes=episodes, seed=seed, deterministic=deterministic,
+            options=task_options(assignments), best=best, render=render, algorithm=algorithm,
+            vecnormalize=vecnormalize, raw_observations=raw_observations, frame_stack=frame_stack,
+        )  # fmt: skip
+    if as_json:
+        print_json(scored)
+        return
+    shown = ("model", "normalizer", "task", "options", "seed", "deterministic", "episodes")
+    print(outline({key: scored[key] for key in shown} | {key: number(x) for key, x in scored["metrics"].items()}))
+
+
+def _run(suite: "Suite", store_path: Path | None, jobs: int | None, dry_run: bool, as_json: bool) -> None:
+    from rlathlon.display.progress import show_progress
+    from rlathlon.display.tables import results_table, runs_table
+    from rlathlon.suites.running import run_suite
+    from rlathlon.tracking.store import Store
+
+    with exiting_on_signals(), show_progress() as observer:
+        rows = run_suite(suite, Store(store_path), observer, jobs=jobs, dry_run=dry_run)
+    if as_json:
+        print_json([vars(row) for row in rows])
+    elif dry_run:
+        print(runs_table(rows, planning=True))
+    else:
+        print(f"\n{results_table(rows)}\n")
+        if len(rows) == 1:
+            print(f"Run {rows[0].id} is in {rows[0].dir}")
+        where = [] if store_path is None else ["--store", str(store_path)]
+        print(f"Compare the curves in MLflow: {shlex.join([_own_command(), 'ui', *where])}")
+    unfinished = [] if dry_run else [row for row in rows if row.state != "done"]
+    for row in unfinished[:10]:
+        print(f"{row.algorithm} {row.task} seed {row.seed}: {row.state}; see {row.dir}/log.txt", file=sys.stderr)
+    raise typer.Exit(1 if unfinished else 0)
+
+
+def _own_command() -> str:
+    """How to call this program again. After `make demo` it is not on PATH."""
+    script = Path(sys.executable).with_name("rlathlon")
+    if shutil.which("rlathlon") or not script.exists():
+        return "rlathlon"
+    return str(script.relative_to(Path.cwd()) if script.is_relative_to(Path.cwd()) else script)

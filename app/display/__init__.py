@@ -1,0 +1,1 @@
+"""What the user sees: progress on standard error, tables on standard output."""

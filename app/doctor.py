@@ -1,0 +1,112 @@
+"""Checks of an installation. Each runs in a process of its own, because a broken simulator may crash."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+from rlathlon.adapters import FAMILIES
+from rlathlon.common.errors import InputError
+from rlathlon.suites.executor import available_cores
+from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT
+from rlathlon.tracking.store import Store
+from rlathlon.training.provenance import machine
+
+_REINSTALL = "Reinstall rlathlon with its constraints.txt."
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    verdict: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def examine(store: Store) -> Iterator[Finding]:
+    versions = ", ".join(f"{name} {version}" for name, version in machine()["versions"].items())
+    yield Finding("versions", "ok", versions)
+    yield Finding("processor", "ok", f"{machine()['processor']}, {available_cores()} cores available")
+    yield _examine_store(store)
+    # Subject, the function below with its arguments, what its failure amounts to, and the mend.
+    probes = [("kernels", ["train_briefly"], "failed", _REINSTALL), ("mlflow", ["track_briefly"], "failed", _REINSTALL)]
+    for name, family in FAMILIES.items():
+        probes.append((name, ["play", family.example], "failed", _REINSTALL))
+        probes.append((f"{name} rendering", ["render", family.example], "warning", family.rendering_mend))
+    with ThreadPoolExecutor(min(4, available_cores())) as pool:
+        yield from pool.map(lambda probe: _run_probe(*probe), probes)
+
+
+def _examine_store(store: Store) -> Finding:
+    try:
+        state = "exists" if store.exists() else "will be created"
+    except InputError as error:
+        return Finding("store", "failed", str(error))
+    nearest = next(path for path in (store.path, *store.path.parents) if path.exists())
+    if not os.access(nearest, os.W_OK):
+        return Finding("store", "failed", f"{nearest} cannot be written. Give another --store.")
+    free = shutil.disk_usage(nearest).free / 1e9
+    return Finding("store", "ok" if free > 1 else "warning", f"{store.path} {state}; {free:.1f} GB free")
+
+
+def _run_probe(subject: str, arguments: list[str], failure: Literal["warning", "failed"], mend: str) -> Finding:
+    code = "import sys, rlathlon.doctor as d; print('\\n' + getattr(d, sys.argv[1])(*sys.argv[2:]))"
+    command = [sys.executable, "-P", "-c", code, *arguments]
+    try:
+        result = subprocess.run(
+            command, capture_output=True, text=True, timeout=300, env=os.environ | QUIET_ENVIRONMENT
+        )
+    except subprocess.TimeoutExpired:
+        return Finding(subject, failure, f"no answer in 5 minutes. {mend}")
+    if result.returncode == 0:
+        return Finding(subject, "ok", result.stdout.splitlines()[-1])
+    cause = (result.stderr.strip().splitlines() or [f"exit code {result.returncode}"])[-1]
+    return Finding(subject, failure, f"{cause[:200]} {mend}")
+
+
+def train_briefly() -> str:
+    import torch
+
+    from rlathlon.algorithms import PPO
+    from rlathlon.algorithms.kernels.simd import LANES
+
+    model = PPO("MlpPolicy", "CartPole-v1", n_steps=64).learn(128)
+    if model.backend != "compiled":
+        raise RuntimeError(model.backend_reason)
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none"
+    tensorboard = "installed" if importlib.util.find_spec("tensorboard") else "not installed"
+    return f"PPO trains, {LANES} floats a vector; GPU for CNNs: {gpu}; TensorBoard: {tensorboard}"
+
+
+def track_briefly() -> str:
+    import tempfile
+
+    from rlathlon.tracking.mlflow_database import open_client
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        open_client(Store(folder).create()).create_experiment("doctor")
+    return "a database can be created; telemetry is off"
+
+
+def play(task: str) -> str:
+    from rlathlon.api import make
+
+    with make(task) as env:
+        env.reset(seed=0)
+        env.step(env.action_space.sample())
+    return f"{task} steps"
+
+
+def render(task: str) -> str:
+    import numpy as np
+
+    from rlathlon.api import make
+
+    with make(task, render_mode="rgb_array") as env:
+        env.reset(seed=0)
+        height, width, _ = np.asarray(env.render()).shape
+    return f"{task} draws {width}x{height} frames"

@@ -1,0 +1,12 @@
+name: smoke
+description: A few updates on one task of every family, to check an installation. The scores mean nothing.
+tasks:
+  - classic/CartPole
+  - box2d/LunarLander
+  - mujoco/Hopper
+  - {id: atari/Pong, options: {max_episode_steps: 200}}
+algorithms:
+  - {id: ppo, params: {n_envs: 2, n_steps: 128, batch_size: 64, n_epochs: 2}}
+seeds: 1
+steps: 512
+evaluation: {every: 256, episodes: 2}

@@ -1,0 +1,37 @@
+"""Settings per algorithm and task: one YAML file per algorithm, keyed by task id or by `family/*`."""
+
+import copy
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rlathlon.common.documents import read_document
+
+
+@cache
+def preset_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+
+def find_preset(algorithm: str, task_id: str) -> tuple[str | None, dict[str, Any]]:
+    """The preset's name and params, or None and no params."""
+    presets = _presets(algorithm)
+    for key in (task_id, f"{task_id.partition('/')[0]}/*"):
+        if key in presets:
+            return f"{algorithm} for {key}", copy.deepcopy(presets[key])
+    return None, {}
+
+
+def overlay(preset: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
+    """`params` over `preset`. Mappings such as `policy_kwargs` are merged key by key, one level deep."""
+    merged = {**preset, **params}
+    for key in preset.keys() & params.keys():
+        if isinstance(preset[key], dict) and isinstance(params[key], dict):
+            merged[key] = preset[key] | params[key]
+    return merged
+
+
+@cache
+def _presets(algorithm: str) -> dict[str, dict[str, Any]]:
+    return read_document(preset_files()[algorithm]).data if algorithm in preset_files() else {}

@@ -1,0 +1,50 @@
+"""Runs a suite: plan, record the plan, advance what is left, mirror it to MLflow."""
+
+from typing import Protocol
+
+from rlathlon.common.signals import sigterm_as_interrupt
+from rlathlon.suites.executor import Executor
+from rlathlon.suites.loading import Suite
+from rlathlon.suites.plan import Plan, make_plan
+from rlathlon.tracking.background_mirror import BackgroundMirror
+from rlathlon.tracking.store import RunRow, Store
+from rlathlon.training.spec import Event
+
+
+class Observer(Protocol):
+    def planned(self, plan: Plan, rows: list[RunRow], cores: int) -> None: ...
+
+    def event(self, event: Event) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+
+def run_suite(
+    suite: Suite, store: Store, observer: Observer, *, jobs: int | None = None, dry_run: bool = False
+) -> list[RunRow]:
+    """On Ctrl-C or SIGTERM, the runs under way are saved before KeyboardInterrupt is passed on."""
+    store.exists()  # refuses a store of another format before the slow part
+    with sigterm_as_interrupt(), Executor(store, jobs, suite.folder) as executor:
+        plan = make_plan(suite, executor.call)
+        rows = store.rows(plan.manifest)
+        observer.planned(plan, rows, executor.cores)
+        if dry_run:
+            return rows
+
+        manifest = store.create().save_manifest(plan.manifest, keep_earlier=suite.adds_to_earlier)
+        # Seed by seed, so that a suite which is cut short still compares everything.
+        for run_id in dict.fromkeys(row.id for row in sorted(rows, key=lambda row: row.seed) if row.state != "done"):
+            executor.advance(plan.specs[run_id])
+        with BackgroundMirror(store, manifest) as mirror:
+            try:
+                for event in executor.events():
+                    observer.event(event)
+                    mirror.notice(event.run_id)
+            except KeyboardInterrupt:
+                observer.note("Saving the runs that are under way. The same command goes on from there.")
+                raise
+            finally:
+                executor.close()
+    if mirror.failure:
+        observer.note(f"MLflow is behind ({mirror.failure}). The runs are safe; `rlathlon ui` tries again.")
+    return store.rows(plan.manifest)

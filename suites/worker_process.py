@@ -1,0 +1,77 @@
+"""The coordinator's handle on one worker."""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from rlathlon.suites.worker import AdvanceJob, CallJob
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Exit:
+    """A worker's last answer."""
+
+    code: int
+
+    def __str__(self) -> str:
+        if self.code >= 0:
+            return f"the worker process exited with code {self.code}"
+        return f"the worker process was ended by signal {-self.code} ({signal.strsignal(-self.code)})"
+
+
+class WorkerProcess:
+    """A plain subprocess: multiprocessing would import the user's script again, and need a `__main__` guard in it."""
+
+    def __init__(self, answers: "queue.SimpleQueue[tuple[WorkerProcess, Any]]", search_folder: Path | None) -> None:
+        self.job: AdvanceJob | CallJob | None = None
+        path = [entry or str(Path.cwd()) for entry in sys.path] + ([str(search_folder)] if search_folder else [])
+        environment = os.environ | dict.fromkeys((*_THREAD_VARIABLES, "OPENCV_FOR_THREADS_NUM"), "1")
+        start = "import sys; sys.path[:] = sys.argv[1:]; from rlathlon.suites.worker import main; main()"
+        self._process = subprocess.Popen(
+            [sys.executable, "-u", "-c", start, *path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment | {"PYTHONHASHSEED": "0"},  # the order of a set must not differ between workers
+            start_new_session=True,  # Ctrl-C reaches the coordinator, which passes it on
+        )
+        threading.Thread(target=self._forward, args=(answers,), daemon=True).start()
+
+    def give(self, job: AdvanceJob | CallJob) -> None:
+        assert self._process.stdin is not None
+        self.job = job
+        with suppress(OSError):  # it has died, and its Exit is on the way
+            self._process.stdin.write(pickle.dumps(cloudpickle.dumps(job)))
+            self._process.stdin.flush()
+
+    def ask_to_stop(self) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError):
+            self._process.stdin.close()
+
+    def wait(self, seconds: float) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def _forward(self, answers: "queue.SimpleQueue[tuple[WorkerProcess, Any]]") -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as stream, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                answers.put((self, pickle.load(stream)))
+        self.kill()
+        answers.put((self, Exit(self._process.returncode)))

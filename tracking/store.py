@@ -1,0 +1,142 @@
+"""The folder that holds every run, the suites' manifests and MLflow's database."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rlathlon.common.errors import InputError, suggest
+from rlathlon.common.files import read_json, write_json
+from rlathlon.tracking.manifest import Manifest, Member
+from rlathlon.tracking.run_folder import RunFolder, State
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class RunRow:
+    """One member of a suite as it stands now. `score` is None until it is done."""
+
+    id: str
+    suite: str
+    task: str
+    algorithm: str
+    seed: int
+    state: State
+    steps: int
+    budget: int
+    score: float | None
+    episodes: int | None
+    success_rate: float | None
+    cpu_seconds: float
+    backend: str | None
+    preset: str | None
+    setup: str
+    score_key: str
+    resumed: str | None  # None, "exactly" or "inexactly"
+    error: str | None
+    dir: str
+
+
+class Store:
+    """Making one touches nothing. `create` or `require` it before use."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("RLATHLON_STORE") or "runs").expanduser().resolve()
+
+    def exists(self) -> bool:
+        try:
+            stamp = read_json(self.path / "store.json")
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.path}: is not a readable store ({error}). Give another --store.") from error
+        if stamp is not None and stamp.get("format") != FORMAT:
+            raise InputError(f"{self.path}: has store format {stamp.get('format')}, not {FORMAT}. Upgrade rlathlon.")
+        return stamp is not None
+
+    def require(self) -> "Store":
+        if not self.exists():
+            raise InputError(f"{self.path}: there is no store here. Run a suite first, or give --store.")
+        return self
+
+    def create(self) -> "Store":
+        if not self.exists():
+            try:
+                (self.path / "suites").mkdir(parents=True, exist_ok=True)
+                write_json(self.path / "store.json", {"format": FORMAT})
+            except OSError as error:
+                raise InputError(f"{self.path}: cannot be written ({error.strerror}). Give another --store.") from error
+        return self
+
+    def lock(self, name: str) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(self.path / f".{name}.lock")
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.path / "runs" / run_id)
+
+    def find_run(self, prefix: str) -> RunFolder:
+        ids = sorted(path.name for path in self.path.glob("runs/*") if path.name.startswith(prefix.lower()))
+        if not ids or not prefix:
+            raise InputError(f"{self.path}: no run's id starts with '{prefix}'. `rlathlon status` lists them.")
+        if len(ids) > 1:
+            raise InputError(f"{self.path}: {len(ids)} ids start with '{prefix}', such as {ids[0]}. Give more of it.")
+        return self.run(ids[0])
+
+    def save_manifest(self, manifest: Manifest, *, keep_earlier: bool = False) -> Manifest:
+        path = self._manifest_path(manifest.name)
+        with self.lock("suites"):
+            if keep_earlier and path.exists():
+                manifest = manifest.after(self.manifest(manifest.name))
+            write_json(path, manifest.to_json())
+        return manifest
+
+    def manifest(self, name: str) -> Manifest:
+        data = read_json(self._manifest_path(name))
+        if data is None:
+            hint = suggest(name, [manifest.name for manifest in self.manifests()])
+            raise InputError(f"{self.path}: no suite called '{name}' has run here. {hint}".strip())
+        return Manifest.from_json(data)
+
+    def manifests(self) -> list[Manifest]:
+        return [Manifest.from_json(read_json(path)) for path in sorted(self.path.glob("suites/*.json"))]
+
+    def rows(self, manifest: Manifest) -> list[RunRow]:
+        return [self.row(manifest.name, member) for member in manifest.members]
+
+    def rows_of(self, name: str | None) -> list[RunRow]:
+        """Of the suite called `name`, or of all."""
+        manifests = self.manifests() if name is None else [self.manifest(name)]
+        return [row for manifest in manifests for row in self.rows(manifest)]
+
+    def row(self, suite: str, member: Member) -> RunRow:
+        folder = self.run(member.id)
+        scored = read_json(folder.score(member.score_key)) or {}
+        status = folder.status()
+        # A trained model that lacks this suite's score still has work to do.
+        state = "done" if scored else "pending" if status.state == "done" else status.state
+        exact = all(resume["exact"] for resume in status.resumes)
+        return RunRow(
+            **vars(member),
+            suite=suite,
+            state=state,
+            steps=status.steps,
+            score=scored.get("score"),
+            episodes=scored.get("episodes"),
+            success_rate=scored.get("success_rate"),
+            cpu_seconds=status.cpu_seconds,
+            backend=status.backend,
+            resumed=None if not status.resumes else "exactly" if exact else "inexactly",
+            error=status.error if state == "failed" else None,
+            dir=str(folder.path),
+        )
+
+    def _manifest_path(self, name: str) -> Path:
+        # The digest keeps apart names that differ only in case or in characters that a file name cannot hold.
+        readable = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:60].strip("-")
+        return self.path / "suites" / f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}.json"

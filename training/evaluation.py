@@ -1,0 +1,129 @@
+"""Scores a model on whole episodes with the task's raw reward, in an environment of its own."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean, pstdev
+from typing import Any, cast
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
+
+from rlathlon.adapters import Task
+from rlathlon.adapters.vector import vectorize
+from rlathlon.algorithms.compiled import CompiledAlgorithm
+from rlathlon.algorithms.state import separate_randomness
+from rlathlon.common.errors import DivergedError
+from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.common.vec_env import LeanVecEnv
+
+_SUCCESS_KEYS = ("is_success", "success")
+_STEPS_BETWEEN_CHECKS = 100
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """The records that LeanVecEnv leaves in `info["episode"]`."""
+
+    records: list[dict[str, Any]]
+
+    @property
+    def score(self) -> float:
+        return fmean(record["r"] for record in self.records)
+
+    def metrics(self) -> dict[str, float]:
+        spread = pstdev(record["r"] for record in self.records)
+        length = fmean(record["l"] for record in self.records)
+        return {"score": self.score, "score_std": spread, "episode_length": length} | info_means(self.records)
+
+    def to_json(self) -> dict[str, Any]:
+        metrics = self.metrics()
+        return {
+            "score": self.score,
+            "episodes": len(self.records),
+            "success_rate": metrics.get("success_rate"),
+            "returns": [record["r"] for record in self.records],
+            "lengths": [record["l"] for record in self.records],
+            "metrics": metrics,
+        }
+
+
+def info_means(records: Iterable[Mapping[str, Any]]) -> dict[str, float]:
+    """The mean over episodes of each number in their last `info`. An episode that reports no success had none."""
+    infos = [record.get("info", {}) for record in records]
+    keys = dict.fromkeys(key for info in infos for key in info)
+    means = {f"info/{key}": float(np.mean([info[key] for info in infos if key in info])) for key in keys}
+    for key in _SUCCESS_KEYS:
+        if means.pop(f"info/{key}", None) is not None:
+            means.setdefault("success_rate", fmean(info.get(key, 0.0) for info in infos))
+    return means
+
+
+class Evaluator:
+    """`normalizer` is the one that the model is trained with. Its statistics are read and never changed."""
+
+    def __init__(
+        self, task: Task, normalizer: VecNormalize | None, frame_stack: int = 1, render_mode: str | None = None
+    ) -> None:
+        self._source = normalizer if normalizer is not None and normalizer.norm_obs else None
+        frozen = None
+        if self._source is not None:
+            frozen = {name: getattr(self._source, name) for name in ("clip_obs", "epsilon", "norm_obs_keys")}
+            frozen |= {"training": False, "norm_reward": False}
+        self.venv = vectorize(partial(task.make, render_mode), 1, normalize=frozen, frame_stack=frame_stack)
+
+    def close(self) -> None:
+        self.venv.close()
+
+    def evaluate(
+        self,
+        model: BaseAlgorithm,
+        seed: int,
+        role: Role,
+        episodes: int,
+        *,
+        deterministic: bool,
+        check: Callable[[], None] = lambda: None,
+    ) -> Episodes:
+        """Each episode has its own seed. `check` is called now and then, and may raise to break off."""
+        own = unwrap_vec_normalize(self.venv)
+        if own is not None and self._source is not None:
+            own.obs_rms = self._source.obs_rms
+        records = []
+        for index in range(episodes):
+            episode_seed = derive_seed(seed, role, index)
+            cast(LeanVecEnv, self.venv.unwrapped).seed_each([episode_seed])
+            with separate_randomness(model, derive_seed(episode_seed, Role.ALGORITHM)):
+                try:
+                    records.append(self._play(_actor(model, deterministic), check))
+                except FloatingPointError as error:
+                    raise DivergedError("the policy's action is NaN. Check the observations.") from error
+            if not math.isfinite(records[-1]["r"]):
+                raise DivergedError(f"an evaluation episode scored {records[-1]['r']}. Check the task's rewards.")
+        return Episodes(records)
+
+    def _play(self, act: Callable[[Any], np.ndarray], check: Callable[[], None]) -> dict[str, Any]:
+        observation, step = self.venv.reset(), self.venv.step
+        while True:
+            check()
+            for _ in range(_STEPS_BETWEEN_CHECKS):
+                observation, _, dones, infos = step(act(observation))
+                if dones[0]:
+                    return cast(dict[str, Any], infos[0]["episode"])
+
+
+def _actor(model: BaseAlgorithm, deterministic: bool) -> Callable[[Any], np.ndarray]:
+    """The policy for one episode."""
+    if deterministic and isinstance(model, CompiledAlgorithm) and (compiled := model.deterministic_actor()):
+        return compiled
+    memory, starting = None, np.ones(1, bool)
+
+    def predict(observation: Any) -> np.ndarray:
+        nonlocal memory, starting
+        actions, memory = model.predict(observation, memory, starting, deterministic=deterministic)
+        starting = np.zeros(1, bool)
+        return actions
+
+    return predict

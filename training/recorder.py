@@ -1,0 +1,102 @@
+"""Writes a run's curves to its journal, and keeps its best model."""
+
+import numbers
+import time
+from collections.abc import Callable
+from statistics import fmean
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import KVWriter
+
+from rlathlon.common.files import read_json, write_json
+from rlathlon.common.seeding import Role
+from rlathlon.tracking.journal import Record
+from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.evaluation import Evaluator, info_means
+from rlathlon.training.saved_models import save_model
+from rlathlon.training.spec import RunSpec
+
+# MLflow takes in a few thousand points a second, so a curve is thinned to this many.
+TRAINING_RECORDS = 100
+
+
+class Recorder(KVWriter):
+    """What is recorded depends on the step count alone, never on the clock, so a resumed run draws the same curves."""
+
+    def __init__(self, spec: RunSpec, folder: RunFolder, model: BaseAlgorithm, evaluator: Evaluator) -> None:
+        self._spec, self._folder, self._model, self._evaluator = spec, folder, model, evaluator
+        self._stride = -(-spec.steps // TRAINING_RECORDS)
+        self._logged: dict[str, Any] = {}
+        self._trained_at, self._evaluated_at = 0, -1
+        self.latest_score: float | None = None
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        """SB3's logger hands over what the algorithm has logged."""
+        self._logged.update(key_values)
+
+    def close(self) -> None:
+        pass
+
+    def is_due(self) -> bool:
+        return self._passed(self._trained_at, self._stride) or self._passed(
+            self._evaluated_at, self._spec.evaluation.every
+        )
+
+    def record(self, cpu_seconds: float, check: Callable[[], None], *, last: bool = False) -> None:
+        steps = self._model.num_timesteps
+        if self._passed(self._trained_at, 1 if last else self._stride):
+            self._folder.journal.append(Record("train", steps, time.time(), cpu_seconds, self._training_metrics()))
+            self._trained_at, self._logged = steps, {}
+        if self._passed(self._evaluated_at, 1 if last else self._spec.evaluation.every):
+            self._folder.journal.append(Record("eval", steps, time.time(), cpu_seconds, self._evaluate(check)))
+            self._evaluated_at = steps
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "journal_length": self._folder.journal.commit(),
+            "logged": self._logged_numbers(),
+            "trained_at": self._trained_at,
+            "evaluated_at": self._evaluated_at,
+            "latest_score": self.latest_score,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._folder.journal.cut_back(state["journal_length"])
+        self._logged, self.latest_score = dict(state["logged"]), state["latest_score"]
+        self._trained_at, self._evaluated_at = state["trained_at"], state["evaluated_at"]
+
+    def _passed(self, previous: int, interval: int) -> bool:
+        """Whether a multiple of `interval` has gone by since step `previous`."""
+        return self._model.num_timesteps // interval > previous // interval
+
+    def _logged_numbers(self) -> dict[str, float]:
+        # SB3 holds the last update's values back until after the next rollout; they belong to this step.
+        logged = self._logged | self._model.logger.name_to_value
+        return {
+            key: float(value)
+            for key, value in logged.items()
+            if isinstance(value, numbers.Real) and not key.startswith("time/")
+        }
+
+    def _training_metrics(self) -> dict[str, float]:
+        metrics, episodes = self._logged_numbers(), self._model.ep_info_buffer
+        self._model.logger.dump(self._model.num_timesteps)
+        if episodes:
+            rollout = {"ep_rew_mean": fmean(e["r"] for e in episodes), "ep_len_mean": fmean(e["l"] for e in episodes)}
+            metrics |= {f"rollout/{key}": value for key, value in (rollout | info_means(episodes)).items()}
+        return metrics
+
+    def _evaluate(self, check: Callable[[], None]) -> dict[str, float]:
+        spec, settings = self._spec, self._spec.evaluation
+        played = self._evaluator.evaluate(
+            self._model, spec.seed, Role.PERIODIC_EVALUATION, settings.episodes,
+            deterministic=settings.deterministic, check=check,
+        )  # fmt: skip
+        self.latest_score = played.score
+        best = read_json(self._folder.best_score)
+        # Of equal scores the later wins: on a task with a ceiling, the first to touch it is seldom the steadiest.
+        if best is None or (played.score, self._model.num_timesteps) > (best["score"], best["step"]):
+            save_model(self._model, self._folder.best)
+            write_json(self._folder.best_score, {"step": self._model.num_timesteps, "score": played.score})
+        return {f"eval/{key}": value for key, value in played.metrics().items()}

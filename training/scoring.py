@@ -1,0 +1,125 @@
+"""Scores a saved model. A run's headline score comes from here too, so it is the score of the file."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rlathlon.adapters import Task, find_task
+from rlathlon.adapters.screen import has_screen
+from rlathlon.algorithms.catalogue import canonical_algorithm
+from rlathlon.common.errors import InputError
+from rlathlon.common.files import read_json
+from rlathlon.common.imports import searching
+from rlathlon.common.seeding import Role
+from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training import saved_models
+from rlathlon.training.evaluation import Evaluator
+from rlathlon.training.settings import algorithm_class
+from rlathlon.training.spec import FINAL_EPISODES
+
+
+def score_file(
+    path: Path,
+    algorithm: type[BaseAlgorithm],
+    task: Task,
+    *,
+    normalizer: Path | None,
+    frame_stack: int,
+    seed: int,
+    episodes: int,
+    deterministic: bool,
+    render: bool = False,
+    check: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    if render and not has_screen():
+        raise InputError("--render needs a screen, and DISPLAY is not set. Leave it out, or use ssh -X.")
+    model = saved_models.load_model(algorithm, path)
+    statistics = None if normalizer is None else saved_models.load_normalizer(normalizer)
+    with closing(Evaluator(task, statistics, frame_stack, "human" if render else None)) as evaluator:
+        _require_fit(path, model, task, evaluator)
+        played = evaluator.evaluate(
+            model, seed, Role.FINAL_EVALUATION, episodes, deterministic=deterministic, check=check
+        )
+    return {"task": task.id, "options": task.options, "seed": seed, "deterministic": deterministic} | played.to_json()
+
+
+def score_run(
+    folder: RunFolder,
+    *,
+    best: bool,
+    task: str | None,
+    options: dict[str, Any],
+    algorithm: str | None,
+    raw: bool,
+    render: bool,
+    **changes: Any,
+) -> dict[str, Any]:
+    """With nothing changed, this gives the run's own score again. `changes` are arguments of `score_file`."""
+    files = folder.best if best else folder.final
+    if not files.model.exists():
+        state = folder.status().state
+        raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. Finish it, or try --best.")
+    spec = read_json(folder.spec)
+    settings = (
+        {
+            "normalizer": files.normalizer if spec["params"].get("normalize", False) is not False else None,
+            "frame_stack": spec["params"].get("frame_stack", 1),
+            "seed": spec["seed"],
+            "episodes": spec["evaluation"]["final_episodes"],
+            "deterministic": spec["evaluation"]["deterministic"],
+        }
+        | changes
+        | ({"normalizer": None} if raw else {})
+    )
+    with searching(spec["folder"]):
+        chosen = find_task(task, options) if task else find_task(spec["task"], spec["options"] | options)
+        loader = algorithm_class(canonical_algorithm(algorithm or spec["algorithm"]))
+        scored = score_file(files.model, loader, chosen, render=render, **settings)
+    return _with_files(files.model, settings["normalizer"]) | scored
+
+
+def score_zip(
+    path: Path, *, task: str, options: dict[str, Any], algorithm: str | None, raw: bool, render: bool, **changes: Any
+) -> dict[str, Any]:
+    """`raw` says that the model needs no normalisation statistics. `changes` are arguments of `score_file`."""
+    fields = saved_models.zip_fields(path)
+    folder = RunFolder(path.parent)
+    beside = [files.normalizer for files in (folder.final, folder.best) if files.model.name == path.name]
+    normalizer = None if raw else changes.get("normalizer") or next(filter(Path.exists, beside), None)
+    # Of SB3's on-policy models, only those that were trained under VecNormalize have this field set.
+    if normalizer is None and not raw and "gae_lambda" in fields and fields.get("_last_original_obs") is not None:
+        raise InputError(
+            f"{path}: was trained with VecNormalize. Give its statistics with --vecnormalize FILE, "
+            "or --raw-observations if only rewards were normalised."
+        )
+    with searching(Path.cwd()):
+        chosen = find_task(task, options)
+        loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else saved_models.algorithm_of(path)
+        defaults = {"frame_stack": 1, "seed": 0, "episodes": FINAL_EPISODES, "deterministic": chosen.deterministic}
+        scored = score_file(path, loader, chosen, render=render, **defaults | changes | {"normalizer": normalizer})
+    return _with_files(path, normalizer) | scored
+
+
+def _with_files(model: Path, normalizer: Path | None) -> dict[str, Any]:
+    return {"model": str(model), "normalizer": None if normalizer is None else str(normalizer)}
+
+
+def _require_fit(path: Path, model: BaseAlgorithm, task: Task, evaluator: Evaluator) -> None:
+    # SB3 turns images channel-first before a model sees them, so the order of the axes is not compared.
+    def form(space: spaces.Space[Any]) -> object:
+        if isinstance(space, spaces.Dict):
+            return {key: form(part) for key, part in space.items()}
+        return sorted(space.shape) if isinstance(space, spaces.Box) else space
+
+    venv = evaluator.venv
+    if form(model.observation_space) != form(venv.observation_space):
+        sizes = f"{model.observation_space.shape or model.observation_space}, but {task.id} gives {venv.observation_space.shape or venv.observation_space}"
+        raise InputError(f"{path}: expects observations of {sizes}. Check --task and --frame-stack.")
+    if model.action_space != venv.action_space:
+        raise InputError(
+            f"{path}: acts in {model.action_space}, but {task.id} takes {venv.action_space}. Check --task."
+        )

@@ -1,0 +1,163 @@
+"""Checks a suite's `params`, and sorts them into the runner's settings and the algorithm's arguments."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecNormalize
+
+from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.common.arguments import Signature
+from rlathlon.common.errors import InputError, SettingsError, suggest
+from rlathlon.common.imports import import_object
+from rlathlon.training.named_values import to_object
+
+NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
+_FRACTIONS = "gamma gae_lambda tau exploration_fraction exploration_initial_eps exploration_final_eps"
+_COUNTS = "n_envs frame_stack n_steps batch_size n_epochs buffer_size target_update_interval train_freq policy_delay"
+_POSITIVE = "learning_rate clip_range clip_range_vf max_grad_norm target_kl noise_std clip_obs clip_reward"
+_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+    **dict.fromkeys(_FRACTIONS.split(), (lambda value: 0 <= value <= 1, "between 0 and 1")),
+    **dict.fromkeys(_COUNTS.split(), (lambda value: value >= 1, "at least 1")),
+    **dict.fromkeys(_POSITIVE.split(), (lambda value: value > 0, "above 0")),
+    **dict.fromkeys(("vf_coef", "learning_starts"), (lambda value: 0 <= value < math.inf, "0 or more")),
+}
+
+
+@dataclass(frozen=True)
+class RunnerSettings:
+    """The keys of `params` that do not go to the algorithm's constructor. The names are RL Zoo's."""
+
+    policy: str | None = None
+    n_envs: int = 1
+    normalize: bool | dict[str, Any] = False
+    frame_stack: int = 1
+    noise_type: str | None = None
+    noise_std: float | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    algorithm_class: type[BaseAlgorithm]
+    policy: str | type[BasePolicy]
+    runner: RunnerSettings
+    arguments: dict[str, Any]
+    signature: Signature
+
+    def normalizer_arguments(self) -> dict[str, Any] | None:
+        """Returns are scaled with the algorithm's own discount."""
+        if self.runner.normalize is False:
+            return None
+        gamma = self.signature.parameters.get("gamma")
+        default = gamma.default if gamma is not None and isinstance(gamma.default, float) else 0.99
+        own = {} if self.runner.normalize is True else self.runner.normalize
+        return {"gamma": self.arguments.get("gamma", default)} | own
+
+
+def algorithm_class(name: str) -> type[BaseAlgorithm]:
+    entry = catalogue_entry(name)
+    try:
+        found = import_object(name if entry is None else f"{entry.module}:{entry.class_name}")
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    if not (inspect.isclass(found) and issubclass(found, BaseAlgorithm)):
+        raise InputError(f"'{name}' is not an SB3 algorithm. Derive it from stable_baselines3's BaseAlgorithm.")
+    return found
+
+
+def resolve_settings(algorithm: str, params: Mapping[str, Any], observation_space: spaces.Space[Any]) -> Settings:
+    """Raises SettingsError with every problem found, or InputError when the algorithm itself is the problem."""
+    chosen, problems = algorithm_class(algorithm), _Problems()
+    signature = Signature(chosen, hidden=["policy", "env", "seed", "action_noise"])
+    everything = Signature(chosen, hidden=["env", "seed", "action_noise"])
+    everything.parameters |= Signature(RunnerSettings).parameters
+    arguments = problems.check(everything, params)
+    own = {field.name for field in dataclasses.fields(RunnerSettings)}
+    runner = {key: arguments.pop(key) for key in own & arguments.keys()}
+
+    if isinstance(runner.get("normalize"), dict):
+        normalizer = Signature(VecNormalize, hidden=["venv"])
+        runner["normalize"] = problems.check(normalizer, runner["normalize"], "normalize.")
+    _check_noise(chosen, runner, problems)
+    policy: Any = runner.get("policy") or default_policy(chosen, observation_space)
+    try:
+        policy, policy_class = _find_policy(chosen, policy)
+    except ValueError as error:
+        problems["policy"] = str(error)
+    else:
+        if isinstance(arguments.get("policy_kwargs"), dict):
+            hidden = ["observation_space", "action_space", "lr_schedule", "use_sde"]
+            given = arguments["policy_kwargs"]
+            arguments["policy_kwargs"] = problems.check(Signature(policy_class, hidden=hidden), given, "policy_kwargs.")
+    if problems:
+        raise SettingsError(problems)
+    return Settings(chosen, policy, RunnerSettings(**runner), arguments, signature)
+
+
+class _Problems(dict[str, str]):
+    def check(self, signature: Signature, given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        """The settings that are in order. The others become problems."""
+        checked = {}
+        for key, value in given.items():
+            try:
+                value = signature.check({key: to_object(key, value)})[key]
+                checked[key] = _check_layers(value) if key == "net_arch" else _check_range(key, value)
+            except SettingsError as error:
+                self[prefix + key] = error.by_key[key]
+            except ValueError as error:
+                self[prefix + key] = str(error)
+        return checked
+
+
+def _check_range(key: str, value: Any) -> Any:
+    if key in _RANGES and isinstance(value, int | float):
+        allowed, words = _RANGES[key]
+        if not allowed(value):
+            raise ValueError(f"{value} is out of range. It must be {words}.")
+    return value
+
+
+def _check_layers(net_arch: Any) -> Any:
+    if isinstance(net_arch, dict):
+        # SB3 would pass over a misspelt key and leave that network with no hidden layer.
+        for key in net_arch.keys() - {"pi", "vf", "qf"}:
+            raise ValueError(f"has no part '{key}'. Its parts are pi and vf (on-policy) or pi and qf (off-policy).")
+        return {key: _check_layers(layers) for key, layers in net_arch.items()}
+    if net_arch is not None and not (isinstance(net_arch, list) and all(type(n) is int and n > 0 for n in net_arch)):
+        raise ValueError(f"{net_arch!r} does not fit. Give the widths of the layers, such as [64, 64].")
+    return net_arch
+
+
+def _check_noise(chosen: type[BaseAlgorithm], runner: Mapping[str, Any], problems: _Problems) -> None:
+    kind, std = runner.get("noise_type"), runner.get("noise_std")
+    if kind is not None and "action_noise" not in Signature(chosen).parameters:
+        problems["noise_type"] = f"{chosen.__name__} takes no action noise. Remove it."
+    elif kind is not None and kind not in NOISE_TYPES:
+        problems["noise_type"] = f"there is no noise called '{kind}'. {suggest(kind, NOISE_TYPES)}"
+    elif (kind is None) != (std is None) and "noise_std" not in problems:
+        problems["noise_type" if std is None else "noise_std"] = "noise_type and noise_std go together. Give both."
+
+
+def default_policy(chosen: type[BaseAlgorithm], space: spaces.Space[Any]) -> str:
+    kind = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
+    return next((alias for alias in chosen.policy_aliases if alias.startswith(kind)), f"{kind}Policy")
+
+
+def _find_policy(chosen: type[BaseAlgorithm], name: str) -> tuple[str | type[BasePolicy], type[BasePolicy]]:
+    """What to hand to the constructor, and the class that it stands for."""
+    for alias, policy_class in chosen.policy_aliases.items():
+        if alias.lower() == name.lower():
+            return alias, policy_class
+    if "." not in name and ":" not in name:
+        raise ValueError(f"{chosen.__name__} has no policy '{name}'. {suggest(name, chosen.policy_aliases)}")
+    found = import_object(name)
+    if not (inspect.isclass(found) and issubclass(found, BasePolicy)):
+        raise ValueError(f"'{name}' is not an SB3 policy class.")
+    return found, found

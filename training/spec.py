@@ -1,0 +1,105 @@
+"""What a run is, and what it reports while it is advanced."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from rlathlon.adapters import Task
+from rlathlon.common.fingerprints import digest
+
+# Raise these when a change to the runner alters every run's weights, or every final score.
+TRAINING_REVISION = 1
+SCORING_REVISION = 1
+
+FINAL_EPISODES = 20
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An algorithm with its settings on a task, checked by building it once. See `training.inspection`."""
+
+    algorithm: str
+    params: dict[str, Any]  # as given, in their proper types
+    defaults: dict[str, Any]  # of the settings that were not given
+    identity: dict[str, Any]  # all that the algorithm and its settings add to a run's id
+    protocol: dict[str, Any]
+    rollout: int | None  # the steps between updates, where that is fixed
+    backend: str
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    every: int
+    episodes: int
+    final_episodes: int
+    deterministic: bool
+
+    @property
+    def score_key(self) -> str:
+        """Stands for all that decides the final model's score."""
+        return digest([self.final_episodes, self.deterministic, SCORING_REVISION], 8)
+
+
+@dataclass(frozen=True)
+class Checkpointing:
+    """Every so many steps, or else every so many seconds."""
+
+    steps: int | None = None
+    seconds: float = 60.0
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    task: Task
+    setup: Setup
+    setup_digest: str  # from `digest_setup`
+    seed: int
+    steps: int
+    evaluation: Evaluation
+    checkpointing: Checkpointing = Checkpointing()
+    cores: int = 1
+    needs: tuple[str, ...] = ()  # ids of runs that must be done first
+    origin: dict[str, Any] = field(default_factory=dict)  # the suite's `folder` and its `git` state
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.setup_digest, self.seed])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "task": self.task.id,
+            "options": self.task.options,
+            "algorithm": self.setup.algorithm,
+            "params": self.setup.params,
+            "defaults": self.setup.defaults,
+            "seed": self.seed,
+            "steps": self.steps,
+            "cores": self.cores,
+            "evaluation": dataclasses.asdict(self.evaluation),
+            "protocol": self.setup.protocol,
+            "folder": self.origin.get("folder"),
+        }
+
+
+def digest_setup(task: Task, setup: Setup, steps: int, cores: int = 1) -> str:
+    """All that decides a run's weights, but for the seed. torch's sums depend on its thread count, hence `cores`."""
+    parts = {"task": task.identity(), "algorithm": setup.identity, "steps": steps, "cores": cores}
+    return digest(parts | {"revision": TRAINING_REVISION})
+
+
+@dataclass(frozen=True)
+class Event:
+    """A run's last event is `done`, `failed`, `paused` (it has a checkpoint) or `busy` (another process has it)."""
+
+    run_id: str
+    kind: Literal["started", "progress", "note", "done", "failed", "paused", "busy"]
+    steps: int = 0
+    score: float | None = None  # the latest evaluation's; when done, the final one
+    message: str = ""
+
+    @property
+    def is_last(self) -> bool:
+        return self.kind in ("done", "failed", "paused", "busy")
