@@ -73,7 +73,7 @@ class AtariGame(gym.Env[np.ndarray, int]):
         truncated = self._steps >= self._options.max_episode_steps
         return self._frames.copy(), reward, self.ale.game_over(), truncated, self._info()
 
-    def render(self) -> np.ndarray | None:  # type: ignore[override]
+    def render(self) -> np.ndarray | None:
         return self.ale.getScreenRGB() if self.render_mode == "rgb_array" else None
 
     def get_action_meanings(self) -> list[str]:

@@ -1,5 +1,6 @@
 """A task made from an entry in Gymnasium's registry."""
 
+import dataclasses
 import importlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -70,7 +71,8 @@ class GymnasiumTask(Task):
         arguments = self.options | {_TIME_LIMIT: self._time_limit()}
         if render_mode is not None:
             arguments["render_mode"] = render_mode
-        return gym.make(self._spec, disable_env_checker=True, **arguments)
+        # The two checking wrappers would cost a sixth of a CartPole step.
+        return gym.make(dataclasses.replace(self._spec, order_enforce=False), disable_env_checker=True, **arguments)
 
     def make_training(self) -> "gym.Env[Any, Any]":
         from rlathlon.adapters.episode_replay import EpisodeReplay

@@ -11,9 +11,11 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
 
+from rlathlon.algorithms.acting import action_bounds, action_choices
 from rlathlon.algorithms.features import feature_encoder
+from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.kernels import actor_critic as kernels
-from rlathlon.algorithms.shared_weights import SharedAdam, SharedWeights
+from rlathlon.algorithms.shared_optimizer import SharedAdam
 from rlathlon.algorithms.support import UnsupportedError, require_plain_parameters, require_stock
 
 
@@ -37,15 +39,14 @@ class CompiledActorCritic:
         self.policy, self._space = policy, policy.action_space
         choices = _action_choices(policy)
 
-        self.weights = SharedWeights(policy.parameters())
+        self.weights = FlatWeights(policy.parameters()).share()
         actor = [*policy.mlp_extractor.policy_net, policy.action_net]
         critic = [*policy.mlp_extractor.value_net, policy.value_net]
         start = stop = 0
         if isinstance(self._space, spaces.Box):
             start = self.weights.offset(policy.log_std)
             stop = start + policy.log_std.numel()
-            dtype = np.result_type(self._space.dtype, np.float32)
-            self._bounds = np.array([self._space.low.ravel(), self._space.high.ravel()], dtype)
+            self._bounds = action_bounds(self._space)
         self.networks = kernels.Networks(
             self.weights.network(actor), self.weights.network(critic), choices, start, stop
         )
@@ -74,17 +75,6 @@ class CompiledActorCritic:
             )  # fmt: skip
         return Sampler(act, actions, env_actions.reshape(steps, envs, *self._space.shape or ()), log_probs)
 
-    def likeliest_actions(self, observations: np.ndarray) -> np.ndarray:
-        """What `predict(observations, deterministic=True)` gives for a batch."""
-        networks, features = self.networks, self.encode(observations)
-        if len(networks.choices):
-            actions = np.empty((len(features), len(networks.choices)), np.int64)
-            kernels.likeliest_discrete(self.weights.flat, networks.actor, networks.choices, features, actions)
-        else:
-            actions = np.empty((len(features), self._bounds.shape[1]), self._bounds.dtype)
-            kernels.likeliest_continuous(self.weights.flat, networks.actor, self._bounds, features, actions)
-        return actions.reshape(-1, *self._space.shape or ())
-
     def values(self, observations: np.ndarray) -> np.ndarray:
         return kernels.predict_values(self.weights.flat, self.networks.critic, self.encode(observations))
 
@@ -108,8 +98,6 @@ def _action_choices(policy: ActorCriticPolicy) -> np.ndarray:
         raise UnsupportedError("use_sde is set")
     if isinstance(space, spaces.Box) and kind is distributions.DiagGaussianDistribution:
         return np.empty(0, np.int64)
-    if isinstance(space, spaces.Discrete) and kind is distributions.CategoricalDistribution:
-        return np.array([space.n], np.int64)
-    if isinstance(space, spaces.MultiDiscrete) and kind is distributions.MultiCategoricalDistribution:
-        return np.array(space.nvec, np.int64)
+    if kind in (distributions.CategoricalDistribution, distributions.MultiCategoricalDistribution):
+        return action_choices(space)
     raise UnsupportedError(f"the actions come from a {kind.__name__}")

@@ -23,8 +23,6 @@ class CompiledPolicy(Protocol):
     def serves(self, policy: Any) -> bool:
         """Whether it still shares its memory with this torch policy."""
 
-    def likeliest_actions(self, observations: np.ndarray) -> np.ndarray: ...
-
 
 Policy = TypeVar("Policy", bound=CompiledPolicy)
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
@@ -94,12 +92,6 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_compiled", "_torch_reason", "_generator"]
-
-    def deterministic_actor(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        """A compiled `predict(batch, deterministic=True)[0]`, until training goes on. None if there is none."""
-        compiled = self._kernels()
-        own_predict = not getattr(self.predict, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib."))
-        return None if compiled is None or own_predict else compiled.likeliest_actions
 
     def state(self) -> dict[str, Any]:
         """A copy of everything that further training depends on, apart from the environment."""

@@ -39,7 +39,7 @@ class Signature:
             self.takes_anything = True
 
     def check(self, given: Mapping[str, Any], *, strict: bool = False) -> dict[str, Any]:
-        """The values in the types asked for. Unless `strict`, `**kwargs` takes any name that is no likely misspelling."""
+        """The values in the types asked for. Unless `strict`, `**kwargs` takes all but likely misspellings."""
         checked, problems = {}, {}
         for name, value in given.items():
             if name in self.parameters:

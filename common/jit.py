@@ -26,5 +26,14 @@ def kernel(function: Function) -> Function:
     numba's cache misses edits to a callee in another file. It names its files after the function, so a digest of
     the whole folder goes into that name.
     """
+    return _compile(function)
+
+
+def flat_kernel(function: Function) -> Function:
+    """A kernel that makes no arrays. Without reference counts, its array arguments are quicker to pass."""
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Function, **options: bool) -> Function:
     function.__qualname__ += "_" + _sources_digest(Path(function.__code__.co_filename).parent)
-    return cast(Function, numba.njit(function, cache=True, fastmath=_FAST_MATH, error_model="numpy"))
+    return cast(Function, numba.njit(function, cache=True, fastmath=_FAST_MATH, error_model="numpy", **options))

@@ -102,7 +102,7 @@ class Executor:
     def _start_what_fits(self) -> Iterator[Event]:
         """In the order queued. A run that wants more cores than there are gets them all."""
         free = self.cores - sum(min(job.spec.cores, self.cores) for job in self._under_way())
-        passed_over = []
+        passed_over: list[AdvanceJob] = []
         while self._waiting and min(self._waiting[0].spec.cores, self.cores) <= free:
             job = self._waiting.popleft()
             missing = [run_id for run_id in job.spec.needs if not self._store.run(run_id).final.model.exists()]

@@ -148,7 +148,8 @@ class _Planner:
         if setup.rollout and steps % setup.rollout:
             true_steps = steps + -steps % setup.rollout
             self._notes.append(
-                f"{who} will overshoot its budget: {true_steps:,} steps, not {steps:,}, in rollouts of {setup.rollout:,}."
+                f"{who} will overshoot its budget: {true_steps:,} steps, not {steps:,}, "
+                f"in rollouts of {setup.rollout:,}."
             )
         if (first := self._first_with_setup.setdefault(setup_digest, who)) != who:
             self._notes.append(f"{who} has the same settings as {first}, so they share their runs.")

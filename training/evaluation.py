@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.vector import vectorize
-from rlathlon.algorithms.compiled import CompiledAlgorithm
+from rlathlon.algorithms.acting import deterministic_actor
 from rlathlon.algorithms.state import separate_randomness
 from rlathlon.common.errors import DivergedError
 from rlathlon.common.seeding import Role, derive_seed
@@ -91,13 +91,13 @@ class Evaluator:
         own = unwrap_vec_normalize(self.venv)
         if own is not None and self._source is not None:
             own.obs_rms = self._source.obs_rms
-        records = []
+        records, compiled = [], deterministic_actor(model) if deterministic else None
         for index in range(episodes):
             episode_seed = derive_seed(seed, role, index)
             cast(LeanVecEnv, self.venv.unwrapped).seed_each([episode_seed])
             with separate_randomness(model, derive_seed(episode_seed, Role.ALGORITHM)):
                 try:
-                    records.append(self._play(_actor(model, deterministic), check))
+                    records.append(self._play(compiled or _torch_actor(model, deterministic), check))
                 except FloatingPointError as error:
                     raise DivergedError("the policy's action is NaN. Check the observations.") from error
             if not math.isfinite(records[-1]["r"]):
@@ -114,10 +114,8 @@ class Evaluator:
                     return cast(dict[str, Any], infos[0]["episode"])
 
 
-def _actor(model: BaseAlgorithm, deterministic: bool) -> Callable[[Any], np.ndarray]:
-    """The policy for one episode."""
-    if deterministic and isinstance(model, CompiledAlgorithm) and (compiled := model.deterministic_actor()):
-        return compiled
+def _torch_actor(model: BaseAlgorithm, deterministic: bool) -> Callable[[Any], np.ndarray]:
+    """The policy for one episode, with its memory if it is recurrent."""
     memory, starting = None, np.ones(1, bool)
 
     def predict(observation: Any) -> np.ndarray:

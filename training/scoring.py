@@ -64,7 +64,7 @@ def score_run(
         state = folder.status().state
         raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. Finish it, or try --best.")
     spec = read_json(folder.spec)
-    settings = (
+    settings: dict[str, Any] = (
         {
             "normalizer": files.normalizer if spec["params"].get("normalize", False) is not False else None,
             "frame_stack": spec["params"].get("frame_stack", 1),
@@ -99,8 +99,14 @@ def score_zip(
     with searching(Path.cwd()):
         chosen = find_task(task, options)
         loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else saved_models.algorithm_of(path)
-        defaults = {"frame_stack": 1, "seed": 0, "episodes": FINAL_EPISODES, "deterministic": chosen.deterministic}
-        scored = score_file(path, loader, chosen, render=render, **defaults | changes | {"normalizer": normalizer})
+        defaults: dict[str, Any] = {
+            "frame_stack": 1,
+            "seed": 0,
+            "episodes": FINAL_EPISODES,
+            "deterministic": chosen.deterministic,
+        }
+        settings: dict[str, Any] = defaults | changes | {"normalizer": normalizer}
+        scored = score_file(path, loader, chosen, render=render, **settings)
     return _with_files(path, normalizer) | scored
 
 
@@ -117,7 +123,8 @@ def _require_fit(path: Path, model: BaseAlgorithm, task: Task, evaluator: Evalua
 
     venv = evaluator.venv
     if form(model.observation_space) != form(venv.observation_space):
-        sizes = f"{model.observation_space.shape or model.observation_space}, but {task.id} gives {venv.observation_space.shape or venv.observation_space}"
+        wanted, given = (space.shape or space for space in (model.observation_space, venv.observation_space))
+        sizes = f"{wanted}, but {task.id} gives {given}"
         raise InputError(f"{path}: expects observations of {sizes}. Check --task and --frame-stack.")
     if model.action_space != venv.action_space:
         raise InputError(

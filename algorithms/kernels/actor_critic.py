@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlathlon.algorithms.kernels import mlp
+from rlathlon.algorithms.kernels.acting import fit_to_bounds
 from rlathlon.algorithms.kernels.distributions import sample_categorical, sample_gaussian
 from rlathlon.algorithms.kernels.matrix import new_matrix
 from rlathlon.common.jit import kernel
@@ -66,42 +67,7 @@ def act_continuous(
     """As `act_discrete`. `clipped` gets the actions within `bounds` (low and high), for the environment."""
     mean = mlp.output(actor, mlp.forward(weights, actor, features))
     sample_gaussian(mean, log_std, noise[step], actions[step], log_probs[step])
-    _clip_rows(actions[step], bounds, clipped[step])
-
-
-@kernel
-def _clip_rows(actions: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
-    for env in range(actions.shape[0]):
-        for part in range(actions.shape[1]):
-            action, low, high = actions[env, part], bounds[0, part], bounds[1, part]
-            if math.isnan(action):
-                raise FloatingPointError  # before a simulator gets it: some crash on NaN
-            out[env, part] = min(max(action, low), high)
-
-
-@kernel
-def likeliest_discrete(
-    weights: np.ndarray, actor: np.ndarray, choices: np.ndarray, features: np.ndarray, out: np.ndarray
-) -> None:
-    logits = mlp.output(actor, mlp.forward(weights, actor, features))
-    for env in range(len(features)):
-        start = 0
-        for part in range(len(choices)):
-            best = 0
-            for choice in range(choices[part]):
-                if math.isnan(logits[start + choice, env]):
-                    raise FloatingPointError
-                if logits[start + choice, env] > logits[start + best, env]:
-                    best = choice
-            out[env, part] = best
-            start += choices[part]
-
-
-@kernel
-def likeliest_continuous(
-    weights: np.ndarray, actor: np.ndarray, bounds: np.ndarray, features: np.ndarray, out: np.ndarray
-) -> None:
-    _clip_rows(mlp.output(actor, mlp.forward(weights, actor, features)).T, bounds, out)
+    fit_to_bounds(actions[step], bounds, False, clipped[step])
 
 
 @kernel

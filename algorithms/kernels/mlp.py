@@ -16,11 +16,11 @@ IDENTITY, TANH, RELU = range(3)
 _ONE, _ZERO = np.float32(1), np.float32(0)
 # tanh(x) = x P(x^2) / Q(x^2) on [-9, 9], a minimax fit with relative error 2e-8 before rounding.
 _TANH_LIMIT = np.float32(9)
-_P1, _P2, _P3, _P4 = np.float32(
-    [0.13383980405869433, 3.4989962385378963e-3, 2.0661265311463636e-5, 1.3419825869679299e-8]
+_P1, _P2, _P3, _P4 = np.array(
+    [0.13383980405869433, 3.4989962385378963e-3, 2.0661265311463636e-5, 1.3419825869679299e-8], np.float32
 )
-_Q1, _Q2, _Q3, _Q4 = np.float32(
-    [0.46717301887810936, 2.589020698539825e-2, 3.2910386409752554e-4, 7.804730961044074e-7]
+_Q1, _Q2, _Q3, _Q4 = np.array(
+    [0.46717301887810936, 2.589020698539825e-2, 3.2910386409752554e-4, 7.804730961044074e-7], np.float32
 )
 
 
@@ -31,7 +31,7 @@ def tanh(x: np.float32) -> np.float32:
     x = -_TANH_LIMIT if x < -_TANH_LIMIT else x
     s = x * x
     numerator = _ONE + s * (_P1 + s * (_P2 + s * (_P3 + s * _P4)))
-    return x * numerator / (_ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4))))
+    return np.float32(x * numerator / (_ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4)))))
 
 
 @kernel

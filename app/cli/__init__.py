@@ -11,11 +11,14 @@ from rlathlon.cli import browsing, training
 from rlathlon.common.errors import DivergedError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (training.run, training.train, browsing.status, training.evaluate, browsing.ui):
-    app.command()(command)
+app.command()(training.run)
+app.command()(training.train)
+app.command()(browsing.status)
+app.command()(training.evaluate)
+app.command()(browsing.ui)
 app.command("list")(browsing.list_things)
-for command in (browsing.describe, browsing.doctor):
-    app.command()(command)
+app.command()(browsing.describe)
+app.command()(browsing.doctor)
 
 
 def _print_version(wanted: bool) -> None:

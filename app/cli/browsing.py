@@ -58,7 +58,7 @@ def ui(
 
 def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: JsonOption = False) -> None:  # noqa: B008
     """List the tasks, the algorithms or the built-in suites."""
-    from rlathlon.display.tables import table
+    from rlathlon.display.text import table
 
     rows = {Listing.TASKS: _tasks, Listing.ALGORITHMS: _algorithms, Listing.SUITES: _suites}[what]()
     if as_json:
@@ -73,7 +73,7 @@ def describe(
     as_json: JsonOption = False,
 ) -> None:
     """Show a task's spaces, protocol, options and reference scores."""
-    from rlathlon.display.tables import outline
+    from rlathlon.display.text import outline
 
     with output_to_stderr():
         description = api.describe(task, **task_options(assignments))

@@ -83,8 +83,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a run or any SB3 zip. A zip can run code as it loads, so trust its source."""
-    from rlathlon.display.tables import outline
-    from rlathlon.display.words import number
+    from rlathlon.display.text import number, outline
 
     with exiting_on_signals(), output_to_stderr():
         scored = api.evaluate(

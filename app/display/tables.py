@@ -1,28 +1,10 @@
-"""Plain-text tables. No cell is ever cut short, and users' labels are never read as markup."""
+"""The tables of runs and of results."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from rich.cells import cell_len
-
-from rlathlon.display.words import number
+from rlathlon.display.text import number, table
 from rlathlon.reports.summary import INTERVAL_METHOD, Summary, summarize
 from rlathlon.tracking.store import RunRow
-
-_NUMERIC = {"seed", "seeds", "steps", "budget", "score", "success", "CPU s"}
-
-
-def table(rows: Sequence[Mapping[str, object]], right_aligned: Collection[str] = _NUMERIC) -> str:
-    """A column in which every cell is None is left out."""
-    headers = [name for name in (rows[0] if rows else ()) if any(row[name] is not None for row in rows)]
-    lines = [headers, *([str("" if row[name] is None else row[name]) for name in headers] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-
-    def pad(text: str, name: str, width: int) -> str:
-        space = " " * (width - cell_len(text))
-        return space + text if name in right_aligned else text + space
-
-    return "\n".join("  ".join(map(pad, line, headers, widths)).rstrip() for line in lines)
 
 
 def results_table(rows: Iterable[RunRow]) -> str:
@@ -51,18 +33,6 @@ def runs_table(rows: Sequence[RunRow], *, planning: bool = False) -> str:
             for row in rows
         ]
     )
-
-
-def outline(values: Mapping[str, Any], indent: str = "") -> str:
-    """Nested values, one to a line. Empty ones are left out."""
-    lines = []
-    for key, value in values.items():
-        if isinstance(value, Mapping) and value:
-            lines += [f"{indent}{key}:", outline(value, indent + "  ")]
-        elif not (isinstance(value, Mapping | list) and not value):
-            text = {True: "true", False: "false", None: "null"}[value] if isinstance(value, bool | None) else value
-            lines.append(f"{indent}{key}: {', '.join(map(str, value)) if isinstance(value, list) else text}")
-    return "\n".join(lines)
 
 
 def _summary_cells(summary: Summary) -> dict[str, object]:

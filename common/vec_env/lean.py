@@ -14,6 +14,9 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 from rlathlon.common.info_keys import EPISODE_CONTINUES, TASK_REWARD
 from rlathlon.common.seeding import Role, derive_seed
 
+_FLOAT32, _BOOL = np.dtype(np.float32), np.dtype(np.bool_)
+_NUMBER_TYPES = (int, float, np.integer, np.floating, np.bool_)
+
 
 class LeanVecEnv(DummyVecEnv):
     """Steps its environments in turn. At the end of an episode, `info["episode"]` holds the task's own return."""
@@ -63,8 +66,7 @@ class EpisodeTotals:
         numbers = {
             str(key): float(value)
             for key, value in info.items()
-            if isinstance(value, int | float | np.integer | np.floating | np.bool_)
-            and key not in (TASK_REWARD, EPISODE_CONTINUES)
+            if isinstance(value, _NUMBER_TYPES) and key not in (TASK_REWARD, EPISODE_CONTINUES)
         }
         elapsed = time.time() - self.start_time
         info["episode"] = {"r": self.returns[index], "l": self.lengths[index], "t": elapsed, "info": numbers}
@@ -75,12 +77,11 @@ def step_in_turn(venv: DummyVecEnv, totals: EpisodeTotals | None, actions: np.nd
     """What `DummyVecEnv.step` returns, without its deep copies. Every array is new, so callers may keep it."""
     single_array = venv.buf_obs.get(None)  # type: ignore[call-overload]
     observations = None if single_array is None else np.empty(single_array.shape, single_array.dtype)
-    rewards = np.empty(venv.num_envs, np.float32)
-    dones = np.zeros(venv.num_envs, np.bool_)
+    rewards, dones = np.empty(venv.num_envs, _FLOAT32), np.zeros(venv.num_envs, _BOOL)
     infos = []
     for index, env in enumerate(venv.envs):
         observation, reward, terminated, truncated, info = env.step(actions[index])
-        info = dict(info)  # some environments reuse one dictionary
+        info = {**info}  # some environments reuse one dictionary
         rewards[index] = reward
         if totals is not None:
             totals.returns[index] += float(info.get(TASK_REWARD, reward))
@@ -89,7 +90,8 @@ def step_in_turn(venv: DummyVecEnv, totals: EpisodeTotals | None, actions: np.nd
             dones[index] = True
             if totals is not None and not info.get(EPISODE_CONTINUES):
                 totals.close_episode(index, info)
-            info["terminal_observation"] = copy.deepcopy(observation)
+            is_array = type(observation) is np.ndarray
+            info["terminal_observation"] = observation.copy() if is_array else copy.deepcopy(observation)
             observation, venv.reset_infos[index] = env.reset()
         info["TimeLimit.truncated"] = truncated and not terminated
         infos.append(info)

@@ -5,24 +5,28 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from rlathlon.common.jit import kernel
+from rlathlon.common.jit import flat_kernel
+
+_FLOAT32 = np.dtype(np.float32)
+_NO_OBSERVATIONS, _NO_MOMENTS = np.empty((0, 0), np.float32), RunningMeanStd(shape=(0,))
 
 
 class LeanVecNormalize(VecNormalize):
     """Same arguments and statistics as VecNormalize. It is pickled as one too, so its files open in stock SB3."""
 
     def step(self, actions: np.ndarray) -> VecEnvStepReturn:
-        if not has_flat_observations(self):
-            return super().step(actions)
-        return step_normalized(self, self.venv.step, actions)
+        if has_flat_observations(self):
+            return step_normalized(self, vars(self)["venv"].step, actions)
+        return super().step(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        if not has_flat_observations(self):
-            return super().step_wait()
-        return step_normalized(self, lambda _: self.venv.step_wait(), np.empty(0))
+        if has_flat_observations(self):
+            return step_normalized(self, lambda _: self.venv.step_wait(), _NO_OBSERVATIONS)
+        return super().step_wait()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (VecNormalize,), self.__getstate__()
@@ -30,8 +34,9 @@ class LeanVecNormalize(VecNormalize):
 
 def has_flat_observations(normalizer: VecNormalize) -> bool:
     """Whether `step_normalized` covers this normaliser: images and dictionaries are left to SB3."""
-    shape = normalizer.observation_space.shape
-    return not normalizer.norm_obs or (shape is not None and len(shape) == 1)
+    # VecEnvWrapper defines __getattr__, which makes every attribute slow to reach; its dictionary is not.
+    fields = vars(normalizer)
+    return not fields["norm_obs"] or (type(moments := fields["obs_rms"]) is RunningMeanStd and moments.mean.ndim == 1)
 
 
 def step_normalized(
@@ -40,37 +45,39 @@ def step_normalized(
     """`VecNormalize.step`, updating the normaliser's statistics in place."""
     observations: Any
     observations, rewards, dones, infos = inner_step(actions)
-    # VecEnvWrapper defines __getattr__, which makes every attribute slow to reach; its dictionary is not.
-    fields = normalizer.__dict__
+    fields = vars(normalizer)
     fields["old_obs"], fields["old_reward"] = observations, rewards
-    training, epsilon = fields["training"], float(fields["epsilon"])
+    training, epsilon, clip = fields["training"], float(fields["epsilon"]), float(fields["clip_obs"])
 
+    moments, raw, normalized = _NO_MOMENTS, _NO_OBSERVATIONS, _NO_OBSERVATIONS
     if fields["norm_obs"]:
-        moments = fields["obs_rms"]
-        raw, observations = observations, np.empty(observations.shape, np.float32)
-        clip = float(fields["clip_obs"])
-        moments.count = _normalize_observations(
-            raw, moments.mean, moments.var, moments.count, training, epsilon, clip, observations
-        )
-
-    moments = fields["ret_rms"]
-    scaled = np.empty(len(rewards), np.float32)
-    moments.mean, moments.var, moments.count, any_done = _scale_rewards(
-        rewards, dones, fields["returns"], float(moments.mean), float(moments.var), moments.count,
-        float(fields["gamma"]), training, fields["norm_reward"], epsilon, float(fields["clip_reward"]), scaled,
+        moments, raw = fields["obs_rms"], observations
+        observations = normalized = np.empty(raw.shape, _FLOAT32)
+    spread = fields["ret_rms"]
+    if type(spread.var) is not np.ndarray:  # SB3's own update leaves scalars, which cannot be changed in place
+        spread.mean, spread.var = np.array(spread.mean), np.array(spread.var)
+    scaled = np.empty(len(rewards), _FLOAT32)
+    any_done = _normalize_step(
+        raw, moments.mean, moments.var, moments.count, clip, normalized,
+        rewards, spread.mean, spread.var, spread.count, float(fields["clip_reward"]), scaled,
+        dones, fields["returns"], float(fields["gamma"]), training, fields["norm_reward"], epsilon,
     )  # fmt: skip
-    # SB3 expects NumPy scalars here: RunningMeanStd.copy() calls their methods.
-    moments.mean, moments.var = np.float64(moments.mean), np.float64(moments.var)
+    if training:
+        moments.count += len(raw)
+        spread.count += len(rewards)
 
-    if any_done:
-        for done, info in zip(dones, infos, strict=True):
-            if done and "terminal_observation" in info:
-                info["terminal_observation"] = normalizer.normalize_obs(info["terminal_observation"])
+    if any_done and len(raw):
+        for info in infos:
+            if "terminal_observation" in info:
+                final = np.asarray(info["terminal_observation"], raw.dtype)[None]
+                out = np.empty(final.shape, _FLOAT32)
+                _normalize_observations(final, moments.mean, moments.var, epsilon, clip, out)
+                info["terminal_observation"] = out[0]
     return observations, scaled, dones, infos
 
 
-@kernel
-def _merge_moments(mean: float, variance: float, count: float, batch: np.ndarray) -> tuple[float, float]:
+@flat_kernel
+def _merge_moments(mean: Any, variance: Any, count: float, batch: np.ndarray) -> tuple[float, float]:
     """Mean and variance after adding a batch, by Chan's parallel formula."""
     size = len(batch)
     batch_mean = 0.0
@@ -85,57 +92,42 @@ def _merge_moments(mean: float, variance: float, count: float, batch: np.ndarray
     return mean + shift * size / total, squares / total
 
 
-@kernel
+@flat_kernel
 def _clip(value: float, limit: float) -> float:
     """Unlike min and max, this passes NaN on."""
     return limit if value > limit else -limit if value < -limit else value
 
 
-@kernel
+@flat_kernel
 def _normalize_observations(
-    raw: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-    count: float,
-    training: bool,
-    epsilon: float,
-    clip: float,
-    out: np.ndarray,
-) -> float:
-    """Fill `out` (envs, features) and return the new count."""
+    raw: np.ndarray, mean: np.ndarray, variance: np.ndarray, epsilon: float, clip: float, out: np.ndarray
+) -> None:
     for feature in range(raw.shape[1]):
-        if training:
-            mean[feature], variance[feature] = _merge_moments(mean[feature], variance[feature], count, raw[:, feature])
         deviation = math.sqrt(variance[feature] + epsilon)
         for env in range(raw.shape[0]):
             out[env, feature] = _clip((raw[env, feature] - mean[feature]) / deviation, clip)
-    return count + raw.shape[0] if training else count
 
 
-@kernel
-def _scale_rewards(
-    rewards: np.ndarray,
-    dones: np.ndarray,
-    returns: np.ndarray,
-    mean: float,
-    variance: float,
-    count: float,
-    gamma: float,
-    training: bool,
-    normalize: bool,
-    epsilon: float,
-    clip: float,
-    out: np.ndarray,
-) -> tuple[float, float, float, bool]:
-    """Fill `out`; return the new moments of the discounted return, and whether an episode ended."""
+@flat_kernel
+def _normalize_step(
+    raw: np.ndarray, mean: np.ndarray, variance: np.ndarray, count: float, clip: float, normalized: np.ndarray,
+    rewards: np.ndarray, return_mean: np.ndarray, return_variance: np.ndarray, return_count: float,
+    reward_clip: float, scaled: np.ndarray,
+    dones: np.ndarray, returns: np.ndarray, gamma: float, training: bool, scale_rewards: bool, epsilon: float,
+) -> bool:  # fmt: skip
+    """Fill `normalized` and `scaled`, and say whether an episode ended. One kernel, because each call costs."""
     if training:
+        for feature in range(raw.shape[1]):
+            mean[feature], variance[feature] = _merge_moments(mean[feature], variance[feature], count, raw[:, feature])
         for env in range(len(rewards)):
             returns[env] = returns[env] * gamma + rewards[env]
-        mean, variance = _merge_moments(mean, variance, count, returns)
-        count += len(rewards)
-    any_done = False
+        return_mean[()], return_variance[()] = _merge_moments(
+            return_mean[()], return_variance[()], return_count, returns
+        )
+    _normalize_observations(raw, mean, variance, epsilon, clip, normalized)
+    any_done, deviation = False, math.sqrt(return_variance[()] + epsilon)
     for env in range(len(rewards)):
-        out[env] = _clip(rewards[env] / math.sqrt(variance + epsilon), clip) if normalize else rewards[env]
+        scaled[env] = _clip(rewards[env] / deviation, reward_clip) if scale_rewards else rewards[env]
         if dones[env]:
             returns[env], any_done = 0.0, True
-    return mean, variance, count, any_done
+    return any_done

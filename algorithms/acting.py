@@ -1,0 +1,77 @@
+"""Deterministic actions from the kernels, for any of SB3's MLP policies, whoever trains it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.torch_layers import MlpExtractor
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+from stable_baselines3.sac import policies as sac
+from stable_baselines3.td3 import policies as td3
+from torch import nn
+
+from rlathlon.algorithms.features import feature_encoder
+from rlathlon.algorithms.flat_weights import FlatWeights
+from rlathlon.algorithms.kernels import acting as kernels
+from rlathlon.algorithms.support import UnsupportedError, require_plain_parameters, require_stock
+
+
+def deterministic_actor(model: BaseAlgorithm) -> Callable[[np.ndarray], np.ndarray] | None:
+    """`model.predict(batch, deterministic=True)[0]` on a copy of the weights. None where only torch can do it."""
+    if not getattr(model.predict, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib.")):
+        return None
+    try:
+        return _compile(model.policy)
+    except UnsupportedError:
+        return None
+
+
+def action_bounds(space: spaces.Box) -> np.ndarray:
+    """(2, parts): the lows and the highs, in the type that the environment gets its actions in."""
+    return np.array([space.low.ravel(), space.high.ravel()], np.result_type(space.dtype, np.float32))
+
+
+def action_choices(space: spaces.Space[Any]) -> np.ndarray:
+    """The number of choices in each part of a discrete action."""
+    if isinstance(space, spaces.Discrete):
+        return np.array([space.n], np.int64)
+    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
+        return np.array(space.nvec, np.int64)
+    raise UnsupportedError(f"the action space is {type(space).__name__}")
+
+
+def _compile(policy: BasePolicy) -> Callable[[np.ndarray], np.ndarray]:
+    require_plain_parameters(policy)
+    extractor, modules = _actor_layers(policy)
+    encode, space = feature_encoder(policy, extractor), policy.action_space
+    weights = FlatWeights(parameter for module in modules for parameter in module.parameters())
+    flat, network, shape = weights.flat, weights.network(modules), (-1, *(space.shape or ()))
+    if isinstance(space, spaces.Box):
+        bounds, squashed = action_bounds(space), policy.squash_output
+        return lambda batch: kernels.continuous_actions(flat, network, bounds, squashed, encode(batch)).reshape(shape)
+    choices = action_choices(space)
+    return lambda batch: kernels.likeliest_choices(flat, network, choices, encode(batch)).reshape(shape)
+
+
+def _actor_layers(policy: BasePolicy) -> tuple[nn.Module, list[nn.Module]]:
+    """The features extractor, and the layers from its features to the action."""
+    if isinstance(policy, DQNPolicy):
+        require_stock(policy, DQNPolicy, "policy")
+        require_stock(policy.q_net, QNetwork, "Q-network")
+        return policy.q_net.features_extractor, [*policy.q_net.q_net]
+    if isinstance(policy, td3.TD3Policy):
+        require_stock(policy, td3.TD3Policy, "policy")
+        require_stock(policy.actor, td3.Actor, "actor")
+        return policy.actor.features_extractor, [*policy.actor.mu]
+    if isinstance(policy, sac.SACPolicy):
+        require_stock(policy, sac.SACPolicy, "policy")
+        require_stock(policy.actor, sac.Actor, "actor")
+        return policy.actor.features_extractor, [*policy.actor.latent_pi, policy.actor.mu, nn.Tanh()]
+    require_stock(policy, ActorCriticPolicy, "policy")
+    assert isinstance(policy, ActorCriticPolicy)
+    require_stock(policy.mlp_extractor, MlpExtractor, "MLP extractor")
+    squashing = [nn.Tanh()] if policy.squash_output else []
+    return policy.pi_features_extractor, [*policy.mlp_extractor.policy_net, policy.action_net, *squashing]

@@ -1,0 +1,54 @@
+"""From a network's output to actions that an environment accepts."""
+
+import math
+
+import numpy as np
+
+from rlathlon.algorithms.kernels import mlp
+from rlathlon.common.jit import kernel
+
+
+@kernel
+def fit_to_bounds(actions: np.ndarray, bounds: np.ndarray, squashed: bool, out: np.ndarray) -> None:
+    """Clip `actions` (envs, parts) to `bounds` (low and high), after stretching them from [-1, 1] if `squashed`."""
+    for env in range(actions.shape[0]):
+        for part in range(actions.shape[1]):
+            action, low, high = actions[env, part], bounds[0, part], bounds[1, part]
+            if math.isnan(action):
+                raise FloatingPointError  # before a simulator gets it: some crash on NaN
+            out[env, part] = min(max(low + 0.5 * (action + 1) * (high - low) if squashed else action, low), high)
+
+
+@kernel
+def continuous_actions(
+    weights: np.ndarray, network: np.ndarray, bounds: np.ndarray, squashed: bool, features: np.ndarray
+) -> np.ndarray:
+    actions = np.empty((len(features), bounds.shape[1]), bounds.dtype)
+    fit_to_bounds(mlp.output(network, mlp.forward(weights, network, features)).T, bounds, squashed, actions)
+    return actions
+
+
+@kernel
+def largest_output(outputs: np.ndarray, start: int, size: int, sample: int) -> int:
+    """The position of the first maximum of outputs[start : start + size, sample]."""
+    best = 0
+    for choice in range(size):
+        if math.isnan(outputs[start + choice, sample]):
+            raise FloatingPointError
+        if outputs[start + choice, sample] > outputs[start + best, sample]:
+            best = choice
+    return best
+
+
+@kernel
+def likeliest_choices(
+    weights: np.ndarray, network: np.ndarray, choices: np.ndarray, features: np.ndarray
+) -> np.ndarray:
+    outputs = mlp.output(network, mlp.forward(weights, network, features))
+    actions = np.empty((len(features), len(choices)), np.int64)
+    for env in range(len(features)):
+        start = 0
+        for part in range(len(choices)):
+            actions[env, part] = largest_output(outputs, start, choices[part], env)
+            start += choices[part]
+    return actions

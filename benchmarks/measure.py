@@ -1,0 +1,20 @@
+"""Runs a measurement in a new process on one thread, so that no library warms or crowds another."""
+
+import json
+import os
+import subprocess
+import sys
+from typing import Any
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def in_new_process(function: str, *arguments: Any, python: str = sys.executable, **environment: str) -> Any:
+    """Call `module:function`. Its arguments and its result travel as JSON."""
+    module, name = function.split(":")
+    code = f"import json, sys, {module} as m; print('\\n' + json.dumps(m.{name}(*json.loads(sys.argv[1]))))"
+    command = [python, "-c", code, json.dumps(arguments)]
+    result = subprocess.run(command, env=os.environ | ONE_THREAD | environment, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"{function}{arguments} failed:\n{result.stderr[-3000:]}")
+    return json.loads(result.stdout.splitlines()[-1])
