@@ -1,6 +1,7 @@
 """Deterministic actions from the kernels, for any of SB3's MLP policies, whoever trains it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from rlathlon.algorithms.features import feature_encoder
 from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.kernels import acting as kernels
 from rlathlon.algorithms.support import UnsupportedError, require_plain_parameters, require_stock
+from rlathlon.common.jit import precompile
 
 
 def deterministic_actor(model: BaseAlgorithm) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -50,10 +52,11 @@ def _compile(policy: BasePolicy) -> Callable[[np.ndarray], np.ndarray]:
     weights = FlatWeights(parameter for module in modules for parameter in module.parameters())
     flat, network, shape = weights.flat, weights.network(modules), (-1, *(space.shape or ()))
     if isinstance(space, spaces.Box):
-        bounds, squashed = action_bounds(space), policy.squash_output
-        return lambda batch: kernels.continuous_actions(flat, network, bounds, squashed, encode(batch)).reshape(shape)
-    choices = action_choices(space)
-    return lambda batch: kernels.likeliest_choices(flat, network, choices, encode(batch)).reshape(shape)
+        act = partial(kernels.continuous_actions, flat, network, action_bounds(space), policy.squash_output)
+    else:
+        act = partial(kernels.likeliest_choices, flat, network, action_choices(space))
+    precompile(partial(act, np.empty((0, 0), np.float32)))
+    return lambda observations: act(encode(observations)).reshape(shape)
 
 
 def _actor_layers(policy: BasePolicy) -> tuple[nn.Module, list[nn.Module]]:

@@ -53,10 +53,12 @@ class CompiledActorCritic:
         used = sum(len(list(module.parameters())) for module in actor + critic) + (stop > start)
         if used != len(self.weights.parameters):
             raise UnsupportedError("the policy has shared or extra weights")
-        self.adam = SharedAdam(policy.optimizer, self.weights)
+        self.optimizer = SharedAdam(policy.optimizer, self.weights)
 
     def serves(self, policy: ActorCriticPolicy) -> bool:
-        return policy is self.policy and policy.optimizer is self.adam.optimizer and self.adam.is_intact()
+        return (
+            policy is self.policy and policy.optimizer is self.optimizer.torch_optimizer and self.optimizer.is_intact()
+        )
 
     def sampler(self, generator: np.random.Generator, steps: int, envs: int) -> Sampler:
         networks, weights = self.networks, self.weights.flat

@@ -14,6 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList, Conve
 from rlathlon.algorithms.state import learner_state, restore_learner
 from rlathlon.algorithms.support import UnsupportedError
 from rlathlon.common.errors import DivergedError
+from rlathlon.common.jit import precompile
 from rlathlon.common.seeding import Role, derive_seed
 
 _log = logging.getLogger("rlathlon")
@@ -39,8 +40,8 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         """Share the policy with the kernels, or raise UnsupportedError."""
         raise NotImplementedError
 
-    def _warm_up(self, compiled: Policy) -> None:
-        """Call each kernel with nothing to do, so that compiling is no part of the time spent in `learn`."""
+    def _example_calls(self, compiled: Policy) -> "list[functools.partial[Any]]":
+        """Each kernel with arguments of the right types, so that compiling is no part of the time in `learn`."""
         raise NotImplementedError
 
     @property
@@ -74,7 +75,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
             self._generator = np.random.default_rng(np.random.randint(2**31))
         self._choose_backend()
         if self._compiled is not None and self.env is not None:
-            self._warm_up(self._compiled)
+            precompile(*self._example_calls(self._compiled))
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         # The user may have added hooks or swapped layers since the model was built.

@@ -1,5 +1,6 @@
 """Compiled rollouts for SB3's on-policy algorithms."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.actor_critic import CompiledActorCritic, Sampler
 from rlathlon.algorithms.compiled import CompiledAlgorithm, watches_steps
-from rlathlon.algorithms.kernels.actor_critic import generalized_advantages
+from rlathlon.algorithms.kernels.actor_critic import generalized_advantages, predict_values
 from rlathlon.algorithms.support import require_not_overridden, require_stock
 from rlathlon.common.vec_env import fastest_step
 
@@ -23,11 +24,13 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
         require_stock(self.rollout_buffer, RolloutBuffer, "rollout buffer")
         return compiled
 
-    def _warm_up(self, compiled: CompiledActorCritic) -> None:
-        observations, nothing = self.rollout_buffer.observations[0, :0], np.empty((0, 0), np.float32)
-        compiled.sampler(np.random.default_rng(0), 1, 0).act(compiled.encode(observations), 0)
-        compiled.values(observations)
-        generalized_advantages(nothing, nothing, nothing, 0.0, 0.0)
+    def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
+        rows = np.empty((0, 0), np.float32)
+        return [
+            partial(compiled.sampler(np.random.default_rng(0), 0, 0).act, rows, 0),
+            partial(predict_values, compiled.weights.flat, compiled.networks.critic, rows),
+            partial(generalized_advantages, rows, rows, rows, 0.0, 0.0),
+        ]
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int

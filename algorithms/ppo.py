@@ -1,6 +1,8 @@
 """Proximal policy optimisation."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 import stable_baselines3
@@ -10,7 +12,7 @@ from stable_baselines3.common.utils import explained_variance
 from rlathlon.algorithms.actor_critic import CompiledActorCritic
 from rlathlon.algorithms.compiled import preferring_cpu
 from rlathlon.algorithms.kernels import ppo as kernels
-from rlathlon.algorithms.kernels.actor_critic import Rollout
+from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
 from rlathlon.algorithms.on_policy import CompiledOnPolicy
 
 
@@ -28,7 +30,7 @@ class PPO(CompiledOnPolicy, stable_baselines3.PPO):
             super().train()
             return
         self._update_learning_rate(self.policy.optimizer)
-        adam, objective = compiled.adam.for_kernels(), self._objective()
+        adam, objective = compiled.optimizer.for_kernels(), self._objective()
         rollout = compiled.rollout(self.rollout_buffer)
         size, epochs = len(rollout.returns), []
         with self._reporting_divergence():
@@ -80,9 +82,6 @@ class PPO(CompiledOnPolicy, stable_baselines3.PPO):
         if self.clip_range_vf is not None:
             record("train/clip_range_vf", objective.value_clip_range)
 
-    def _warm_up(self, compiled: CompiledActorCritic) -> None:
-        super()._warm_up(compiled)
-        rows, column = np.empty((0, 0), np.float32), np.empty(0, np.float32)
-        rollout, order = Rollout(rows, rows, column, column, column, column), np.empty(0, np.int64)
-        objective = kernels.Objective(0.0, 0.0, 0.0, 0.0, False, 0.0, 0.0)
-        kernels.train_epoch(compiled.adam.for_kernels(), compiled.networks, rollout, objective, order, 1)
+    def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
+        arguments = compiled.optimizer.for_kernels(), compiled.networks, EMPTY_ROLLOUT, self._objective()
+        return [*super()._example_calls(compiled), partial(kernels.train_epoch, *arguments, np.empty(0, np.int64), 1)]

@@ -14,7 +14,7 @@ class SharedAdam:
 
     def __init__(self, optimizer: torch.optim.Optimizer, weights: FlatWeights) -> None:
         _require_plain_adam(optimizer, weights.parameters)
-        self.optimizer, self.weights = optimizer, weights
+        self.torch_optimizer, self.weights = optimizer, weights
         self.gradient = weights.zeros()
         self._moments = {"exp_avg": weights.zeros(), "exp_avg_sq": weights.zeros()}
         self._steps = np.zeros(len(weights.parameters), np.float32)
@@ -28,9 +28,9 @@ class SharedAdam:
             raise UnsupportedError("the optimiser has updated some weights more often than others")
 
     def is_intact(self) -> bool:
-        states = [self.optimizer.state.get(parameter, {}) for parameter in self.weights.parameters]
+        states = [self.torch_optimizer.state.get(parameter, {}) for parameter in self.weights.parameters]
         return (
-            len(self.optimizer.param_groups) == 1
+            len(self.torch_optimizer.param_groups) == 1
             and self.weights.is_intact()
             and all(
                 self.weights.are_views([state.get(name) for state in states], vector)
@@ -40,7 +40,7 @@ class SharedAdam:
 
     def for_kernels(self) -> Adam:
         """With the optimiser's settings as they are now."""
-        group = self.optimizer.param_groups[0]
+        group = self.torch_optimizer.param_groups[0]
         first, second = self._moments.values()
         settings = map(float, (group["lr"], *group["betas"], group["eps"], group["weight_decay"]))
         return Adam(self.weights.flat, self.gradient, first, second, self._steps, *settings)

@@ -68,9 +68,9 @@ def simulator_speed(name: str, seed: int) -> float:
 def building_seconds(name: str) -> float:
     """What our first model costs beyond SB3's: importing numba, and compiling or loading the kernels."""
     build("SB3", CASES[name], 0)
-    start = time.process_time()
+    start = time.perf_counter()  # not CPU time: compiling happens in another process
     build("rlathlon", CASES[name], 0)
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
 def main() -> None:

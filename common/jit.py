@@ -1,10 +1,15 @@
-"""The decorator that compiles a function with numba and caches it on disk."""
+"""Compiles functions with numba and caches them on disk."""
 
 import hashlib
+import importlib
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -36,4 +41,32 @@ def flat_kernel(function: Function) -> Function:
 
 def _compile(function: Function, **options: bool) -> Function:
     function.__qualname__ += "_" + _sources_digest(Path(function.__code__.co_filename).parent)
-    return cast(Function, numba.njit(function, cache=True, fastmath=_FAST_MATH, error_model="numpy", **options))
+    return cast(
+        Function,
+        numba.njit(function, cache=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy", **options),
+    )
+
+
+def precompile(*calls: "partial[Any]") -> None:
+    """Make each kernel ready for arguments of these types, without calling it.
+
+    What was never compiled is compiled in a process of its own: the compiler keeps over 100 MB for good.
+    """
+    wanted: list[tuple[Any, Any]] = [(call.func, tuple(map(numba.typeof, call.args))) for call in calls]
+    wanted = [(function, types) for function, types in wanted if types not in function.overloads]
+    missing = [
+        (function.__module__, function.__name__, types)
+        for function, types in wanted
+        if not any(Path(function.stats.cache_path).glob(f"*.{function.__qualname__}-*"))
+    ]
+    if missing:
+        code = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _compile_input; _compile_input()"
+        with suppress(OSError):  # whatever goes wrong there, it is compiled below
+            subprocess.run([sys.executable, "-c", code, *sys.path], input=pickle.dumps(missing), capture_output=True)
+    for function, types in wanted:
+        function.compile(types)
+
+
+def _compile_input() -> None:
+    for module, name, types in pickle.load(sys.stdin.buffer):
+        getattr(importlib.import_module(module), name).compile(types)

@@ -35,6 +35,10 @@ class Rollout(NamedTuple):
     returns: np.ndarray
 
 
+_ROWS, _COLUMN = np.empty((0, 0), np.float32), np.empty(0, np.float32)
+EMPTY_ROLLOUT = Rollout(_ROWS, _ROWS, _COLUMN, _COLUMN, _COLUMN, _COLUMN)
+
+
 @kernel
 def act_discrete(
     weights: np.ndarray,

@@ -31,7 +31,9 @@ def tanh(x: np.float32) -> np.float32:
     x = -_TANH_LIMIT if x < -_TANH_LIMIT else x
     s = x * x
     numerator = _ONE + s * (_P1 + s * (_P2 + s * (_P3 + s * _P4)))
-    return np.float32(x * numerator / (_ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4)))))
+    y = np.float32(x * numerator / (_ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4)))))
+    y = _ONE if y > _ONE else y  # rounding can pass 1
+    return -_ONE if y < -_ONE else y
 
 
 @kernel

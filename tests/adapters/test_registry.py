@@ -1,0 +1,66 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rlathlon
+from rlathlon.adapters import find_task
+
+
+@pytest.mark.parametrize("name", ["classic/CartPole", "CLASSIC/cartpole", "CartPole-v1", "cartpole-v1"])
+def test_spellings_of_one_task(name):
+    assert find_task(name).id == "classic/CartPole"
+
+
+def test_another_version_is_another_task():
+    assert rlathlon.describe("CartPole-v0")["time_limit"] == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("classic/CartPol", {}, "Did you mean 'classic/CartPole'"),
+        ("hopper", {}, "Did you mean 'mujoco/Hopper'"),
+        ("no_such_module:Env-v0", {}, "cannot import 'no_such_module'"),
+        ("classic/Pendulum", {"gravity": 2}, "gravity: no such setting. Choose from: g"),
+        ("classic/Pendulum", {"g": "moon"}, "Give a number"),
+        ("mujoco/Hopper", {"zzz": 1}, "no such setting"),
+        ("box2d/LunarLander", {"continuous": "maybe"}, "true or false"),
+        ("classic/CartPole", {"max_episode_steps": 0}, "at least 1"),
+    ],
+)
+def test_bad_tasks(name, options, message):
+    with pytest.raises(rlathlon.InputError, match=message):
+        rlathlon.make(name, **options)
+
+
+def test_options_reach_training_and_evaluation():
+    task = find_task("classic/Pendulum", {"g": 2})
+    assert task.make().unwrapped.g == task.make_training().unwrapped.g == task.protocol()["options"]["g"] == 2.0
+
+
+def test_reference_scores_hold_for_default_options_only():
+    assert find_task("box2d/LunarLander", {"gravity": -10}).reference().solved == 200
+    assert find_task("box2d/LunarLander", {"gravity": -5}).reference() is None
+
+
+def test_an_environment_with_no_time_limit_gets_one_and_says_so():
+    task = find_task("CliffWalking-v1")
+    assert task.make().spec.max_episode_steps == 10_000
+    assert "no time limit" in task.notes[0]
+
+
+def test_a_walkers_episode_does_not_depend_on_earlier_ones():
+    def episode(env, seed):
+        env.reset(seed=seed), env.action_space.seed(seed)
+        observations, done = [], False
+        while not done and len(observations) < 300:
+            observation, _, done, _, _ = env.step(env.action_space.sample())
+            observations.append(observation)
+        return np.array(observations).tobytes()
+
+    def repeatable(make):
+        used = make()
+        return all(episode(used, seed) == episode(make(), seed) for seed in range(6))
+
+    assert repeatable(lambda: rlathlon.make("box2d/BipedalWalker"))
+    assert not repeatable(lambda: gym.make("BipedalWalker-v3"))

@@ -1,0 +1,189 @@
+import sys
+from pathlib import Path
+
+import gymnasium
+import pytest
+
+from rlathlon import InputError, tasks
+from rlathlon.common.documents import read_document
+from rlathlon.suites.builtin import builtin_suites
+from rlathlon.suites.presets import preset_files
+from tests.helpers import one_spec, plan_here
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+PLAIN = {"id": "ppo", "preset": False}
+
+
+def run_id(params=None, task="classic/Pendulum", **keys):
+    return one_spec(PLAIN | {"params": params}, task, **keys).id
+
+
+def test_ids_are_pinned():
+    """If this fails, users' finished runs would be trained again. Change it only with a revision number."""
+    params = {"learning_rate": "lin_1e-3", "n_envs": 2, "policy_kwargs": {"activation_fn": "relu"}}
+    assert [
+        run_id(),
+        run_id(params, {"id": "atari/Pong", "options": {"noop_max": 0}}, seeds=[3]),
+        one_spec("sb3:SAC", "mujoco/Hopper", "1M").id,
+    ] == ["dbef27457dbc4c88", "b77b11ab70411a71", "b47f70472bf38910"]
+
+
+def test_what_does_not_decide_the_weights_is_not_in_the_id():
+    assert {
+        run_id(),
+        run_id({"gamma": 0.99, "n_envs": 1, "policy": "mlppolicy", "verbose": 1, "policy_kwargs": {}}),
+        run_id(task={"id": "Pendulum-v1", "label": "swing", "options": {"g": 10}}),
+        run_id(name="other", evaluation={"episodes": 50}, checkpoint={"every": "5min"}, steps="0.512k"),
+    } == {run_id()}
+    spellings = ("relu", "nn.ReLU", "torch.nn:ReLU")
+    assert (
+        len(
+            {run_id({"policy_kwargs": {"activation_fn": name}, "n_steps": 1e3, "batch_size": 50}) for name in spellings}
+        )
+        == 1
+    )
+
+
+def test_what_decides_the_weights_is():
+    ids = [
+        run_id(),
+        run_id(seeds=[1]),
+        run_id(steps=513),
+        run_id({"gamma": 0.9}),
+        run_id({"learning_rate": "lin_3e-4"}),
+        run_id({"normalize": True}),
+        run_id({"normalize": {"norm_reward": False}}),
+        run_id({"n_envs": 2}),
+        run_id(task={"id": "classic/Pendulum", "options": {"g": 2}}),
+        one_spec("ppo", "classic/Pendulum").id,
+        one_spec("sb3:PPO", "classic/Pendulum").id,
+    ]
+    assert len(set(ids)) == len(ids)
+
+
+def test_the_id_follows_a_named_files_contents(tmp_path):
+    robot = (Path(gymnasium.__file__).parent / "envs/mujoco/assets/hopper.xml").read_text()
+    ids = []
+    for name, text in (("a.xml", robot), ("b.xml", robot), ("a.xml", robot.replace('gear="200.0"', 'gear="100.0"'))):
+        (tmp_path / name).write_text(text)
+        ids.append(run_id(task={"id": "mujoco/Hopper", "options": {"xml_file": name}}))
+    assert ids[0] == ids[1] != ids[2]
+
+
+def test_the_id_follows_a_users_source_and_what_it_imports(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    source = "from rlathlon.algorithms import PPO\nfrom my_helper import scale\nclass Mine(PPO):\n    pass\n"
+    ids = []
+    for own, helper in ((source, "1"), (source.replace("\n", "\r\n"), "1"), (source + "x = 1", "1"), (source, "2")):
+        (tmp_path / "my_module.py").write_bytes(own.encode())
+        (tmp_path / "my_helper.py").write_text(f"def scale():\n    return {helper}\n")
+        ids.append(one_spec("my_module:Mine").id)
+        del sys.modules["my_module"], sys.modules["my_helper"]
+    assert ids[0] == ids[1]
+    assert len(set(ids)) == 3
+
+
+def test_presets_are_overlaid_named_and_optional():
+    algorithms = [
+        {"id": "PPO", "params": {"gamma": 0.5, "policy_kwargs": {"net_arch": [8]}}},
+        {"id": "ppo", "label": "plain", "preset": False},
+        {"id": "sb3:ppo", "preset": "ppo"},
+    ]
+    plan = plan_here({"tasks": "mujoco/Hopper", "algorithms": algorithms, "steps": 4096})
+    assert [(m.algorithm, m.preset) for m in plan.manifest.members] == [
+        ("ppo", "ppo for mujoco/Hopper"),
+        ("plain", None),
+        ("sb3:PPO", "ppo for mujoco/Hopper"),
+    ]
+    changed, plain, borrowed = (spec.setup.params for spec in plan.specs.values())
+    assert changed == borrowed | {"gamma": 0.5, "policy_kwargs": borrowed["policy_kwargs"] | {"net_arch": [8]}}
+    assert (plain, borrowed["batch_size"]) == ({}, 32)
+
+
+@pytest.mark.parametrize("algorithm", preset_files())
+def test_every_preset_builds_and_mlps_stay_compiled(algorithm):
+    for key in read_document(preset_files()[algorithm]).data:
+        task = next(task for task in tasks() if task == key or (task.startswith(key.removesuffix("*")) and "*" in key))
+        setup = one_spec(algorithm, task).setup
+        assert (setup.backend, len(setup.notes)) == (("torch", 1) if key.startswith("atari") else ("compiled", 0)), (
+            setup.notes
+        )
+
+
+@pytest.mark.parametrize("name", builtin_suites())
+def test_built_in_suites_keep_their_budgets(name):
+    assert not [note for note in plan_here(name).notes if "overshoot" in note]
+
+
+def test_smoke_has_every_family():
+    families = {spec.task.id.partition("/")[0] for spec in plan_here("smoke").specs.values()}
+    assert families == {task.partition("/")[0] for task in tasks()}
+
+
+def test_an_overshoot_is_announced():
+    plan = plan_here({"tasks": "classic/Acrobot", "algorithms": "ppo", "steps": 1000})
+    assert plan.notes == (
+        "ppo on classic/Acrobot will overshoot its budget: 4,096 steps, not 1,000, in rollouts of 4,096.",
+    )
+
+
+def test_overrides_reach_any_key():
+    overrides = {
+        "seeds": [4],
+        "tasks.classic/CartPole.steps": "1k",
+        "algorithms.ppo.params.gamma": 0.5,
+        "evaluation.episodes": 3,
+    }
+    spec = next(iter(plan_here("quickstart", overrides).specs.values()))
+    assert (spec.seed, spec.steps, spec.setup.params["gamma"], spec.evaluation.final_episodes) == (4, 1000, 0.5, 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"step": 5}, "step: no such key. Did you mean 'steps'"),
+        ({"steps": None}, "steps: is missing"),
+        ({"steps": "lots"}, "steps: 'lots' is not a whole number"),
+        ({"seeds": [1, 1]}, "seed 1 is there twice"),
+        ({"seeds": 0}, "seeds: must be at least 1"),
+        ({"tasks": []}, "tasks: is empty"),
+        ({"tasks": [{"label": "x"}]}, "tasks.0.id: is missing"),
+        ({"evaluation": 5}, "evaluation: 5 does not fit"),
+        ({"checkpoint": {"every": "5m"}}, "steps or minutes"),
+        ({"algorithms": ["ppo", "PPO"]}, "two entries are called 'ppo'"),
+        ({"algorithms": "tqc"}, "Stock SB3's is 'sb3:TQC'"),
+        ({"algorithms": "sb3:SAC"}, "cannot be built for classic/CartPole.*only supports"),
+        ({"algorithms": "os:getcwd"}, "not an SB3 algorithm"),
+        ({"algorithms": "nowhere:PPO"}, "cannot import 'nowhere'"),
+        ({"algorithms": {"id": "ppo", "preset": "pop"}}, "no presets for 'pop'"),
+        ({"params": {"gamma": 9.9}}, "params.gamma: 9.9 is out of range"),
+        ({"params": {"n_env": 2}}, "Did you mean 'n_envs'"),
+        ({"params": {"seed": 2}}, "params.seed: cannot be set here"),
+        ({"params": {"batch_size": 6.5}}, "not a whole number"),
+        ({"params": {"learning_rate": "cos_1e-3"}}, "no number or schedule"),
+        ({"params": {"normalize": "print('x')"}}, "params.normalize: .* does not fit"),
+        ({"params": {"normalize": {"norm_ob": False}}}, "normalize.norm_ob: .*'norm_obs'"),
+        ({"params": {"noise_type": "normal"}}, "takes no action noise"),
+        ({"params": {"policy_kwargs": {"activation_fn": "rellu"}}}, "Did you mean 'R+eLU'"),
+        ({"params": {"policy_kwargs": {"net_arch": {"pi": [8], "qf": [8]}}}}, "exactly the parts pi and vf"),
+    ],
+)
+def test_bad_suites(change, message):
+    change = {"algorithms": {"id": "ppo"} | change} if "params" in change else change
+    with pytest.raises(InputError, match=message):
+        plan_here({"tasks": "classic/CartPole", "algorithms": "ppo", "steps": 100} | change)
+
+
+def test_problems_come_together_with_their_lines(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "steps: 1k\ntasks:\n  - classic/CartPole\n  - classic/Nope\n  - id: classic/Pendulum\n    options: {gg: 1}\n"
+        "algorithms:\n  - id: ppo\n    params:\n      gama: 0.9\n      n_epochs: 0\n"
+    )
+    with pytest.raises(InputError) as caught:
+        plan_here("s.yaml")
+    assert sorted((problem.split(": ")[:2] for problem in caught.value.problems), key=lambda p: int(p[0][7:])) == [
+        ["s.yaml:4", "tasks.1"],
+        ["s.yaml:6", "tasks.2.options.gg"],
+        ["s.yaml:10", "algorithms.0.params.gama"],
+        ["s.yaml:11", "algorithms.0.params.n_epochs"],
+    ]

@@ -1,0 +1,67 @@
+"""Algorithms and environments such as users write, named in the tests' suites as `tests.user_code:Name`."""
+
+import os
+import signal
+
+import gymnasium as gym
+import numpy as np
+import stable_baselines3 as sb3
+
+import rlathlon.algorithms
+
+
+class Raises(sb3.PPO):
+    def train(self):
+        raise ZeroDivisionError("on purpose")
+
+
+class Segfaults(sb3.PPO):
+    def train(self):
+        os.kill(os.getpid(), signal.SIGSEGV)
+
+
+class StopsEarly(sb3.PPO):
+    def learn(self, total_timesteps, *arguments, **keywords):
+        return super().learn(total_timesteps // 4, *arguments, **keywords)
+
+
+class LogsOddly(rlathlon.algorithms.PPO):
+    def train(self):
+        print("noise on standard output")
+        super().train()
+        self.logger.record("odd/(a+b)@1//..", float("inf"))
+        self.logger.record("odd/text", "not a number")
+
+
+class OwnLoop(sb3.PPO):
+    """Tells its callback of steps, and never of rollouts."""
+
+    def learn(self, total_timesteps, callback=None, reset_num_timesteps=True):
+        total_timesteps, callback = self._setup_learn(total_timesteps, callback, reset_num_timesteps)
+        callback.on_training_start({}, {})
+        while self.num_timesteps < total_timesteps and callback.on_step():
+            self.env.step(np.zeros(1, int))
+            self.num_timesteps += 1
+        return self
+
+
+class Goal(gym.Env):
+    """Five steps, each paying `pay` whatever is done. Every second episode or so is a success."""
+
+    observation_space, action_space = gym.spaces.Box(0, 9, (1,)), gym.spaces.Discrete(2)
+
+    def __init__(self, pay: float = 1.0, own_generator: bool = False):
+        self.pay, self.own_generator = pay, own_generator
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps, self.luck = 0, (np.random.default_rng() if self.own_generator else self.np_random).random()
+        return np.array([self.luck], np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        info = {"distance": 3.0, "note": "text"} | ({"is_success": True} if self.luck > 0.5 else {})
+        return np.array([self.luck], np.float32), self.pay, self.steps == 5, False, info
+
+
+gym.register("Goal-v0", "tests.user_code:Goal", max_episode_steps=10)
