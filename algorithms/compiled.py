@@ -34,6 +34,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
 
     _compiled: Policy | None = None
     _torch_reason: str | None = None
+    _announced: str | None = None
     _generator: np.random.Generator
 
     def _compile(self) -> Policy:
@@ -64,8 +65,9 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         try:
             self._compiled, self._torch_reason = self._compile(), None
         except UnsupportedError as obstacle:
-            if str(obstacle) != self._torch_reason:
+            if self.env is not None and str(obstacle) != self._announced:  # with no env, it only acts
                 _log.warning("%s trains on the torch path: %s.", type(self).__name__, obstacle)
+                self._announced = str(obstacle)
             self._compiled, self._torch_reason = None, str(obstacle)
 
     def _setup_model(self) -> None:
@@ -92,7 +94,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_compiled", "_torch_reason", "_generator"]
+        return [*super()._excluded_save_params(), "_compiled", "_torch_reason", "_announced", "_generator"]
 
     def state(self) -> dict[str, Any]:
         """A copy of everything that further training depends on, apart from the environment."""

@@ -15,7 +15,7 @@ from stable_baselines3.common.save_util import recursive_getattr
 _DATA_TYPES = (bool, int, float, str, np.ndarray, np.generic, np.random.Generator, type(None))
 _PROGRESS = ("ep_info_buffer", "ep_success_buffer", "_last_obs", "_last_original_obs", "_last_lstm_states")
 # These belong to the process that trains, not to the learner.
-_LOCAL = {"tensorboard_log", "verbose", "start_time", "_custom_logger", "_torch_reason"}
+_LOCAL = {"tensorboard_log", "verbose", "start_time", "_custom_logger", "_torch_reason", "_announced"}
 
 
 def learner_state(model: BaseAlgorithm, *, copy_replay: bool = True) -> dict[str, Any]:

@@ -3,11 +3,16 @@
 import logging
 import os
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from platformdirs import user_cache_path
+
+from rlathlon.common.files import atomic_file
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -38,14 +43,28 @@ def open_client(store: Store) -> "MlflowClient":
 
 def _create_database(store: Store) -> None:
     """Built aside and then renamed: a database whose migrations were cut short does not open again."""
+    with tempfile.TemporaryDirectory(prefix=".mlflow-", dir=store.path) as workshop:
+        database = Path(workshop) / "mlflow.db"
+        _write_empty_database(database)
+        with closing(sqlite3.connect(database)) as connection, connection:
+            connection.execute("UPDATE experiments SET artifact_location = ?", [artifact_root(store).as_uri()])
+        database.replace(store.path / "mlflow.db")
+
+
+def _write_empty_database(database: Path) -> None:
+    """MLflow's migrations take seconds, so their result is kept in the user's cache for the next store."""
+    import mlflow
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    workshop = Path(tempfile.mkdtemp(prefix=".mlflow-", dir=store.path))
-    try:
-        SqlAlchemyStore(_sqlite_uri(workshop / "mlflow.db"), artifact_root(store).as_uri()).engine.dispose()
-        (workshop / "mlflow.db").replace(store.path / "mlflow.db")
-    finally:
-        shutil.rmtree(workshop, ignore_errors=True)
+    template = user_cache_path("rlathlon") / f"empty-mlflow-{mlflow.__version__}.db"
+    with suppress(OSError):
+        shutil.copyfile(template, database)
+        return
+    SqlAlchemyStore(_sqlite_uri(database), database.parent.as_uri()).engine.dispose()
+    with suppress(OSError):  # a home folder that cannot be written only costs time
+        template.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_file(template) as file:
+            file.write(database.read_bytes())
 
 
 def _sqlite_uri(path: Path) -> str:

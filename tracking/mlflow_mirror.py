@@ -186,9 +186,10 @@ def _new_points(folder: RunFolder, known: Mapping[str, str]) -> tuple[list["Metr
 
 
 def _final_points(folder: RunFolder, row: RunRow) -> list["Metric"]:
+    # At step 0, which MLflow draws as bars.
     # Stamped now: MLflow shows a key's newest value, and the score may replace one from other evaluation settings.
     values = {f"final/{key}": value for key, value in read_json(folder.score(row.score_key))["metrics"].items()}
-    return _points(values | {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds}, row.steps, time.time())
+    return _points(values | {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds}, 0, time.time())
 
 
 def _points(values: Mapping[str, float], step: int, seconds: float) -> list["Metric"]:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -76,7 +77,7 @@ def test_activations_pass_nan_on(activation):
 @given(st.lists(st.integers(1, 70), min_size=2, max_size=5), st.sampled_from([nn.Tanh, nn.ReLU]), st.integers(1, 70))
 def test_forward_and_backward_equal_autograd(widths, activation, samples):
     torch.manual_seed(0)
-    modules = [part for pair in zip(widths, widths[1:], strict=False) for part in (nn.Linear(*pair), activation())]
+    modules = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), activation())]
     module, inputs, upstream = nn.Sequential(*modules), normal(samples, widths[0]), normal(widths[-1], samples, seed=1)
     expected = module(torch.from_numpy(inputs))
     expected.backward(torch.from_numpy(upstream.T.copy()))

@@ -27,4 +27,4 @@ def test_failed_runs_are_shown_and_other_setups_are_not_pooled(store):
     pooled, alone = summarize(rows)
     assert (pooled.mean, pooled.seeds, pooled.unfinished) == (15, 2, {"failed": 1})
     assert (alone.mean, alone.half_width) == (99, None)
-    assert results_table(rows).splitlines()[1].split() == ["task", "[bold]a", "2", "15.0", "-48.5", "to", "78.5", "0", "0.0", "1", "failed"]
+    assert " ".join(results_table(rows).splitlines()[1].split()) == "task [bold]a 2 15.0 -48.5 to 78.5 0 0.0 1 failed"
