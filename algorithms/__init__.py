@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any
 from rlathlon.algorithms.catalogue import ALGORITHMS
 
 if TYPE_CHECKING:
+    from rlathlon.algorithms.a2c import A2C
+    from rlathlon.algorithms.dqn import DQN
+    from rlathlon.algorithms.layers import SmallCNN
     from rlathlon.algorithms.ppo import PPO
+    from rlathlon.algorithms.sac import SAC
+    from rlathlon.algorithms.td3 import DDPG, TD3
+    from rlathlon.algorithms.trpo import TRPO
 
-__all__ = ["PPO"]
+__all__ = ["A2C", "DDPG", "DQN", "PPO", "SAC", "TD3", "TRPO", "SmallCNN"]
+
+_MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()} | {"SmallCNN": f"{__name__}.layers"}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on demand: listing the algorithms must not wait for torch.
-    for algorithm in ALGORITHMS.values():
-        if algorithm.class_name == name:
-            return getattr(importlib.import_module(algorithm.module), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(_MODULES[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

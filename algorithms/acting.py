@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
-from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+from stable_baselines3.dqn.policies import DQNPolicy
 from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
 from torch import nn
@@ -17,7 +17,8 @@ from torch import nn
 from rlathlon.algorithms.features import feature_encoder
 from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.kernels import acting as kernels
-from rlathlon.algorithms.support import UnsupportedError, require_plain_parameters, require_stock
+from rlathlon.algorithms.q_networks import q_streams
+from rlathlon.algorithms.support import UnsupportedError, layers_of, require_plain_parameters, require_stock
 from rlathlon.common.jit import precompile
 
 
@@ -63,18 +64,17 @@ def _actor_layers(policy: BasePolicy) -> tuple[nn.Module, list[nn.Module]]:
     """The features extractor, and the layers from its features to the action."""
     if isinstance(policy, DQNPolicy):
         require_stock(policy, DQNPolicy, "policy")
-        require_stock(policy.q_net, QNetwork, "Q-network")
-        return policy.q_net.features_extractor, [*policy.q_net.q_net]
+        return policy.q_net.features_extractor, q_streams(policy.q_net)[0]
     if isinstance(policy, td3.TD3Policy):
         require_stock(policy, td3.TD3Policy, "policy")
         require_stock(policy.actor, td3.Actor, "actor")
-        return policy.actor.features_extractor, [*policy.actor.mu]
+        return policy.actor.features_extractor, layers_of(policy.actor.mu)
     if isinstance(policy, sac.SACPolicy):
         require_stock(policy, sac.SACPolicy, "policy")
         require_stock(policy.actor, sac.Actor, "actor")
-        return policy.actor.features_extractor, [*policy.actor.latent_pi, policy.actor.mu, nn.Tanh()]
+        return policy.actor.features_extractor, [*layers_of(policy.actor.latent_pi), policy.actor.mu, nn.Tanh()]
     require_stock(policy, ActorCriticPolicy, "policy")
     assert isinstance(policy, ActorCriticPolicy)
     require_stock(policy.mlp_extractor, MlpExtractor, "MLP extractor")
     squashing = [nn.Tanh()] if policy.squash_output else []
-    return policy.pi_features_extractor, [*policy.mlp_extractor.policy_net, policy.action_net, *squashing]
+    return policy.pi_features_extractor, [*layers_of(policy.mlp_extractor.policy_net), policy.action_net, *squashing]

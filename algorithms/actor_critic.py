@@ -15,8 +15,8 @@ from rlathlon.algorithms.acting import action_bounds, action_choices
 from rlathlon.algorithms.features import feature_encoder
 from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.kernels import actor_critic as kernels
-from rlathlon.algorithms.shared_optimizer import SharedAdam
-from rlathlon.algorithms.support import UnsupportedError, require_plain_parameters, require_stock
+from rlathlon.algorithms.shared_optimizer import SharedOptimizer
+from rlathlon.algorithms.support import UnsupportedError, layers_of, require_plain_parameters, require_stock
 
 
 class Sampler(NamedTuple):
@@ -31,34 +31,34 @@ class Sampler(NamedTuple):
 class CompiledActorCritic:
     """Shares a policy's weights and optimiser state with the kernels, or raises UnsupportedError."""
 
-    def __init__(self, policy: ActorCriticPolicy) -> None:
+    def __init__(self, policy: ActorCriticPolicy, *, only_critic_is_optimized: bool = False) -> None:
         self.encode = feature_encoder(policy, policy.pi_features_extractor, policy.vf_features_extractor)
         require_stock(policy, ActorCriticPolicy, "policy")
         require_stock(policy.mlp_extractor, MlpExtractor, "MLP extractor")
         require_plain_parameters(policy)
-        self.policy, self._space = policy, policy.action_space
+        self._space = policy.action_space
         choices = _action_choices(policy)
 
         self.weights = FlatWeights(policy.parameters()).share()
-        actor = [*policy.mlp_extractor.policy_net, policy.action_net]
-        critic = [*policy.mlp_extractor.value_net, policy.value_net]
+        actor = [*layers_of(policy.mlp_extractor.policy_net), policy.action_net]
+        critic = [*layers_of(policy.mlp_extractor.value_net), policy.value_net]
         start = stop = 0
         if isinstance(self._space, spaces.Box):
-            start = self.weights.offset(policy.log_std)
+            start = self.weights.use(policy.log_std)
             stop = start + policy.log_std.numel()
             self._bounds = action_bounds(self._space)
         self.networks = kernels.Networks(
             self.weights.network(actor), self.weights.network(critic), choices, start, stop
         )
-        used = sum(len(list(module.parameters())) for module in actor + critic) + (stop > start)
-        if used != len(self.weights.parameters):
-            raise UnsupportedError("the policy has shared or extra weights")
-        self.optimizer = SharedAdam(policy.optimizer, self.weights)
-
-    def serves(self, policy: ActorCriticPolicy) -> bool:
-        return (
-            policy is self.policy and policy.optimizer is self.optimizer.torch_optimizer and self.optimizer.is_intact()
+        self.weights.require_all_used()
+        self.log_std = self.weights.flat[start:stop]
+        critic_parameters = [parameter for module in critic for parameter in module.parameters()]
+        self.optimizer = SharedOptimizer(
+            policy.optimizer, self.weights, critic_parameters if only_critic_is_optimized else None
         )
+
+    def is_intact(self) -> bool:
+        return self.optimizer.is_intact()
 
     def sampler(self, generator: np.random.Generator, steps: int, envs: int) -> Sampler:
         networks, weights = self.networks, self.weights.flat
@@ -68,7 +68,7 @@ class CompiledActorCritic:
             actions = env_actions = np.zeros(uniform.shape, np.int64)
             act = partial(kernels.act_discrete, weights, networks.actor, networks.choices, uniform, actions, log_probs)
         else:
-            log_std = weights[networks.log_std_start : networks.log_std_stop]
+            log_std = self.log_std
             normal = generator.standard_normal((steps, envs, len(log_std)), np.float32)
             actions, env_actions = np.zeros_like(normal), np.zeros(normal.shape, self._bounds.dtype)
             act = partial(

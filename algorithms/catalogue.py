@@ -17,7 +17,13 @@ class Algorithm:
 _ANY, _DISCRETE, _CONTINUOUS = "discrete, continuous", "discrete", "continuous"
 
 ALGORITHMS = {
+    "a2c": Algorithm("rlathlon.algorithms.a2c", "A2C", _ANY),
+    "ddpg": Algorithm("rlathlon.algorithms.td3", "DDPG", _CONTINUOUS),
+    "dqn": Algorithm("rlathlon.algorithms.dqn", "DQN", _DISCRETE),
     "ppo": Algorithm("rlathlon.algorithms.ppo", "PPO", _ANY),
+    "sac": Algorithm("rlathlon.algorithms.sac", "SAC", _CONTINUOUS),
+    "td3": Algorithm("rlathlon.algorithms.td3", "TD3", _CONTINUOUS),
+    "trpo": Algorithm("rlathlon.algorithms.trpo", "TRPO", _ANY),
 }
 
 STOCK_ALGORITHMS = {

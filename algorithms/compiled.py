@@ -3,17 +3,20 @@
 import functools
 import inspect
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from operator import is_
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
+from stable_baselines3.common.type_aliases import Schedule
+from torch import nn
 
+from rlathlon.algorithms.layers import use_channels_last
 from rlathlon.algorithms.state import learner_state, restore_learner
 from rlathlon.algorithms.support import UnsupportedError
-from rlathlon.common.errors import DivergedError
 from rlathlon.common.jit import precompile
 from rlathlon.common.seeding import Role, derive_seed
 
@@ -21,8 +24,8 @@ _log = logging.getLogger("rlathlon")
 
 
 class CompiledPolicy(Protocol):
-    def serves(self, policy: Any) -> bool:
-        """Whether it still shares its memory with this torch policy."""
+    def is_intact(self) -> bool:
+        """Whether it still shares its memory with torch."""
 
 
 Policy = TypeVar("Policy", bound=CompiledPolicy)
@@ -34,12 +37,27 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
 
     _compiled: Policy | None = None
     _torch_reason: str | None = None
+    _bound_to: tuple[object, ...] = ()
     _announced: str | None = None
     _generator: np.random.Generator
 
     def _compile(self) -> Policy:
         """Share the policy with the kernels, or raise UnsupportedError."""
         raise NotImplementedError
+
+    def _bound_objects(self) -> tuple[object, ...]:
+        """When one of these is replaced, `_compile` is asked again."""
+        raise NotImplementedError
+
+    def _extend_policy(self) -> None:
+        """Add what the options ask for to the policy that SB3 has built."""
+
+    def _new_optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
+        arguments: dict[str, Any] = {"lr": self.lr_schedule(1)} | self.policy.optimizer_kwargs
+        return self.policy.optimizer_class(network.parameters(), **arguments)
+
+    def _scheduled(self, schedule: float | Schedule) -> float:
+        return float(schedule(self._current_progress_remaining) if callable(schedule) else schedule)
 
     def _example_calls(self, compiled: Policy) -> "list[functools.partial[Any]]":
         """Each kernel with arguments of the right types, so that compiling is no part of the time in `learn`."""
@@ -57,11 +75,20 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
 
     def _kernels(self) -> Policy | None:
         """The compiled policy, bound again if torch has moved its tensors. None on the torch path."""
-        if self._torch_reason is None and (self._compiled is None or not self._compiled.serves(self.policy)):
+        if self._torch_reason is None and not (
+            self._compiled and self._compiled.is_intact() and all(map(is_, self._bound_objects(), self._bound_to))
+        ):
             self._choose_backend()
         return self._compiled
 
+    def _start_rollout(self, callback: BaseCallback) -> Policy | None:
+        """`_kernels()`, after telling the callback, which may load other weights. On the torch path SB3 tells it."""
+        if self._torch_reason is None:
+            callback.on_rollout_start()
+        return self._kernels()
+
     def _choose_backend(self) -> None:
+        self._bound_to = self._bound_objects()
         try:
             self._compiled, self._torch_reason = self._compile(), None
         except UnsupportedError as obstacle:
@@ -75,6 +102,8 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         if self.seed is None:
             # As in SB3, an unseeded model follows NumPy's global generator.
             self._generator = np.random.default_rng(np.random.randint(2**31))
+        self._extend_policy()
+        use_channels_last(self.policy)
         self._choose_backend()
         if self._compiled is not None and self.env is not None:
             precompile(*self._example_calls(self._compiled))
@@ -94,7 +123,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_compiled", "_torch_reason", "_announced", "_generator"]
+        return [*super()._excluded_save_params(), "_compiled", "_bound_to", "_torch_reason", "_announced", "_generator"]
 
     def state(self) -> dict[str, Any]:
         """A copy of everything that further training depends on, apart from the environment."""
@@ -104,30 +133,32 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         """Go back to `state()`, on a model built with the same arguments. It sets the global generators too."""
         restore_learner(self, state)
 
-    @contextmanager
-    def _reporting_divergence(self) -> Iterator[None]:
-        try:
-            yield
-        except FloatingPointError as error:
-            raise DivergedError(
-                f"{type(self).__name__} reached NaN or infinity at step {self.num_timesteps}. "
-                "Check the environment's observations and rewards, or lower learning_rate."
-            ) from error
 
+def extending(stock: type[BaseAlgorithm]) -> Callable[[Constructor], Constructor]:
+    """For a constructor that passes `*args` and `**kwargs` on to `stock`'s.
 
-def preferring_cpu(stock_constructor: Constructor) -> Constructor:
-    """SB3's constructor, except that `device="auto"` keeps an MlpPolicy on the CPU, where the kernels are."""
-    signature = inspect.signature(stock_constructor)
+    It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep an MlpPolicy on the
+    CPU, where the kernels are.
+    """
+    inherited = list(inspect.signature(stock.__init__).parameters.values())
 
-    @functools.wraps(stock_constructor)
-    def construct(self: BaseAlgorithm, *args: Any, **kwargs: Any) -> None:
-        arguments = signature.bind(self, *args, **kwargs).arguments
-        is_mlp = arguments["policy"] in ("MlpPolicy", self.policy_aliases["MlpPolicy"])
-        if is_mlp and arguments.get("device", "auto") == "auto":
-            arguments["device"] = "cpu"
-        stock_constructor(**arguments)
+    def decorate(constructor: Constructor) -> Constructor:
+        own = [part for part in inspect.signature(constructor).parameters.values() if part.kind is part.KEYWORD_ONLY]
+        signature = inspect.signature(stock.__init__).replace(parameters=inherited + own)
 
-    return construct  # type: ignore[return-value]
+        @functools.wraps(constructor)
+        def construct(self: BaseAlgorithm, *args: Any, **kwargs: Any) -> None:
+            arguments = dict(zip((part.name for part in inherited[1:]), args, strict=False)) | kwargs
+            is_mlp = arguments.get("policy") in ("MlpPolicy", self.policy_aliases["MlpPolicy"])
+            if is_mlp and arguments.get("device", "auto") == "auto" and len(arguments) == len(args) + len(kwargs):
+                constructor(self, **arguments | {"device": "cpu"})
+            else:
+                constructor(self, *args, **kwargs)
+
+        vars(construct)["__signature__"] = signature
+        return construct  # type: ignore[return-value]
+
+    return decorate
 
 
 def watches_steps(callback: BaseCallback) -> bool:

@@ -1,5 +1,6 @@
 """Compiled rollouts for SB3's on-policy algorithms."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -12,38 +13,56 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.actor_critic import CompiledActorCritic, Sampler
 from rlathlon.algorithms.compiled import CompiledAlgorithm, watches_steps
-from rlathlon.algorithms.kernels.actor_critic import generalized_advantages, predict_values
+from rlathlon.algorithms.kernels.actor_critic import (
+    EMPTY_ROLLOUT,
+    Rollout,
+    explained_variance,
+    generalized_advantages,
+    predict_values,
+)
 from rlathlon.algorithms.support import require_not_overridden, require_stock
 from rlathlon.common.vec_env import fastest_step
 
 
 class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm):
     def _compile(self) -> CompiledActorCritic:
+        return self._compile_policy(only_critic_is_optimized=False)
+
+    def _compile_policy(self, *, only_critic_is_optimized: bool) -> CompiledActorCritic:
         require_not_overridden(self, ["_update_info_buffer"], replaced=["collect_rollouts", "train"])
-        compiled = CompiledActorCritic(self.policy)
+        compiled = CompiledActorCritic(self.policy, only_critic_is_optimized=only_critic_is_optimized)
         require_stock(self.rollout_buffer, RolloutBuffer, "rollout buffer")
         return compiled
 
+    def _bound_objects(self) -> tuple[object, ...]:
+        return self.policy, self.policy.optimizer, self.rollout_buffer
+
+    def _record_update(self, compiled: CompiledActorCritic, rollout: Rollout, **values: float) -> None:
+        """Log `values` under train/, with the keys that all of SB3's on-policy algorithms have."""
+        values["explained_variance"] = explained_variance(rollout.values, rollout.returns)
+        if len(compiled.log_std):
+            values["std"] = sum(map(math.exp, compiled.log_std.tolist())) / len(compiled.log_std)
+        for name, value in values.items():
+            self.logger.record(f"train/{name}", value)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
     def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
-        rows = np.empty((0, 0), np.float32)
+        rows, column = EMPTY_ROLLOUT.features, EMPTY_ROLLOUT.values
         return [
             partial(compiled.sampler(np.random.default_rng(0), 0, 0).act, rows, 0),
             partial(predict_values, compiled.weights.flat, compiled.networks.critic, rows),
-            partial(generalized_advantages, rows, rows, rows, 0.0, 0.0),
+            partial(generalized_advantages, rows, rows, rows, column, np.empty(0, bool), 0.0, 0.0),
+            partial(explained_variance, column, column),
         ]
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
-        if self._kernels() is None or rollout_buffer is not self.rollout_buffer:
-            return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
         rollout_buffer.reset()
-        callback.on_rollout_start()
-        compiled = self._kernels()  # asked again, because the callback may have loaded other weights
+        compiled = self._start_rollout(callback) if rollout_buffer is self.rollout_buffer else None
         if compiled is None:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
-        with self._reporting_divergence():
-            return self._collect_compiled(compiled, env, callback, rollout_buffer, n_rollout_steps)
+        return self._collect_compiled(compiled, env, callback, rollout_buffer, n_rollout_steps)
 
     def _collect_compiled(
         self, compiled: CompiledActorCritic, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int
@@ -111,8 +130,10 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
         last_values = compiled.values(np.asarray(self._last_obs))
         buffer.advantages = generalized_advantages(
             buffer.rewards,
-            np.vstack([buffer.values, last_values]),
-            np.vstack([buffer.episode_starts, np.asarray(self._last_episode_starts, np.float32)]),
+            buffer.values,
+            buffer.episode_starts,
+            last_values,
+            np.asarray(self._last_episode_starts, bool),
             float(buffer.gamma),
             float(buffer.gae_lambda),
         )

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import stable_baselines3
 from stable_baselines3.common.type_aliases import Schedule
-from stable_baselines3.common.utils import explained_variance
 
 from rlathlon.algorithms.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.compiled import preferring_cpu
+from rlathlon.algorithms.compiled import extending
 from rlathlon.algorithms.kernels import ppo as kernels
-from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
+from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT
 from rlathlon.algorithms.on_policy import CompiledOnPolicy
 
 
@@ -22,7 +21,9 @@ class PPO(CompiledOnPolicy, stable_baselines3.PPO):
     `backend` says which path a model takes, and `backend_reason` why it is not the compiled one.
     """
 
-    __init__ = preferring_cpu(stable_baselines3.PPO.__init__)
+    @extending(stable_baselines3.PPO)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
 
     def train(self) -> None:
         compiled = self._kernels()
@@ -30,29 +31,26 @@ class PPO(CompiledOnPolicy, stable_baselines3.PPO):
             super().train()
             return
         self._update_learning_rate(self.policy.optimizer)
-        adam, objective = compiled.optimizer.for_kernels(), self._objective()
+        optimizer, objective = compiled.optimizer.for_kernels(), self._objective()
         rollout = compiled.rollout(self.rollout_buffer)
         size, epochs = len(rollout.returns), []
-        with self._reporting_divergence():
-            for epoch in range(self.n_epochs):
-                order = self._generator.permutation(size)
-                statistics, stopped_early = kernels.train_epoch(
-                    adam, compiled.networks, rollout, objective, order, int(self.batch_size or size)
-                )
-                epochs.append(statistics)
-                self._n_updates += 1
-                if stopped_early:
-                    if self.verbose >= 1:
-                        divergence = statistics[-1, kernels.APPROX_KL]
-                        print(f"Early stopping in epoch {epoch}: the KL divergence reached {divergence:.2f}")
-                    break
-        self._record_update(epochs, objective, rollout)
+        for epoch in range(self.n_epochs):
+            order = self._generator.permutation(size)
+            statistics, stopped_early = kernels.train_epoch(
+                optimizer, compiled.networks, rollout, objective, order, int(self.batch_size or size)
+            )
+            epochs.append(statistics)
+            self._n_updates += 1
+            if stopped_early:
+                if self.verbose >= 1:
+                    divergence = statistics[-1, kernels.APPROX_KL]
+                    print(f"Early stopping in epoch {epoch}: the KL divergence reached {divergence:.2f}")
+                break
+        self._record_update(compiled, rollout, **self._summarize(epochs, objective))
 
     def _objective(self) -> kernels.Objective:
         def now(schedule: float | Schedule | None) -> float:
-            if schedule is None:
-                return math.inf
-            return float(schedule(self._current_progress_remaining) if callable(schedule) else schedule)
+            return math.inf if schedule is None else self._scheduled(schedule)
 
         return kernels.Objective(
             clip_range=now(self.clip_range),
@@ -64,23 +62,19 @@ class PPO(CompiledOnPolicy, stable_baselines3.PPO):
             kl_limit=1.5 * now(self.target_kl),
         )
 
-    def _record_update(self, epochs: list[np.ndarray], objective: kernels.Objective, rollout: Rollout) -> None:
+    def _summarize(self, epochs: list[np.ndarray], objective: kernels.Objective) -> dict[str, float]:
         """SB3's keys, averaged as SB3 averages them: the KL over the last epoch, the loss of the last minibatch."""
-        means, last, record = np.concatenate(epochs).mean(axis=0), epochs[-1][-1], self.logger.record
-        record("train/entropy_loss", means[kernels.ENTROPY_LOSS])
-        record("train/policy_gradient_loss", means[kernels.POLICY_LOSS])
-        record("train/value_loss", means[kernels.VALUE_LOSS])
-        record("train/approx_kl", epochs[-1][:, kernels.APPROX_KL].mean())
-        record("train/clip_fraction", means[kernels.CLIP_FRACTION])
+        means, last = np.concatenate(epochs).mean(axis=0), epochs[-1][-1]
         penalties = self.ent_coef * last[kernels.ENTROPY_LOSS] + self.vf_coef * last[kernels.VALUE_LOSS]
-        record("train/loss", last[kernels.POLICY_LOSS] + penalties)
-        record("train/explained_variance", explained_variance(rollout.values, rollout.returns))
-        if hasattr(self.policy, "log_std"):
-            record("train/std", np.exp(self.policy.log_std.detach().numpy()).mean().item())
-        record("train/n_updates", self._n_updates, exclude="tensorboard")
-        record("train/clip_range", objective.clip_range)
-        if self.clip_range_vf is not None:
-            record("train/clip_range_vf", objective.value_clip_range)
+        return {
+            "entropy_loss": means[kernels.ENTROPY_LOSS],
+            "policy_gradient_loss": means[kernels.POLICY_LOSS],
+            "value_loss": means[kernels.VALUE_LOSS],
+            "approx_kl": epochs[-1][:, kernels.APPROX_KL].mean(),
+            "clip_fraction": means[kernels.CLIP_FRACTION],
+            "loss": last[kernels.POLICY_LOSS] + penalties,
+            "clip_range": objective.clip_range,
+        } | ({} if self.clip_range_vf is None else {"clip_range_vf": objective.value_clip_range})
 
     def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
         arguments = compiled.optimizer.for_kernels(), compiled.networks, EMPTY_ROLLOUT, self._objective()

@@ -9,20 +9,35 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.distributions import StateDependentNoiseDistribution
 from stable_baselines3.common.save_util import recursive_getattr
 
 _DATA_TYPES = (bool, int, float, str, np.ndarray, np.generic, np.random.Generator, type(None))
-_PROGRESS = ("ep_info_buffer", "ep_success_buffer", "_last_obs", "_last_original_obs", "_last_lstm_states")
+_PROGRESS = (
+    "ep_info_buffer",
+    "ep_success_buffer",
+    "_last_obs",
+    "_last_original_obs",
+    "_last_lstm_states",
+    "_probe_states",
+)
 # These belong to the process that trains, not to the learner.
-_LOCAL = {"tensorboard_log", "verbose", "start_time", "_custom_logger", "_torch_reason", "_announced"}
+_LOCAL = {
+    "tensorboard_log",
+    "verbose",
+    "start_time",
+    "_custom_logger",
+    "_torch_reason",
+    "_announced",
+    "_bound_to",
+    "_compiled",
+}
 
 
-def learner_state(model: BaseAlgorithm, *, copy_replay: bool = True) -> dict[str, Any]:
-    """Weights, optimisers, counters, replay and generators. `copy_replay=False` is for writing it out at once."""
+def learner_state(model: BaseAlgorithm) -> dict[str, Any]:
+    """A copy of the weights, optimisers, counters, replay and generators."""
     _, variable_names = model._get_torch_save_params()
-    replay = vars(model.replay_buffer) if getattr(model, "replay_buffer", None) is not None else {}  # type: ignore[attr-defined]
-    replay = {name: value for name, value in replay.items() if name != "env"}
     state = {
         "parameters": model.get_parameters(),
         "variables": {name: _detached(recursive_getattr(model, name)) for name in variable_names},
@@ -31,22 +46,39 @@ def learner_state(model: BaseAlgorithm, *, copy_replay: bool = True) -> dict[str
             for name, value in vars(model).items()
             if name not in _LOCAL and name not in variable_names and (name in _PROGRESS or _is_data(value))
         },
+        "replay": _replay_state(getattr(model, "replay_buffer", None)),
     }
-    return copy.deepcopy(state) | {
-        "replay": copy.deepcopy(replay) if copy_replay else replay,
-        "randomness": randomness_state(model),
-    }
+    return copy.deepcopy(state) | {"randomness": randomness_state(model)}
 
 
-def restore_learner(model: BaseAlgorithm, state: dict[str, Any], *, copy_replay: bool = True) -> None:
+def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:
     model.set_parameters(copy.deepcopy(state["parameters"]), exact_match=True)
     for name, value in state["variables"].items():
         if value is not None:
             recursive_getattr(model, name).data.copy_(value)
     vars(model).update(copy.deepcopy(state["attributes"]))
     if state["replay"]:
-        vars(model.replay_buffer).update(copy.deepcopy(state["replay"]) if copy_replay else state["replay"])  # type: ignore[attr-defined]
+        _restore_replay(vars(model)["replay_buffer"], state["replay"])
     restore_randomness(model, state["randomness"])
+
+
+def _replay_state(buffer: ReplayBuffer | None) -> dict[str, Any]:
+    """Its arrays only as far as they are filled: the rest has never been given memory."""
+    if buffer is None:
+        return {}
+    fields = {name: value for name, value in vars(buffer).items() if name != "env"}
+    rows = buffer.buffer_size if buffer.full else buffer.pos + 1  # optimize_memory_usage writes one ahead
+    long = [
+        name for name, value in fields.items() if type(value) is np.ndarray and value.shape[:1] == (buffer.buffer_size,)
+    ]
+    return {"filled": {name: fields.pop(name)[:rows] for name in long}, "rest": fields}
+
+
+def _restore_replay(buffer: ReplayBuffer, state: dict[str, Any]) -> None:
+    vars(buffer).update(copy.deepcopy(state["rest"]))
+    for name, filled in state["filled"].items():
+        vars(buffer)[name] = whole = np.zeros((buffer.buffer_size, *filled.shape[1:]), filled.dtype)
+        whole[: len(filled)] = filled
 
 
 def randomness_state(model: BaseAlgorithm) -> dict[str, Any]:

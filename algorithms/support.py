@@ -1,8 +1,9 @@
 """Checks of whether the kernels would compute exactly what a model's torch code asks for."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from stable_baselines3.common.policies import BaseModel
 from torch import nn
@@ -37,6 +38,17 @@ def require_not_overridden(model: object, hooks: Sequence[str], *, replaced: Seq
                     raise UnsupportedError(f"{base.__name__} overrides {name}()")
     for name in vars(model).keys() & set(hooks):
         raise UnsupportedError(f"the model overrides {name}()")
+
+
+def layers_of(module: nn.Module) -> list[nn.Module]:
+    if type(module) is not nn.Sequential:
+        raise UnsupportedError(f"a network is a {type(module).__name__}")
+    return list(module)
+
+
+def require_same_layout(tables: Iterable[np.ndarray], target_tables: Iterable[np.ndarray]) -> None:
+    if not all(map(np.array_equal, tables, target_tables)):
+        raise UnsupportedError("a target network differs from the network that it follows")
 
 
 def require_plain_parameters(policy: BaseModel) -> None:

@@ -31,6 +31,15 @@ def constant_actions(space: gym.Space[Any]) -> list[Any]:
     return [np.array(action) for action in itertools.product(*levels.T)] if levels.shape[1] <= 3 else list(levels)
 
 
+def baselines(task: str, episodes: int = 100, *, random_only: bool = False) -> tuple[float, float]:
+    env = find_task(task).make()
+    env.action_space.seed(0)
+    random = mean_return(env, env.action_space.sample, episodes)
+    actions = [] if random_only else constant_actions(env.action_space)
+    scores = [mean_return(env, itertools.repeat(action).__next__, episodes) for action in actions]
+    return random, max(scores, default=np.nan)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+")
@@ -38,14 +47,12 @@ def main() -> None:
     parser.add_argument("--random-only", action="store_true")
     arguments = parser.parse_args()
     for name in arguments.tasks:
-        env = find_task(name).make()
-        env.action_space.seed(0)
-        line = f"{name}: random {mean_return(env, env.action_space.sample, arguments.episodes):.1f}"
-        if not arguments.random_only:
-            actions = constant_actions(env.action_space)
-            scores = [mean_return(env, itertools.repeat(action).__next__, arguments.episodes) for action in actions]
-            line += f", best constant action {max(scores):.1f}"
-        print(line, flush=True)
+        random, constant = baselines(name, arguments.episodes, random_only=arguments.random_only)
+        print(
+            f"{name}: random {random:.1f}"
+            + ("" if arguments.random_only else f", best constant action {constant:.1f}"),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

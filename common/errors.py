@@ -29,6 +29,9 @@ class SettingsError(InputError):
         return type(self), (self.by_key,)
 
 
+DIVERGED = "training reached NaN or infinity. Check the observations and rewards, or lower learning_rate."
+
+
 class DivergedError(ValueError):
     """Training reached NaN or infinity. A ValueError, because that is what SB3 raises in the same case."""
 

@@ -47,13 +47,23 @@ def _compile(function: Function, **options: bool) -> Function:
     )
 
 
+def pinned(function: Function) -> Function:
+    """The kernel without numba's look at the arguments' types, which takes microseconds for named tuples.
+
+    Only for a kernel that is always given the same types: once it has been compiled, nothing checks them.
+    """
+    overloads = vars(function)["overloads"]
+    return cast(Function, next(iter(overloads.values())).entry_point) if len(overloads) == 1 else function
+
+
 def precompile(*calls: "partial[Any]") -> None:
     """Make each kernel ready for arguments of these types, without calling it.
 
     What was never compiled is compiled in a process of its own: the compiler keeps over 100 MB for good.
     """
     wanted: list[tuple[Any, Any]] = [(call.func, tuple(map(numba.typeof, call.args))) for call in calls]
-    wanted = [(function, types) for function, types in wanted if types not in function.overloads]
+    # A pinned kernel is compiled already, and has no `overloads`.
+    wanted = [(function, types) for function, types in wanted if types not in getattr(function, "overloads", [types])]
     missing = [
         (function.__module__, function.__name__, types)
         for function, types in wanted

@@ -22,7 +22,7 @@ class Checkpoint:
 
     @classmethod
     def take(cls, model: BaseAlgorithm, venv: VecEnv, recorder: dict[str, Any]) -> "Checkpoint":
-        learner = model.state() if isinstance(model, CompiledAlgorithm) else learner_state(model, copy_replay=False)
+        learner = model.state() if isinstance(model, CompiledAlgorithm) else learner_state(model)
         return cls(learner, vec_env_state(venv), recorder)
 
     def restore(self, model: BaseAlgorithm, venv: VecEnv) -> bool:
@@ -30,7 +30,7 @@ class Checkpoint:
         if isinstance(model, CompiledAlgorithm):
             model.restore(self.learner)
         else:
-            restore_learner(model, self.learner, copy_replay=False)
+            restore_learner(model, self.learner)
         exact = restore_vec_env(venv, self.environments)
         if not exact:
             model._last_obs = None  # SB3 then resets them

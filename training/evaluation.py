@@ -96,10 +96,7 @@ class Evaluator:
             episode_seed = derive_seed(seed, role, index)
             cast(LeanVecEnv, self.venv.unwrapped).seed_each([episode_seed])
             with separate_randomness(model, derive_seed(episode_seed, Role.ALGORITHM)):
-                try:
-                    records.append(self._play(compiled or _torch_actor(model, deterministic), check))
-                except FloatingPointError as error:
-                    raise DivergedError("the policy's action is NaN. Check the observations.") from error
+                records.append(self._play(compiled or _torch_actor(model, deterministic), check))
             if not math.isfinite(records[-1]["r"]):
                 raise DivergedError(f"an evaluation episode scored {records[-1]['r']}. Check the task's rewards.")
         return Episodes(records)

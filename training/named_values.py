@@ -11,10 +11,18 @@ from stable_baselines3.common import buffers, torch_layers
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import LinearSchedule
 
+from rlathlon.algorithms.layers import SmallCNN
 from rlathlon.common.errors import suggest
 from rlathlon.common.imports import import_object
 
-_SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
+_SCHEDULED = (
+    "learning_rate",
+    "clip_range",
+    "clip_range_vf",
+    "delta_std",
+    "actor_learning_rate",
+    "critic_learning_rate",
+)
 _LINEAR = "lin_"
 
 
@@ -71,7 +79,7 @@ def _known_classes(key: str) -> dict[str, type]:
     if key == "optimizer_class":
         return _subclasses(torch.optim, torch.optim.Optimizer) | {"RMSpropTFLike": RMSpropTFLike}
     if key == "features_extractor_class":
-        return _subclasses(torch_layers, torch_layers.BaseFeaturesExtractor)
+        return _subclasses(torch_layers, torch_layers.BaseFeaturesExtractor) | {"SmallCNN": SmallCNN}
     return _subclasses(buffers, buffers.BaseBuffer) | {"HerReplayBuffer": HerReplayBuffer}
 
 

@@ -63,7 +63,8 @@ def zip_fields(path: Path) -> dict[str, Any]:
 def algorithm_of(path: Path) -> type[BaseAlgorithm]:
     """One that can act for the zip. A zip does not name its algorithm, but acting depends on the policy alone."""
     policy_class = _unpickled(path, "policy_class")
-    candidates = [algorithm_class(name) for name in (*ALGORITHMS, *STOCK_ALGORITHMS)]
+    # Ours first, because they know our options. PPO and TD3 can load what A2C, TRPO and DDPG saved.
+    candidates = [algorithm_class(name) for name in ("ppo", "td3", *ALGORITHMS, *STOCK_ALGORITHMS)]
     for base in getattr(policy_class, "__mro__", ()):
         for candidate in candidates:
             if base in candidate.policy_aliases.values():

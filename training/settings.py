@@ -23,11 +23,16 @@ NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
 _FRACTIONS = "gamma gae_lambda tau exploration_fraction exploration_initial_eps exploration_final_eps"
 _COUNTS = "n_envs frame_stack n_steps batch_size n_epochs buffer_size target_update_interval train_freq policy_delay"
 _POSITIVE = "learning_rate clip_range clip_range_vf max_grad_norm target_kl noise_std clip_obs clip_reward"
+_FRACTIONS += " priority_alpha priority_beta"
+_POSITIVE += " actor_learning_rate critic_learning_rate"
 _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     **dict.fromkeys(_FRACTIONS.split(), (lambda value: 0 <= value <= 1, "between 0 and 1")),
     **dict.fromkeys(_COUNTS.split(), (lambda value: value >= 1, "at least 1")),
     **dict.fromkeys(_POSITIVE.split(), (lambda value: value > 0, "above 0")),
-    **dict.fromkeys(("vf_coef", "learning_starts"), (lambda value: 0 <= value < math.inf, "0 or more")),
+    **dict.fromkeys(
+        ("vf_coef", "learning_starts", "weight_decay", "random_shift"),
+        (lambda value: 0 <= value < math.inf, "0 or more"),
+    ),
 }
 
 

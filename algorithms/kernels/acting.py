@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rlathlon.algorithms.kernels import mlp
+from rlathlon.common.errors import DIVERGED, DivergedError
 from rlathlon.common.jit import kernel
 
 
@@ -15,7 +16,7 @@ def fit_to_bounds(actions: np.ndarray, bounds: np.ndarray, squashed: bool, out: 
         for part in range(actions.shape[1]):
             action, low, high = actions[env, part], bounds[0, part], bounds[1, part]
             if math.isnan(action):
-                raise FloatingPointError  # before a simulator gets it: some crash on NaN
+                raise DivergedError(DIVERGED)  # before a simulator gets it: some crash on NaN
             out[env, part] = min(max(low + 0.5 * (action + 1) * (high - low) if squashed else action, low), high)
 
 
@@ -29,12 +30,23 @@ def continuous_actions(
 
 
 @kernel
-def largest_output(outputs: np.ndarray, start: int, size: int, sample: int) -> int:
+def add_noise_and_stretch(actions: np.ndarray, noise: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Add `noise` (flat, or empty) to `actions` in place, within [-1, 1]. Returns them stretched to `bounds`."""
+    flat, stretched = actions.reshape(-1), np.empty(actions.shape, bounds.dtype)
+    for i in range(len(noise)):
+        action = flat[i] + noise[i]
+        flat[i] = 1.0 if action > 1 else -1.0 if action < -1 else action
+    fit_to_bounds(actions, bounds, True, stretched)
+    return stretched
+
+
+@kernel
+def largest_output(outputs: np.ndarray, start: np.intp, size: int, sample: int) -> int:
     """The position of the first maximum of outputs[start : start + size, sample]."""
     best = 0
     for choice in range(size):
         if math.isnan(outputs[start + choice, sample]):
-            raise FloatingPointError
+            raise DivergedError(DIVERGED)
         if outputs[start + choice, sample] > outputs[start + best, sample]:
             best = choice
     return best
@@ -47,7 +59,7 @@ def likeliest_choices(
     outputs = mlp.output(network, mlp.forward(weights, network, features))
     actions = np.empty((len(features), len(choices)), np.int64)
     for env in range(len(features)):
-        start = 0
+        start = np.intp(0)
         for part in range(len(choices)):
             actions[env, part] = largest_output(outputs, start, choices[part], env)
             start += choices[part]

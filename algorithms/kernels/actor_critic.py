@@ -9,6 +9,7 @@ from rlathlon.algorithms.kernels import mlp
 from rlathlon.algorithms.kernels.acting import fit_to_bounds
 from rlathlon.algorithms.kernels.distributions import sample_categorical, sample_gaussian
 from rlathlon.algorithms.kernels.matrix import new_matrix
+from rlathlon.algorithms.kernels.optimizers import Optimizer
 from rlathlon.common.jit import kernel
 
 _VALUE_BATCH = 128  # small enough for the trace to stay in the cache
@@ -86,18 +87,23 @@ def predict_values(weights: np.ndarray, critic: np.ndarray, features: np.ndarray
 
 @kernel
 def generalized_advantages(
-    rewards: np.ndarray, values: np.ndarray, episode_starts: np.ndarray, gamma: float, gae_lambda: float
+    rewards: np.ndarray,
+    values: np.ndarray,
+    episode_starts: np.ndarray,
+    last_values: np.ndarray,
+    last_dones: np.ndarray,
+    gamma: float,
+    gae_lambda: float,
 ) -> np.ndarray:
-    """Schulman et al. (2016), equation 16. `values` and `episode_starts` have one more row than `rewards`."""
+    """Schulman et al. (2016), equation 16, for (steps, envs) arrays."""
     steps, envs = rewards.shape
     advantages = np.empty((steps, envs), np.float32)
     for env in range(envs):
-        advantage = 0.0
+        advantage, next_value, discount = 0.0, last_values[env], gamma * (1.0 - last_dones[env])
         for step in range(steps - 1, -1, -1):
-            discount = gamma * (1.0 - episode_starts[step + 1, env])
-            error = rewards[step, env] + discount * values[step + 1, env] - values[step, env]
-            advantage = error + discount * gae_lambda * advantage
-            advantages[step, env] = advantage
+            error = rewards[step, env] + discount * next_value - values[step, env]
+            advantages[step, env] = advantage = error + discount * gae_lambda * advantage
+            next_value, discount = values[step, env], gamma * (1.0 - episode_starts[step, env])
     return advantages
 
 
@@ -144,3 +150,41 @@ def actor_output_gradient(
             total += log_prob_gradient[sample] * (error * log_prob_slope[part, sample] - 1)
         log_std_gradient[part] = total
     return gradient
+
+
+@kernel
+def critic_gradient(
+    optimizer: Optimizer,
+    critic: np.ndarray,
+    rollout: Rollout,
+    batch: np.ndarray,
+    features: np.ndarray,
+    coefficient: float,
+    clip: float,
+) -> float:
+    """Of `coefficient` times the mean squared error, which it returns. Values stay within `clip` of the old ones."""
+    size, old_values, returns, loss = len(batch), rollout.values, rollout.returns, 0.0
+    trace = mlp.forward(optimizer.weights, critic, features)
+    values, output_gradient = mlp.output(critic, trace), new_matrix(np.intp(1), size)
+    for sample in range(size):
+        value, old_value = np.float64(values[0, sample]), old_values[batch[sample]]
+        is_clipped = abs(value - old_value) > clip
+        if is_clipped:
+            value = old_value + math.copysign(clip, value - old_value)
+        error = value - returns[batch[sample]]
+        output_gradient[0, sample] = 0.0 if is_clipped else 2 * coefficient * error / size
+        loss += error * error
+    mlp.backward(optimizer.weights, critic, features, trace, output_gradient, optimizer.gradient)
+    return loss / size
+
+
+@kernel
+def explained_variance(values: np.ndarray, returns: np.ndarray) -> float:
+    mean_return, mean_error, spread, error_spread = 0.0, 0.0, 0.0, 0.0
+    for i in range(len(returns)):
+        mean_return += returns[i]
+        mean_error += returns[i] - values[i]
+    for i in range(len(returns)):
+        spread += (returns[i] - mean_return / len(returns)) ** 2
+        error_spread += (returns[i] - values[i] - mean_error / len(returns)) ** 2
+    return 1 - error_spread / spread if spread else math.nan

@@ -10,11 +10,11 @@ import numpy as np
 
 from rlathlon.common.jit import kernel
 
-_HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
 
 @kernel
-def _softmax(logits: np.ndarray, start: int, size: int, sample: int, probabilities: np.ndarray) -> float:
+def softmax(logits: np.ndarray, start: np.intp, size: int, sample: int, probabilities: np.ndarray) -> float:
     """Fill `probabilities[:size]` and return log(sum(exp(logits)))."""
     largest = logits[start, sample]
     for choice in range(1, size):
@@ -35,9 +35,9 @@ def sample_categorical(
     """Invert the cumulative distribution at `uniform` (samples, len(choices))."""
     probabilities = np.empty(logits.shape[0])
     for sample in range(logits.shape[1]):
-        start, log_prob = 0, 0.0
+        start, log_prob = np.intp(0), 0.0
         for part in range(len(choices)):
-            normaliser = _softmax(logits, start, choices[part], sample, probabilities)
+            normaliser = softmax(logits, start, choices[part], sample, probabilities)
             action, cumulative = 0, probabilities[0]
             while action < choices[part] - 1 and cumulative <= uniform[sample, part]:
                 action += 1
@@ -59,7 +59,7 @@ def sample_gaussian(
         for sample in range(mean.shape[1]):
             actions[sample, part] = mean[part, sample] + std * normal[sample, part]
             distance = (np.float64(actions[sample, part]) - mean[part, sample]) / std
-            log_probs[sample] -= 0.5 * distance * distance + log_std[part] + _HALF_LOG_TAU
+            log_probs[sample] -= 0.5 * distance * distance + log_std[part] + HALF_LOG_TAU
 
 
 @kernel
@@ -72,15 +72,15 @@ def log_prob_and_entropy(
     log_prob_slope, entropy_slope = np.empty(outputs.shape), np.zeros(outputs.shape)
     for part in range(len(log_std)):
         precision = math.exp(-2.0 * log_std[part])
-        entropy += samples * (0.5 + _HALF_LOG_TAU + log_std[part])
+        entropy += samples * (0.5 + HALF_LOG_TAU + log_std[part])
         for sample in range(samples):
             error = np.float64(actions[sample, part]) - outputs[part, sample]
-            log_probs[sample] -= 0.5 * error * error * precision + log_std[part] + _HALF_LOG_TAU
+            log_probs[sample] -= 0.5 * error * error * precision + log_std[part] + HALF_LOG_TAU
             log_prob_slope[part, sample] = error * precision
-    probabilities, start = np.empty(outputs.shape[0]), 0
+    probabilities, start = np.empty(outputs.shape[0]), np.intp(0)
     for part in range(len(choices)):
         for sample in range(samples):
-            normaliser = _softmax(outputs, start, choices[part], sample, probabilities)
+            normaliser = softmax(outputs, start, choices[part], sample, probabilities)
             action, part_entropy = int(actions[sample, part]), 0.0
             for choice in range(choices[part]):
                 part_entropy -= probabilities[choice] * (outputs[start + choice, sample] - normaliser)

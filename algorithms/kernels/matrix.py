@@ -18,35 +18,32 @@ from rlathlon.algorithms.kernels.simd import (
 from rlathlon.common.jit import kernel
 
 CACHE_LINE = 16  # floats
-
-
-@kernel
-def new_vector(size: int) -> np.ndarray:
-    """Uninitialised, and aligned so that no vector load straddles two cache lines."""
-    block = np.empty(size + CACHE_LINE, np.float32)
-    start = (-(np.intp(block.ctypes.data) // 4)) % CACHE_LINE
-    return block[start : start + size]
+_ZERO = np.zeros(1, np.float32)
 
 
 @kernel
 def new_matrix(rows: int, columns: int) -> np.ndarray:
-    return new_vector(rows * columns).reshape(rows, columns)
+    """Uninitialised, and aligned so that no vector load straddles two cache lines."""
+    block = np.empty(rows * columns + CACHE_LINE, np.float32)
+    start = (-(np.intp(block.ctypes.data) // 4)) % CACHE_LINE
+    return block[start : start + rows * columns].reshape(rows, columns)
 
 
 @kernel
-def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out = a @ b"""
-    _multiply(np.intp(a.ctypes.data), a.strides[0], 4, b, out)
+def matmul(a: np.ndarray, b: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    """out = a @ b + bias[:, None], where `bias` may be empty."""
+    _multiply(np.intp(a.ctypes.data), a.strides[0], a.itemsize, b, bias, out)
 
 
 @kernel
-def matmul_transposed(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out = a.T @ b"""
-    _multiply(np.intp(a.ctypes.data), 4, a.strides[0], b, out)
+def matmul_transposed(a: np.ndarray, b: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    """out = a.T @ b + bias[:, None]"""
+    _multiply(np.intp(a.ctypes.data), a.itemsize, a.strides[0], b, bias, out)
 
 
 @kernel
-def _multiply(a: np.intp, a_row: int, a_step: int, b: np.ndarray, out: np.ndarray) -> None:
+def _multiply(a: np.intp, a_row: int, a_step: int, b: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    bias_at, bias_row = (np.intp(bias.ctypes.data), 4) if len(bias) else (np.intp(_ZERO.ctypes.data), 0)
     rows, columns = out.shape
     depth, b_row, out_row = b.shape[0], b.strides[0], out.strides[0]
     column = 0
@@ -56,21 +53,22 @@ def _multiply(a: np.intp, a_row: int, a_step: int, b: np.ndarray, out: np.ndarra
         wide = left >= LANES * WIDE_VECTORS
         row = 0
         while row < rows:
-            tile = (a + row * a_row, a_row, a_step, b_at, b_row, out_at + row * out_row, out_row, depth, left)
+            a_at, start_at = a + row * a_row, bias_at + row * bias_row
+            tile = (a_at, a_row, a_step, b_at, b_row, start_at, bias_row, out_at + row * out_row, out_row, depth, left)
             if wide and rows - row >= WIDE_ROWS:
-                wide_tile(*tile)
+                wide_tile(tile)
                 row += WIDE_ROWS
             elif wide:
-                wide_row(*tile)
+                wide_row(tile)
                 row += 1
             elif rows - row < NARROW_ROWS:
-                edge_row(*tile)
+                edge_row(tile)
                 row += 1
             elif left >= LANES:
-                narrow_tile(*tile)
+                narrow_tile(tile)
                 row += NARROW_ROWS
             else:
-                edge_tile(*tile)
+                edge_tile(tile)
                 row += NARROW_ROWS
         column += LANES * WIDE_VECTORS if wide else LANES
 
@@ -99,6 +97,13 @@ def transpose(source: np.ndarray, out: np.ndarray) -> None:
     for row in range(rows):
         for column in range(block_columns if row < block_rows else 0, columns):
             out[column, row] = source[row, column]
+
+
+@kernel
+def transposed(source: np.ndarray) -> np.ndarray:
+    out = np.empty((source.shape[1], source.shape[0]), np.float32)
+    transpose(source, out)
+    return out
 
 
 @kernel

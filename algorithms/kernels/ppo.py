@@ -6,10 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rlathlon.algorithms.kernels import mlp
-from rlathlon.algorithms.kernels.actor_critic import Networks, Rollout, actor_output_gradient, batch_advantages
-from rlathlon.algorithms.kernels.adam import Adam, adam_step, clip_gradient
+from rlathlon.algorithms.kernels.actor_critic import (
+    Networks,
+    Rollout,
+    actor_output_gradient,
+    batch_advantages,
+    critic_gradient,
+)
 from rlathlon.algorithms.kernels.distributions import log_prob_and_entropy
-from rlathlon.algorithms.kernels.matrix import gather_rows, new_matrix
+from rlathlon.algorithms.kernels.matrix import gather_rows
+from rlathlon.algorithms.kernels.optimizers import Optimizer, clip_gradient, take_step
 from rlathlon.common.jit import kernel
 
 # The columns of the statistics, which have one row per minibatch.
@@ -28,26 +34,33 @@ class Objective(NamedTuple):
 
 @kernel
 def train_epoch(
-    adam: Adam, networks: Networks, rollout: Rollout, objective: Objective, order: np.ndarray, batch_size: int
+    optimizer: Optimizer, networks: Networks, rollout: Rollout, objective: Objective, order: np.ndarray, batch_size: int
 ) -> tuple[np.ndarray, bool]:
     """Update once per minibatch of `order`. Returns the statistics, and whether the KL limit ended the epoch."""
     statistics = np.zeros(((len(order) + batch_size - 1) // batch_size, 5))
     for index in range(len(statistics)):
         batch = order[index * batch_size : (index + 1) * batch_size]
         features = gather_rows(rollout.features, batch)
-        _actor_gradient(adam, networks, rollout, objective, batch, features, statistics[index])
-        _critic_gradient(adam, networks.critic, rollout, objective, batch, features, statistics[index])
+        _actor_gradient(optimizer, networks, rollout, objective, batch, features, statistics[index])
+        statistics[index, VALUE_LOSS] = critic_gradient(
+            optimizer,
+            networks.critic,
+            rollout,
+            batch,
+            features,
+            objective.value_coefficient,
+            objective.value_clip_range,
+        )
         if statistics[index, APPROX_KL] > objective.kl_limit:
             return statistics[: index + 1], True
-        if not math.isfinite(clip_gradient(adam.gradient, objective.max_gradient_norm)):
-            raise FloatingPointError
-        adam_step(adam)
+        clip_gradient(optimizer.gradient, objective.max_gradient_norm)
+        take_step(optimizer)
     return statistics, False
 
 
 @kernel
 def _actor_gradient(
-    adam: Adam,
+    optimizer: Optimizer,
     networks: Networks,
     rollout: Rollout,
     objective: Objective,
@@ -56,10 +69,10 @@ def _actor_gradient(
     statistics: np.ndarray,
 ) -> None:
     size, start, stop = len(batch), networks.log_std_start, networks.log_std_stop
-    trace = mlp.forward(adam.weights, networks.actor, features)
+    trace = mlp.forward(optimizer.weights, networks.actor, features)
     outputs, actions = mlp.output(networks.actor, trace), gather_rows(rollout.actions, batch)
     log_probs, entropy, log_prob_slope, entropy_slope = log_prob_and_entropy(
-        outputs, networks.choices, adam.weights[start:stop], actions
+        outputs, networks.choices, optimizer.weights[start:stop], actions
     )
     advantages = batch_advantages(rollout.advantages, batch, objective.normalize_advantage)
 
@@ -78,32 +91,6 @@ def _actor_gradient(
 
     output_gradient = actor_output_gradient(
         outputs, actions, log_prob_slope, entropy_slope, log_prob_gradient,
-        objective.entropy_coefficient, adam.gradient[start:stop],
+        objective.entropy_coefficient, optimizer.gradient[start:stop],
     )  # fmt: skip
-    mlp.backward(adam.weights, networks.actor, features, trace, output_gradient, adam.gradient)
-
-
-@kernel
-def _critic_gradient(
-    adam: Adam,
-    critic: np.ndarray,
-    rollout: Rollout,
-    objective: Objective,
-    batch: np.ndarray,
-    features: np.ndarray,
-    statistics: np.ndarray,
-) -> None:
-    size, clip = len(batch), objective.value_clip_range
-    trace = mlp.forward(adam.weights, critic, features)
-    values, output_gradient = mlp.output(critic, trace), new_matrix(1, size)
-    old_values, returns, loss = rollout.values, rollout.returns, 0.0
-    for sample in range(size):
-        value, old_value = np.float64(values[0, sample]), old_values[batch[sample]]
-        is_clipped = abs(value - old_value) > clip
-        if is_clipped:
-            value = old_value + math.copysign(clip, value - old_value)
-        error = value - returns[batch[sample]]
-        output_gradient[0, sample] = 0.0 if is_clipped else 2 * objective.value_coefficient * error / size
-        loss += error * error
-    statistics[VALUE_LOSS] = loss / size
-    mlp.backward(adam.weights, critic, features, trace, output_gradient, adam.gradient)
+    mlp.backward(optimizer.weights, networks.actor, features, trace, output_gradient, optimizer.gradient)

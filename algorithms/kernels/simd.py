@@ -47,7 +47,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., None]:
-    """`tile(a, a_row, a_step, b, b_row, out, out_row, depth, columns)` sets a block of `out` to `a @ b`.
+    """Sets a block of `out` to `a @ b + bias[:, None]`. It takes one tuple: see `generate`.
 
     A masked tile is one vector wide and touches only its first `columns` columns.
     """
@@ -55,7 +55,9 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
     zero, suffix = ir.Constant(vector, None), f"v{LANES}f32"
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, a_row, a_step, b, b_row, out, out_row, depth, columns = arguments
+        a, a_row, a_step, b, b_row, bias, bias_row, out, out_row, depth, columns = cgutils.unpack_tuple(
+            builder, arguments[0]
+        )
         mask = builder.icmp_signed(
             "<", _indices(list(range(LANES))), _broadcast(builder, builder.trunc(columns, _INT32))
         )
@@ -71,7 +73,10 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
             else:
                 builder.store(value, pointer, align=4)
 
-        sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(vectors)] for _ in range(rows)]
+        starts = [builder.load(_pointer(builder, _FLOAT, bias, _times(builder, bias_row, i))) for i in range(rows)]
+        sums = [
+            [cgutils.alloca_once_value(builder, _broadcast(builder, start)) for _ in range(vectors)] for start in starts
+        ]
         with cgutils.for_range(builder, depth) as loop:
             a_offset, b_offset = builder.mul(loop.index, a_step), builder.mul(loop.index, b_row)
             b_values = [load(_pointer(builder, vector, b, b_offset, 4 * LANES * j)) for j in range(vectors)]
@@ -86,19 +91,8 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
                 store(builder.load(total), _pointer(builder, vector, out, _times(builder, out_row, i), 4 * LANES * j))
         return context.get_dummy_value()
 
-    def tile(
-        context: Any,
-        a: Any,
-        a_row: Any,
-        a_step: Any,
-        b: Any,
-        b_row: Any,
-        out: Any,
-        out_row: Any,
-        depth: Any,
-        columns: Any,
-    ) -> Any:
-        return types.void(*[types.intp] * 9), generate
+    def tile(context: Any, arguments: Any) -> Any:
+        return types.void(types.UniTuple(types.intp, 11)), generate
 
     return intrinsic(tile)  # type: ignore[no-any-return]
 

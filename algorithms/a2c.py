@@ -1,0 +1,42 @@
+"""Advantage actor-critic."""
+
+from functools import partial
+from typing import Any
+
+import stable_baselines3
+
+from rlathlon.algorithms.actor_critic import CompiledActorCritic
+from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.kernels import a2c as kernels
+from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
+from rlathlon.algorithms.on_policy import CompiledOnPolicy
+from rlathlon.common.jit import pinned
+
+
+class A2C(CompiledOnPolicy, stable_baselines3.A2C):
+    """`stable_baselines3.A2C`, with the same arguments and files, compiled for MLP policies on a CPU."""
+
+    @extending(stable_baselines3.A2C)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+
+    def train(self) -> None:
+        compiled = self._kernels()
+        if compiled is None:
+            super().train()
+            return
+        self._update_learning_rate(self.policy.optimizer)
+        rollout = compiled.rollout(self.rollout_buffer)
+        policy_loss, value_loss, entropy_loss = self._update(compiled, rollout)()
+        self._n_updates += 1
+        self._record_update(
+            compiled, rollout, policy_loss=policy_loss, value_loss=value_loss, entropy_loss=entropy_loss
+        )
+
+    def _update(self, compiled: CompiledActorCritic, rollout: Rollout) -> "partial[tuple[float, float, float]]":
+        return partial(pinned(kernels.update), compiled.optimizer.for_kernels(), compiled.networks, rollout,
+            float(self.ent_coef), float(self.vf_coef), bool(self.normalize_advantage), float(self.max_grad_norm),
+        )  # fmt: skip
+
+    def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
+        return [*super()._example_calls(compiled), self._update(compiled, EMPTY_ROLLOUT)]

@@ -1,0 +1,227 @@
+"""Deep Q-learning, with optional extensions."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import stable_baselines3
+import torch
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.utils import obs_as_tensor
+from torch import nn
+from torch.nn import functional
+
+from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.frame_replay import shift_samples
+from rlathlon.algorithms.kernels import dqn as kernels
+from rlathlon.algorithms.kernels.optimizers import polyak
+from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
+from rlathlon.algorithms.layers import Duelling
+from rlathlon.algorithms.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.priorities import Priorities
+from rlathlon.algorithms.q_networks import CompiledQNetworks
+from rlathlon.algorithms.replay import require_plain_replay, torch_batch, uniform_slots
+from rlathlon.algorithms.state import separate_randomness
+from rlathlon.algorithms.support import UnsupportedError
+from rlathlon.common.jit import pinned
+
+PROBE_STATES = 128
+_UNWEIGHTED = np.empty(0, np.float32)
+
+
+class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
+    """`stable_baselines3.DQN`, with the same arguments and files, compiled for MLP policies on a CPU.
+
+    :param double_q: The online network chooses the next action, and the target network values it.
+    :param dueling: A value stream beside the advantages, each with `net_arch`'s layers.
+    :param prioritized_replay: Draw transitions in proportion to |TD error| ** priority_alpha.
+    :param priority_beta: The importance weights' exponent. It rises from this to 1 over the budget.
+    :param exploration_decay: "linear" or "exponential". Both reach `exploration_final_eps` after
+        `exploration_fraction` of the budget, and stay there.
+    :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
+    """
+
+    @extending(stable_baselines3.DQN)
+    def __init__(
+        self,
+        *args: Any,
+        double_q: bool = False,
+        dueling: bool = False,
+        prioritized_replay: bool = False,
+        priority_alpha: float = 0.6,
+        priority_beta: float = 0.4,
+        exploration_decay: str = "linear",
+        random_shift: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        self.double_q, self.dueling, self.prioritized_replay = double_q, dueling, prioritized_replay
+        self.priority_alpha, self.priority_beta = priority_alpha, priority_beta
+        self.exploration_decay, self.random_shift = exploration_decay, random_shift
+        self._probe_states: Any = None
+        super().__init__(*args, **kwargs)
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        if self.exploration_decay not in ("linear", "exponential"):
+            raise ValueError(f"exploration_decay is 'linear' or 'exponential', not {self.exploration_decay!r}")
+        if (
+            self.exploration_decay == "exponential"
+            and min(self.exploration_initial_eps, self.exploration_final_eps) <= 0
+        ):
+            raise ValueError("an exponential decay needs exploration_initial_eps and exploration_final_eps above 0")
+        if self.prioritized_replay:
+            try:
+                require_plain_replay(self.replay_buffer, self._vec_normalize_env)
+            except UnsupportedError as obstacle:
+                raise ValueError(f"prioritized_replay needs SB3's plain replay buffer, but {obstacle}") from None
+
+    def _extend_policy(self) -> None:
+        if self.dueling:
+            online, policy = self.q_net, self.policy
+            value = nn.Sequential(*create_mlp(online.features_dim, 1, online.net_arch, online.activation_fn))
+            for network in (online, self.q_net_target):
+                network.add_module("q_net", Duelling(network.q_net, copy.deepcopy(value).to(self.device)))
+            policy.optimizer = self._new_optimizer(online)
+
+    def _compile_networks(self) -> CompiledQNetworks:
+        return CompiledQNetworks(self.policy)
+
+    def _bound_objects(self) -> tuple[object, ...]:
+        return *super()._bound_objects(), self.policy.optimizer
+
+    def _example_calls(self, compiled: CompiledQNetworks) -> "list[partial[Any]]":
+        weights, rows = compiled.weights.flat, EMPTY_BATCH.features
+        return [
+            *super()._example_calls(compiled),
+            partial(kernels.act, weights, compiled.network, rows, np.empty(0), 0.0),
+            partial(kernels.q_values, weights, compiled.network, compiled.value, rows),
+            partial(self._update(compiled), EMPTY_BATCH, _UNWEIGHTED, False, 0.0),
+            partial(polyak, weights, weights, 0.0),
+        ]
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_probe_states"]
+
+    def _act(
+        self, networks: CompiledQNetworks, features: np.ndarray, noise: ActionNoise | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        uniform = self._generator.random(len(features))
+        actions = kernels.act(networks.weights.flat, networks.network, features, uniform, float(self.exploration_rate))
+        return actions, actions
+
+    def _on_step(self) -> None:
+        networks = self._compiled
+        if networks is None:
+            super()._on_step()
+        else:
+            self._n_calls += 1
+            if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
+                polyak(networks.weights.flat, networks.target.flat, float(self.tau))
+            self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        if self.exploration_decay == "exponential":
+            start, end, elapsed = (
+                self.exploration_initial_eps,
+                self.exploration_final_eps,
+                1 - self._current_progress_remaining,
+            )
+            is_falling = elapsed < self.exploration_fraction
+            self.exploration_rate = (
+                start * (end / start) ** (elapsed / self.exploration_fraction) if is_falling else end
+            )
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+        if self.prioritized_replay:
+            newest = (self.replay_buffer.pos - 1) % self.replay_buffer.buffer_size
+            Priorities.of(self.replay_buffer).renew(np.arange(newest * self.n_envs, (newest + 1) * self.n_envs))
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        if self._probe_states is None:
+            with separate_randomness(self, 0):
+                self._probe_states = self.replay_buffer.sample(PROBE_STATES).observations
+        networks = self._kernels()
+        if networks is None and not (self.double_q or self.prioritized_replay):
+            with self._shifting_samples():
+                super().train(gradient_steps, batch_size)
+            return
+        self._update_learning_rate(self.policy.optimizer)
+        if networks is None:
+            self.policy.set_training_mode(True)
+            step = partial(self._torch_step, batch_size)
+        else:
+            step = partial(self._compiled_step, self._update(networks), self._batch_sampler(networks), batch_size)
+        total_loss = 0.0
+        for _ in range(gradient_steps):
+            slots, importance = self._prioritized_slots(batch_size) if self.prioritized_replay else (None, _UNWEIGHTED)
+            loss, errors = step(slots, importance)
+            if slots is not None:
+                Priorities.of(self.replay_buffer).update(slots, errors, self.priority_alpha)
+            total_loss += loss
+        self._n_updates += gradient_steps
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/loss", total_loss / gradient_steps)
+
+    def _prioritized_slots(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+        beta = 1.0 - (1 - self.priority_beta) * self._current_progress_remaining
+        return Priorities.of(self.replay_buffer).draw(self._generator, batch_size, beta)
+
+    def _update(self, networks: CompiledQNetworks) -> "partial[Any]":
+        return partial(
+            pinned(kernels.update),
+            networks.optimizer.for_kernels(),
+            networks.target.flat,
+            networks.network,
+            networks.value,
+        )
+
+    def _compiled_step(
+        self, update: Any, sample: Any, batch_size: int, slots: np.ndarray | None, importance: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size) if slots is None else slots)
+        return update(batch, importance, bool(self.double_q), float(self.max_grad_norm))  # type: ignore[no-any-return]
+
+    def _torch_step(
+        self, batch_size: int, slots: np.ndarray | None, importance: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        buffer, normalizer = self.replay_buffer, self._vec_normalize_env
+        batch = (
+            buffer.sample(batch_size, normalizer)
+            if slots is None
+            else torch_batch(buffer, self.gamma, normalizer, slots)
+        )
+        if self.random_shift:
+            batch = shift_samples(batch, self.observation_space, self.random_shift, self._generator)
+        with torch.no_grad():
+            next_q = self.q_net_target(batch.next_observations)
+            best = (self.q_net(batch.next_observations) if self.double_q else next_q).argmax(dim=1, keepdim=True)
+            discounts = (1 - batch.dones) * (self.gamma if batch.discounts is None else batch.discounts)
+            targets = (batch.rewards + discounts * next_q.gather(1, best)).flatten()
+        q = self.q_net(batch.observations).gather(1, batch.actions.long()).flatten()
+        losses = functional.smooth_l1_loss(q, targets, reduction="none")
+        loss = (losses if slots is None else losses * buffer.to_torch(importance)).mean()
+        self.policy.optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm)
+        self.policy.optimizer.step()
+        return loss.item(), (q.detach() - targets).cpu().numpy()
+
+    def dump_logs(self) -> None:
+        if self._probe_states is not None:
+            self.logger.record("train/mean_max_q", self._mean_max_q())
+        super().dump_logs()
+
+    def _mean_max_q(self) -> float:
+        """Over states drawn from the replay buffer before the first update (Mnih et al. 2013, section 5.1)."""
+        states = self._probe_states
+        states = (
+            {key: part.cpu().numpy() for key, part in states.items()}
+            if isinstance(states, dict)
+            else states.cpu().numpy()
+        )
+        if self._vec_normalize_env is not None:
+            states = self._vec_normalize_env.normalize_obs(states)
+        if (networks := self._compiled) is not None:
+            q = kernels.q_values(networks.weights.flat, networks.network, networks.value, networks.encode(states))[0]
+            return float(q.max(axis=0).mean())
+        with torch.no_grad():
+            return float(self.q_net(obs_as_tensor(states, self.device)).max(dim=1).values.mean())

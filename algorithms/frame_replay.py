@@ -1,0 +1,86 @@
+"""Replay for images: each frame is kept once, and can be shifted at random as it is sampled."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from torch.nn import functional
+
+
+class FrameArray:
+    """Stands in for a replay buffer's (positions, envs, channels, height, width) array of uint8.
+
+    A channel is a `bytes` object, shared with the observation stored just before if that has the same one. So it
+    needs no knowledge of how frames are stacked, and Python frees a frame when its last transition is overwritten.
+    """
+
+    def __init__(self, positions: int, shape: tuple[int, ...], latest: list[tuple[bytes, ...]]) -> None:
+        self.shape = (positions, len(latest), *shape)
+        self._channels = np.empty((positions, len(latest)), object)
+        self._latest = latest  # per environment; the observations and the next observations share this list
+
+    def __setitem__(self, position: int, observations: np.ndarray) -> None:
+        for env, observation in enumerate(observations.astype(np.uint8, copy=False)):
+            known = {channel: channel for channel in self._latest[env]}
+            channels = tuple(known.setdefault(channel, channel) for channel in map(np.ndarray.tobytes, observation))
+            self._channels[position, env] = self._latest[env] = channels
+
+    def __getitem__(self, index: tuple[Any, ...]) -> np.ndarray:
+        """For arrays of positions and of environments, which is how SB3 samples."""
+        chosen = self._channels[index[0], index[1]]
+        pixels = bytearray().join(channel for channels in chosen for channel in channels)
+        return np.frombuffer(pixels, np.uint8).reshape(len(chosen), *self.shape[2:])
+
+
+def frame_buffer(
+    kind: type[ReplayBuffer], size: int, observation_space: spaces.Box, *args: Any, **kwargs: Any
+) -> ReplayBuffer:
+    """One of SB3's own buffers, with FrameArrays for its observations."""
+    buffer = kind(size, spaces.Box(0, 255, (1,), np.uint8), *args, **kwargs)
+    buffer.observation_space, buffer.obs_shape = observation_space, observation_space.shape
+    latest: list[tuple[bytes, ...]] = [()] * buffer.n_envs
+    for name in ("observations", "next_observations"):
+        setattr(buffer, name, FrameArray(buffer.buffer_size, observation_space.shape, latest))
+    return buffer
+
+
+def image_keys(space: spaces.Space[Any]) -> list[str | None]:
+    """The parts of an observation that are images. None stands for the whole."""
+    parts: dict[Any, spaces.Space[Any]] = dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
+    return [key for key, part in parts.items() if is_image_space(part, normalized_image=True)]
+
+
+def shift_images(images: torch.Tensor, pad: int, generator: np.random.Generator) -> torch.Tensor:
+    """Repeat the edge `pad` pixels out and crop back at random, with one offset per image (DrQ)."""
+    height, width = images.shape[2:]
+    padded = functional.pad(images, [pad] * 4, mode="replicate")
+    corners = generator.integers(2 * pad + 1, size=(len(images), 2))
+    return torch.stack([image[:, y : y + height, x : x + width] for image, (y, x) in zip(padded, corners, strict=True)])
+
+
+def shift_samples(samples: Any, space: spaces.Space[Any], pad: int, generator: np.random.Generator) -> Any:
+    """The observations and the next observations are shifted independently."""
+
+    def shifted(observations: Any) -> Any:
+        if isinstance(observations, dict):
+            return observations | {key: shift_images(observations[key], pad, generator) for key in image_keys(space)}
+        return shift_images(observations, pad, generator)
+
+    return samples._replace(
+        observations=shifted(samples.observations), next_observations=shifted(samples.next_observations)
+    )
+
+
+class ShiftingBuffer:
+    """Stands in for any replay buffer while SB3's `train` samples from it."""
+
+    def __init__(self, buffer: ReplayBuffer, pad: int, generator: np.random.Generator) -> None:
+        self._buffer, self._pad, self._generator = buffer, pad, generator
+
+    def sample(self, *args: Any, **kwargs: Any) -> ReplayBufferSamples:
+        samples = self._buffer.sample(*args, **kwargs)
+        return shift_samples(samples, self._buffer.observation_space, self._pad, self._generator)  # type: ignore[no-any-return]

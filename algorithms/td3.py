@@ -1,0 +1,174 @@
+"""TD3, and DDPG as its special case."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import stable_baselines3
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.common.utils import update_learning_rate
+from stable_baselines3.td3 import policies
+
+from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.continuous import ActorAndCritics
+from rlathlon.algorithms.flat_weights import FlatWeights
+from rlathlon.algorithms.kernels import td3 as kernels
+from rlathlon.algorithms.kernels.optimizers import polyak
+from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
+from rlathlon.algorithms.layers import RunningInputs, add_layer_norms
+from rlathlon.algorithms.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.replay import uniform_slots
+from rlathlon.algorithms.support import layers_of, require_same_layout, require_stock
+from rlathlon.common.jit import pinned
+
+
+class DeterministicActorAndCritics(ActorAndCritics):
+    def __init__(self, policy: policies.TD3Policy) -> None:
+        super().__init__(policy, layers_of(policy.actor.mu))
+        require_stock(policy, policies.TD3Policy, "policy")
+        for actor in (policy.actor, policy.actor_target):
+            require_stock(actor, policies.Actor, "actor")
+        self.actor_target = FlatWeights(policy.actor_target.parameters()).share()
+        require_same_layout([self.actor], [self.actor_target.network(layers_of(policy.actor_target.mu))])
+
+    def is_intact(self) -> bool:
+        return super().is_intact() and self.actor_target.is_intact()
+
+
+class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics], stable_baselines3.TD3):
+    """What our TD3 and DDPG share, with their options.
+
+    :param layer_norm: Layer norm before each hidden activation, in the actor and the critics.
+    :param normalize_inputs: Standardise observations by running moments that are saved with the policy.
+    :param weight_decay: An L2 penalty on the critics, as in the DDPG paper.
+    :param actor_learning_rate: In place of `learning_rate`, for the actor. So is `critic_learning_rate`.
+    :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        layer_norm: bool = False,
+        normalize_inputs: bool = False,
+        weight_decay: float = 0.0,
+        actor_learning_rate: float | Schedule | None = None,
+        critic_learning_rate: float | Schedule | None = None,
+        random_shift: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        self.layer_norm, self.normalize_inputs, self.weight_decay = layer_norm, normalize_inputs, weight_decay
+        self.actor_learning_rate, self.critic_learning_rate = actor_learning_rate, critic_learning_rate
+        self.random_shift = random_shift
+        super().__init__(*args, **kwargs)
+
+    def _extend_policy(self) -> None:
+        actors, critics = (self.actor, self.actor_target), (self.critic, self.critic_target)
+        if self.layer_norm:
+            networks: list[Any] = [*(actor.mu for actor in actors), *critics[0].q_networks, *critics[1].q_networks]
+            for network in networks:
+                add_layer_norms(network)
+            self.actor.optimizer, self.critic.optimizer = map(self._new_optimizer, (self.actor, self.critic))
+        if self.weight_decay:
+            self.critic.optimizer.param_groups[0]["weight_decay"] = self.weight_decay
+        if self.normalize_inputs:
+            space, normalizer = self.observation_space, self._vec_normalize_env
+            if (
+                not isinstance(space, spaces.Box)
+                or len(space.shape) > 2
+                or type(self.actor.features_extractor) is not FlattenExtractor
+            ):
+                raise ValueError("normalize_inputs needs an MlpPolicy on a Box of numbers, not images")
+            if normalizer is not None and normalizer.norm_obs:
+                raise ValueError("normalize_inputs and VecNormalize would both scale the observations; use one")
+            inputs = RunningInputs(space).to(self.device)
+            for owner in (*actors, *critics):
+                owner.features_extractor = inputs
+
+    def _compile_networks(self) -> DeterministicActorAndCritics:
+        return DeterministicActorAndCritics(self.policy)
+
+    def _bound_objects(self) -> tuple[object, ...]:
+        return *super()._bound_objects(), self.actor.optimizer, self.critic.optimizer
+
+    def _example_calls(self, compiled: DeterministicActorAndCritics) -> "list[partial[Any]]":
+        rows, weights = EMPTY_BATCH.features, compiled.actor_weights.flat
+        return [
+            *super()._example_calls(compiled),
+            *compiled.example_calls(),
+            partial(kernels.act, weights, compiled.actor, rows),
+            partial(kernels.smoothed_actions, weights, compiled.actor, rows, rows, 0.0, 0.0),
+            partial(self._actor_update(compiled), rows),
+        ]
+
+    def _act(
+        self, networks: DeterministicActorAndCritics, features: np.ndarray, noise: ActionNoise | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return networks.explore(kernels.act(networks.actor_weights.flat, networks.actor, features), noise)
+
+    def _on_step(self) -> None:
+        super()._on_step()
+        if self.normalize_inputs:
+            inputs: Any = self.actor.features_extractor
+            inputs.observe(self._last_obs)
+
+    def _update_learning_rate(self, optimizers: list[torch.optim.Optimizer] | torch.optim.Optimizer) -> None:
+        super()._update_learning_rate(optimizers)
+        for name, rate, network in (
+            ("actor", self.actor_learning_rate, self.actor),
+            ("critic", self.critic_learning_rate, self.critic),
+        ):
+            if rate is not None:
+                now = self._scheduled(rate)
+                update_learning_rate(network.optimizer, now)
+                self.logger.record(f"train/{name}_learning_rate", now)
+
+    def _actor_update(self, networks: DeterministicActorAndCritics) -> "partial[float]":
+        optimizer = networks.actor_optimizer.for_kernels()
+        return partial(
+            pinned(kernels.update_actor), optimizer, networks.actor, networks.critic_weights.flat, networks.critics
+        )
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        networks = self._kernels()
+        if networks is None:
+            with self._shifting_samples():
+                super().train(gradient_steps, batch_size)
+            return
+        self._update_learning_rate([self.actor.optimizer, self.critic.optimizer])
+        sample, update_critics, no_bonus = self._batch_sampler(networks), networks.critic_update(), np.zeros(batch_size)
+        smoothing = float(self.target_policy_noise), float(self.target_noise_clip)
+        actor_losses, critic_loss = [], 0.0
+
+        for _ in range(gradient_steps):
+            self._n_updates += 1
+            batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size))
+            normal = self._generator.standard_normal((batch_size, networks.action_size), np.float32)
+            next_actions = kernels.smoothed_actions(
+                networks.actor_target.flat, networks.actor, batch.next_features, normal, *smoothing
+            )
+            critic_loss += update_critics(batch, next_actions, no_bonus, 1.0)
+            if self._n_updates % self.policy_delay == 0:
+                actor_losses.append(self._actor_update(networks)(batch.features))
+                networks.follow_critics(self.tau)
+                polyak(networks.actor_weights.flat, networks.actor_target.flat, float(self.tau))
+
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        if actor_losses:
+            self.logger.record("train/actor_loss", sum(actor_losses) / len(actor_losses))
+        self.logger.record("train/critic_loss", critic_loss / gradient_steps)
+
+
+class TD3(DeterministicPolicyGradient):
+    """`stable_baselines3.TD3`, compiled for MLP policies on a CPU. Its base class lists the extra options."""
+
+    __init__ = extending(stable_baselines3.TD3)(DeterministicPolicyGradient.__init__)
+
+
+class DDPG(DeterministicPolicyGradient, stable_baselines3.DDPG):
+    """`stable_baselines3.DDPG`, compiled for MLP policies on a CPU. Its base class lists the extra options."""
+
+    __init__ = extending(stable_baselines3.DDPG)(DeterministicPolicyGradient.__init__)

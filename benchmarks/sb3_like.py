@@ -1,0 +1,70 @@
+"""Times any library that has SB3's interface."""
+
+import copy
+import importlib
+import time
+from typing import Any
+
+import gymnasium as gym
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack
+
+from benchmarks.cases import CASES, Case
+
+
+def build(library: str, case: Case, seed: int, wrapper: Any = None) -> Any:
+    if case.policy == "CnnPolicy":
+        importlib.import_module("ale_py")
+        venv: Any = VecFrameStack(make_atari_env(case.env_id, case.n_envs), 4)
+    else:
+        # By id, make_vec_env would ask for rgb_array, and LunarLander would simulate its exhaust particles too.
+        venv = make_vec_env(lambda: gym.make(case.env_id), case.n_envs, wrapper_class=wrapper)
+    module = "sb3_contrib" if (library, case.algorithm) == ("stable_baselines3", "TRPO") else library
+    algorithm = getattr(importlib.import_module(module), case.algorithm)
+    return algorithm(case.policy, venv, seed=seed, device="cpu", **copy.deepcopy(case.settings))
+
+
+def result(model: Any, seconds: float) -> dict[str, float | None]:
+    returns = [episode["r"] for episode in model.ep_info_buffer][-10:]
+    return {"speed": model.num_timesteps / seconds, "return": sum(returns) / len(returns) if returns else None}
+
+
+def race(library: str, name: str, seed: int) -> dict[str, float | None]:
+    model = build(library, CASES[name], seed)
+    start = time.process_time()
+    model.learn(CASES[name].steps)
+    return result(model, time.process_time() - start)
+
+
+class Recording(gym.ActionWrapper[Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.taken: list[Any] = []
+
+    def action(self, action: Any) -> Any:
+        self.taken.append(action)
+        return action
+
+
+def simulator_speed(name: str, seed: int) -> float:
+    """Steps per CPU second of the simulator alone, for the very actions that rlathlon takes."""
+    case = CASES[name]
+    model, seconds = build("rlathlon.algorithms", case, seed, Recording).learn(case.steps), 0.0
+    for index, actions in enumerate(model.env.get_attr("taken")):
+        env = gym.make(case.env_id)
+        env.reset(seed=seed + index)
+        start = time.process_time()
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        seconds += time.process_time() - start
+    return float(model.num_timesteps / seconds)
+
+
+def building_seconds(name: str) -> float:
+    """What our first model costs beyond SB3's: importing numba, and compiling or loading the kernels."""
+    build("stable_baselines3", CASES[name], 0)
+    start = time.perf_counter()  # not CPU time: compiling happens in another process
+    build("rlathlon.algorithms", CASES[name], 0)
+    return time.perf_counter() - start
