@@ -27,6 +27,8 @@ class TrustRegion:
     def __init__(self, compiled: CompiledActorCritic, samples: Rollout) -> None:
         self._networks, self._size = compiled.networks, len(samples.returns)
         self.origin, self._scratch = compiled.weights.flat.copy(), compiled.weights.zeros()
+        # sb3-contrib averages a Gaussian's divergence over the action's parts too, and target_kl is tuned to that.
+        self._divergence_terms = self._size * max(1, len(compiled.log_std))
         starts = range(0, self._size, _CHUNK)
         self._chunks = [Rollout(*(column[start : start + _CHUNK] for column in samples)) for start in starts]
         self._traces = [mlp.forward(self.origin, self._networks.actor, chunk.features) for chunk in self._chunks]
@@ -43,7 +45,7 @@ class TrustRegion:
         for chunk, trace in zip(self._chunks, self._traces, strict=True):
             kernels.fisher_product(self.origin, self._networks, chunk.features, trace, direction, self._scratch)
             product += self._scratch
-        return product / self._size + damping * vector
+        return product / self._divergence_terms + damping * vector
 
     def objective_and_divergence(self, weights: np.ndarray) -> tuple[float, float]:
         objective = divergence = 0.0
@@ -51,7 +53,7 @@ class TrustRegion:
             trace = mlp.forward(weights, self._networks.actor, chunk.features)
             objective += kernels.surrogate(weights, self._networks, chunk, trace, self._scratch[:0])
             divergence += kernels.divergence(self._networks, weights, trace, self.origin, old_trace)
-        return objective / self._size, divergence / self._size
+        return objective / self._size, divergence / self._divergence_terms
 
 
 def conjugate_gradient(multiply: Callable[[np.ndarray], np.ndarray], target: np.ndarray, steps: int) -> np.ndarray:

@@ -18,9 +18,10 @@ TOLERATED_LOSS = 0.15
 COMPARISONS = [
     ("PPO", "classic/CartPole", 8192, 30, {"n_steps": 512}),
     (
-        "DQN", "classic/CartPole", 12_000, 30,
-        {"learning_rate": 1e-3, "batch_size": 64, "learning_starts": 500, "target_update_interval": 100,
-         "exploration_fraction": 0.3},
+        "DQN", "classic/CartPole", 12_288, 30,
+        {"learning_rate": 2.3e-3, "batch_size": 64, "gamma": 0.9, "learning_starts": 500, "train_freq": 256,
+         "gradient_steps": 64, "target_update_interval": 10, "exploration_fraction": 0.3,
+         "exploration_final_eps": 0.04},
     ),
     (
         "SAC", "classic/Pendulum", 5000, 15,
@@ -54,8 +55,9 @@ def main() -> None:
         rules_out = gain > 0 and low > -TOLERATED_LOSS
         undecided |= not rules_out
         print(
-            f"{algorithm} on {task}, {seeds} seeds, {steps:,} steps: ours {np.mean(ours):.1f}, SB3 {np.mean(stock):.1f}, "
-            f"random {random}; difference {low:+.1%} to {high:+.1%} of the gain, which "
+            f"{algorithm} on {task}, {seeds} seeds, {steps:,} steps: "
+            f"ours {np.mean(ours):.1f}, SB3 {np.mean(stock):.1f}, random {random}; "
+            f"difference {low:+.1%} to {high:+.1%} of the gain, which "
             f"{'rules' if rules_out else 'does NOT rule'} out a loss of {TOLERATED_LOSS:.0%}",
             flush=True,
         )

@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning, so divergence shows.
 _FAST_MATH = {"contract", "reassoc", "nsz"}
+_entry_points: dict[object, object] = {}
 
 
 @cache
@@ -52,8 +53,9 @@ def pinned(function: Function) -> Function:
 
     Only for a kernel that is always given the same types: once it has been compiled, nothing checks them.
     """
-    overloads = vars(function)["overloads"]
-    return cast(Function, next(iter(overloads.values())).entry_point) if len(overloads) == 1 else function
+    if function not in _entry_points and len(overloads := vars(function)["overloads"]) == 1:
+        _entry_points[function] = next(iter(overloads.values())).entry_point
+    return cast(Function, _entry_points.get(function, function))
 
 
 def precompile(*calls: "partial[Any]") -> None:

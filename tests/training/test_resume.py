@@ -14,6 +14,14 @@ SMALL = {"policy_kwargs": {"net_arch": [16]}}
 REPLAY = SMALL | {"batch_size": 16, "train_freq": 8, "buffer_size": 300, "learning_starts": 50}
 ROLLOUT = {"n_steps": 32, "n_envs": 2, "batch_size": 32}
 OU_NOISE = {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.3}
+DQN_OPTIONS = {
+    "double_q": True,
+    "dueling": True,
+    "prioritized_replay": True,
+    "n_steps": 3,
+    "exploration_decay": "exponential",
+}
+PIXELS = {"random_shift": 4, "policy_kwargs": {"features_extractor_class": "SmallCNN", "net_arch": []}}
 CASES = [
     ("ppo", "classic/CartPole", ROLLOUT | {"learning_rate": "lin_1e-3", "clip_range": "lin_0.2"}),
     ("ppo", "box2d/LunarLander", ROLLOUT | {"normalize": True, "frame_stack": 2}),
@@ -24,6 +32,14 @@ CASES = [
         ROLLOUT | {"n_epochs": 1},
     ),
     ("ppo", "classic/Pendulum", ROLLOUT | {"use_sde": True}),
+    ("a2c", "box2d/LunarLander", {"n_envs": 2, "normalize": True}),
+    ("trpo", "classic/Pendulum", ROLLOUT),
+    ("dqn", "classic/CartPole", REPLAY | {"target_update_interval": 70, "exploration_fraction": 0.9}),
+    ("dqn", "classic/CartPole", REPLAY | DQN_OPTIONS | {"n_envs": 2, "normalize": True}),
+    ("dqn", {"id": "atari/Pong", "options": {"max_episode_steps": 60}}, REPLAY | DQN_OPTIONS | PIXELS),
+    ("ddpg", "mujoco/Hopper", REPLAY | OU_NOISE | {"layer_norm": True, "normalize_inputs": True, "weight_decay": 0.01}),
+    ("td3", "classic/Pendulum", REPLAY | OU_NOISE | {"n_envs": 2, "critic_learning_rate": "lin_2e-3"}),
+    ("sac", "classic/Pendulum", REPLAY | {"normalize": True, "n_steps": 3}),
     ("sb3:A2C", "classic/CartPole", {"n_envs": 2}),
     ("sb3:CrossQ", "classic/Pendulum", REPLAY),
     ("sb3:DDPG", "classic/Pendulum", REPLAY | OU_NOISE),

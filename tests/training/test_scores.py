@@ -1,11 +1,15 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import sb3_contrib
 import stable_baselines3 as sb3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import rlathlon
+from rlathlon.algorithms import DDPG
 from rlathlon.common.files import read_json
 from rlathlon.common.seeding import Role, derive_seed
 from tests.helpers import QUICK_PPO, advance_here, one_spec, saved_weights
@@ -114,7 +118,10 @@ def test_tensorboard_log_in_a_suite(store, tmp_path):
     assert EventAccumulator(str(tmp_path / "boards" / spec.id)).Reload().Scalars("train/loss")[-1].step == 512
 
 
-@pytest.mark.parametrize("algorithm", [sb3.A2C, sb3.DDPG, sb3.PPO, sb3.SAC])
+@pytest.mark.parametrize(
+    "algorithm",
+    [sb3.A2C, sb3.DDPG, sb3.PPO, sb3.SAC, sb3.TD3, sb3_contrib.TQC, sb3_contrib.TRPO, partial(DDPG, layer_norm=True)],
+)
 def test_any_sb3_zip_is_scored(algorithm):
     model = algorithm("MlpPolicy", "Pendulum-v1", seed=0)
     model.save("model")

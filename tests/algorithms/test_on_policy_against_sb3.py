@@ -5,17 +5,20 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from stable_baselines3.common.distributions import kl_divergence
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
-from rlathlon.algorithms import PPO
+from rlathlon.algorithms import A2C, PPO, TRPO
+from rlathlon.algorithms.trpo import TrustRegion
 from tests.helpers import Noise, box, flat_parameters, relative_error
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
@@ -37,7 +40,7 @@ arguments = st.fixed_dictionaries(
         "policy_kwargs": st.fixed_dictionaries(
             {
                 "net_arch": layers | st.fixed_dictionaries({"pi": layers, "vf": layers}),
-                "activation_fn": st.sampled_from([nn.Tanh, nn.ReLU]),
+                "activation_fn": st.sampled_from([nn.Tanh, nn.ReLU, nn.ELU]),
                 "log_std_init": st.sampled_from([0.0, -1.0]),
                 "optimizer_kwargs": st.sampled_from([None, {"betas": (0.8, 0.99), "weight_decay": 0.01, "eps": 1e-4}]),
             }
@@ -53,7 +56,7 @@ arguments = st.fixed_dictionaries(
 )
 
 
-def twins(observation_space, action_space, *, normalize=False, n_steps=25, **arguments):
+def twins(observation_space, action_space, *, pair=(PPO, sb3.PPO), normalize=False, n_steps=25, **arguments):
     """Ours and stock, with the same weights and the same rollout, which was collected under other weights."""
 
     def build(algorithm):
@@ -62,7 +65,7 @@ def twins(observation_space, action_space, *, normalize=False, n_steps=25, **arg
         model = algorithm("MlpPolicy", venv, n_steps=n_steps, seed=0, device="cpu", **copy.deepcopy(arguments))
         return model, model._setup_learn(1000)[1]
 
-    (ours, callback), (stock, _) = build(PPO), build(sb3.PPO)
+    (ours, callback), (stock, _) = map(build, pair)
     assert ours.backend == "compiled"
     ours.collect_rollouts(ours.env, callback, ours.rollout_buffer, n_steps)
     with torch.no_grad():
@@ -75,9 +78,22 @@ def twins(observation_space, action_space, *, normalize=False, n_steps=25, **arg
 
 
 def train_both(ours, stock):
-    with mock.patch("numpy.random.permutation", copy.deepcopy(ours._generator).permutation):
+    # sb3-contrib starts its conjugate gradients from a little noise, and we from zero.
+    same_order = mock.patch("numpy.random.permutation", copy.deepcopy(ours._generator).permutation)
+    with same_order, mock.patch("torch.randn_like", torch.zeros_like):
         stock.train()
     ours.train()
+
+
+def assert_same_gradients(ours, stock):
+    compiled = ours._kernels()
+    for parameter, expected in zip(ours.policy.parameters(), stock.policy.parameters(), strict=True):
+        assert relative_error(compiled.weights.view(compiled.optimizer.gradient, parameter), expected.grad) < 1e-4
+
+
+def assert_same_logs(ours, stock):
+    assert dict(ours.logger.name_to_value) == pytest.approx(dict(stock.logger.name_to_value), rel=1e-3, abs=1e-5)
+    assert ours.logger.name_to_excluded == stock.logger.name_to_excluded
 
 
 @settings(max_examples=60)
@@ -85,11 +101,8 @@ def train_both(ours, stock):
 def test_gradients_and_logged_values(observation_space, action_space, arguments):
     ours, stock = twins(observation_space, action_space, n_epochs=1, batch_size=50, **arguments)
     train_both(ours, stock)
-    compiled = ours._kernels()
-    for parameter, expected in zip(ours.policy.parameters(), stock.policy.parameters(), strict=True):
-        assert relative_error(compiled.weights.view(compiled.optimizer.gradient, parameter), expected.grad) < 1e-4
-    assert dict(ours.logger.name_to_value) == pytest.approx(dict(stock.logger.name_to_value), rel=1e-3, abs=1e-5)
-    assert ours.logger.name_to_excluded == stock.logger.name_to_excluded
+    assert_same_gradients(ours, stock)
+    assert_same_logs(ours, stock)
 
 
 @given(observation_spaces, action_spaces, arguments)
@@ -163,3 +176,86 @@ def test_the_rollout_is_the_one_that_sb3_collects_with_the_same_actions(observat
 def test_continuous_actions_are_drawn_with_the_policys_spread():
     ours, _ = twins(box(3), box(2), n_steps=5000, policy_kwargs={"log_std_init": -1.0})
     np.testing.assert_allclose(ours.rollout_buffer.actions.std(axis=(0, 1)), np.exp(-1), rtol=0.03)
+
+
+networks = st.fixed_dictionaries({"net_arch": layers, "activation_fn": st.sampled_from([nn.Tanh, nn.ReLU, nn.ELU])})
+a2c_arguments = st.fixed_dictionaries(
+    {"policy_kwargs": networks, "use_rms_prop": st.booleans(), "normalize_advantage": st.booleans()}
+    | {"ent_coef": st.sampled_from([0, 0.05]), "max_grad_norm": st.sampled_from([0.5, 1000])}
+)
+
+
+@settings(max_examples=40)
+@given(observation_spaces, action_spaces, a2c_arguments)
+def test_a2c_gradients_and_weights_after_50_updates(observation_space, action_space, arguments):
+    ours, stock = twins(observation_space, action_space, pair=(A2C, sb3.A2C), learning_rate=1e-4, **arguments)
+    before = flat_parameters(stock.policy)
+    train_both(ours, stock)
+    assert_same_gradients(ours, stock)
+    assert_same_logs(ours, stock)
+    for _ in range(49):
+        train_both(ours, stock)
+    assert relative_error(flat_parameters(ours.policy) - before, flat_parameters(stock.policy) - before) < 1e-3
+
+
+@settings(max_examples=40)
+@given(observation_spaces, action_spaces, networks)
+def test_trpo_gradient_and_fisher_product(observation_space, action_space, network):
+    ours, stock = twins(
+        observation_space, action_space, pair=(TRPO, sb3_contrib.TRPO), n_steps=150, policy_kwargs=network
+    )
+    with mock.patch("numpy.random.permutation", np.arange):
+        [data] = stock.rollout_buffer.get()
+    with torch.no_grad():
+        old = copy.copy(stock.policy.get_distribution(data.observations))
+    new = stock.policy.get_distribution(data.observations)
+    log_probs = new.log_prob(data.actions.flatten() if isinstance(action_space, spaces.Discrete) else data.actions)
+    objective = (data.advantages * torch.exp(log_probs - data.old_log_prob)).mean()
+    actor, gradient, kl_gradient, _ = stock._compute_actor_grad(kl_divergence(new, old).mean(), objective)
+
+    compiled = ours._kernels()
+    region = TrustRegion(compiled, compiled.rollout(ours.rollout_buffer))
+    own = [
+        mine
+        for mine, its in zip(ours.policy.parameters(), stock.policy.parameters(), strict=True)
+        if any(its is p for p in actor)
+    ]
+
+    def in_torch_order(vector):
+        return torch.cat([compiled.weights.view(vector, parameter).flatten() for parameter in own]).float()
+
+    assert relative_error(in_torch_order(region.objective_and_gradient()[1]), gradient) < 1e-4
+    vector = np.random.default_rng(0).standard_normal(len(compiled.weights.flat))
+    expected = stock.hessian_vector_product(actor, kl_gradient, in_torch_order(vector))
+    assert relative_error(in_torch_order(region.fisher_product(vector, stock.cg_damping)), expected) < 1e-4
+
+
+@given(observation_spaces, action_spaces, networks, st.sampled_from([1, 3]), st.booleans(), st.sampled_from([0.01, 30]))
+def test_a_whole_trpo_update(observation_space, action_space, network, every, normalize_advantage, target_kl):
+    # 10 epochs of 5 batches: 50 updates of the critic. The large KL limit makes the line search work.
+    arguments = {"sub_sampling_factor": every, "normalize_advantage": normalize_advantage, "target_kl": target_kl}
+    arguments |= {"n_steps": 150, "batch_size": 64, "cg_max_steps": 3, "policy_kwargs": network}
+    ours, stock = twins(observation_space, action_space, pair=(TRPO, sb3_contrib.TRPO), **arguments)
+    before = flat_parameters(stock.policy)
+    train_both(ours, stock)
+    assert relative_error(flat_parameters(ours.policy) - before, flat_parameters(stock.policy) - before) < 1e-3
+    assert_same_logs(ours, stock)
+
+
+def test_trpo_weights_after_50_whole_updates():
+    ours, stock = twins(
+        box(5), box(2), pair=(TRPO, sb3_contrib.TRPO), n_steps=150, cg_max_steps=3, n_critic_updates=1, target_kl=1e-5
+    )
+    before = flat_parameters(stock.policy)
+    for _ in range(50):
+        train_both(ours, stock)
+    assert relative_error(flat_parameters(ours.policy) - before, flat_parameters(stock.policy) - before) < 1e-2
+
+
+def test_the_kernels_see_the_weights_after_sb3_contribs_own_update():
+    ours, _ = twins(box(5), box(2), pair=(TRPO, sb3_contrib.TRPO))
+    stale = ours._kernels()
+    sb3_contrib.TRPO.train(ours)
+    compiled = ours._kernels()
+    assert compiled is not stale
+    assert all(torch.equal(compiled.weights.view(compiled.weights.flat, p), p) for p in ours.policy.parameters())
