@@ -24,8 +24,8 @@ COMPARISONS = [
          "exploration_final_eps": 0.04},
     ),
     (
-        "SAC", "classic/Pendulum", 5000, 15,
-        {"learning_rate": 1e-3, "batch_size": 100, "policy_kwargs": {"net_arch": [64, 64]}},
+        "SAC", "classic/Pendulum", 6400, 15,
+        {"learning_rate": 3e-3, "gamma": 0.95, "batch_size": 100, "policy_kwargs": {"net_arch": [64, 64]}},
     ),
 ]  # fmt: skip
 
