@@ -120,7 +120,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         # A last rollout that overshoots the budget would otherwise turn a linear learning rate negative.
-        super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
+        self._current_progress_remaining = max(0.0, 1 - num_timesteps / total_timesteps)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_compiled", "_bound_to", "_torch_reason", "_announced", "_generator"]

@@ -27,7 +27,7 @@ from rlathlon.algorithms.state import separate_randomness
 from rlathlon.algorithms.support import UnsupportedError
 from rlathlon.common.jit import pinned
 
-PROBE_STATES = 128
+PROBE_STATES = 100  # as many as SB3 collects before it starts learning, by default
 _UNWEIGHTED = np.empty(0, np.float32)
 
 
@@ -136,7 +136,9 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             Priorities.of(self.replay_buffer).renew(np.arange(newest * self.n_envs, (newest + 1) * self.n_envs))
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if self._probe_states is None:
+        if self._probe_states is None and (
+            self.replay_buffer.full or self.replay_buffer.pos * self.n_envs >= PROBE_STATES
+        ):
             with separate_randomness(self, 0):
                 self._probe_states = self.replay_buffer.sample(PROBE_STATES).observations
         networks = self._kernels()
@@ -211,7 +213,7 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         super().dump_logs()
 
     def _mean_max_q(self) -> float:
-        """Over states drawn from the replay buffer before the first update (Mnih et al. 2013, section 5.1)."""
+        """Over states drawn once, as soon as an update finds enough in replay (Mnih et al. 2013, section 5.1)."""
         states = self._probe_states
         states = (
             {key: part.cpu().numpy() for key, part in states.items()}

@@ -25,8 +25,11 @@ from rlathlon.common.vec_env import fastest_step
 
 
 class OffPolicyNetworks(CompiledPolicy, Protocol):
-    encode: Encoder
-    scaling: Scaling
+    @property
+    def encode(self) -> Encoder: ...
+
+    @property
+    def scaling(self) -> Scaling: ...
 
 
 Networks = TypeVar("Networks", bound=OffPolicyNetworks)
@@ -56,10 +59,12 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         return self.policy, self.replay_buffer, self._vec_normalize_env
 
     def _example_calls(self, compiled: Networks) -> "list[partial[Any]]":
-        return [partial(self._batch_sampler(compiled), np.empty(0, np.int64))]
+        sample = batch_sampler(self.replay_buffer, self.gamma, self._vec_normalize_env, compiled.scaling)
+        return [partial(sample, np.empty(0, np.int64))]
 
     def _batch_sampler(self, networks: Networks) -> Callable[[np.ndarray], Batch]:
-        return batch_sampler(self.replay_buffer, self.gamma, self._vec_normalize_env, networks.scaling)
+        sample = batch_sampler(self.replay_buffer, self.gamma, self._vec_normalize_env, networks.scaling)
+        return lambda slots: Batch._make(sample(slots))
 
     def _setup_model(self) -> None:
         space = self.observation_space
@@ -146,8 +151,10 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         else:
             before, after, rewards = self._last_original_obs, normalizer.old_obs, normalizer.old_reward
             self._last_original_obs = after = after.copy()
-        position, shape = buffer.pos, buffer.observations.shape[1:]
-        buffer.observations[position], buffer.next_observations[position] = before.reshape(shape), after.reshape(shape)
+        if before.ndim != buffer.observations.ndim - 1:  # Discrete observations are stored as vectors
+            before, after = before[:, None], after[:, None]
+        position = buffer.pos
+        buffer.observations[position], buffer.next_observations[position] = before, after
         buffer.actions[position], buffer.rewards[position] = actions.reshape(len(rewards), -1), rewards
         buffer.dones[position] = buffer.timeouts[position] = 0
         buffer.pos = (position + 1) % buffer.buffer_size

@@ -1,7 +1,6 @@
 """Minibatches from SB3's replay buffers, for slots that we choose. See `kernels.replay`."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -34,8 +33,8 @@ def uniform_slots(buffer: ReplayBuffer, generator: np.random.Generator, size: in
 
 def batch_sampler(
     buffer: ReplayBuffer, gamma: float, normalizer: VecNormalize | None, scaling: kernels.Scaling
-) -> Callable[[np.ndarray], kernels.Batch]:
-    """From slots to a batch, until the next transition is stored. `scaling` is the policy's own, if it has any."""
+) -> "partial[tuple[np.ndarray, ...]]":
+    """From slots to a batch's fields, until the next transition is stored. `scaling` is the policy's own."""
     if normalizer is not None and normalizer.norm_obs:
         moments: Any = normalizer.obs_rms
         scaling = kernels.Scaling(

@@ -45,7 +45,7 @@ class TrustRegion:
         for chunk, trace in zip(self._chunks, self._traces, strict=True):
             kernels.fisher_product(self.origin, self._networks, chunk.features, trace, direction, self._scratch)
             product += self._scratch
-        return product / self._divergence_terms + damping * vector
+        return np.add(product / self._divergence_terms, damping * vector)
 
     def objective_and_divergence(self, weights: np.ndarray) -> tuple[float, float]:
         objective = divergence = 0.0

@@ -1,7 +1,8 @@
-"""What rlathlon costs around the learner: `python -m benchmarks.overhead [vec-env] [runner] [start-up] [memory]`."""
+"""What rlathlon costs around the learner: `python -m benchmarks.overhead [PART...]`."""
 
 import argparse
 import contextlib
+import importlib
 import resource
 import subprocess
 import sys
@@ -119,7 +120,7 @@ def memory() -> None:
     def peak_megabytes(algorithm: str, task: str, cache: str) -> float:
         peak = 0
         with tempfile.TemporaryDirectory() as store:
-            command = [*RLATHLON, "train", algorithm, task, "--steps", "10k", "--store", store]
+            command = [*RLATHLON, "train", algorithm, task, "--steps", "10.5k", "--store", store]
             environment = psutil.Process().environ() | {"NUMBA_CACHE_DIR": cache}
             process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             while process.poll() is None:
@@ -130,10 +131,27 @@ def memory() -> None:
         return peak / 1e6
 
     print("A worker's peak resident memory in MB (target: under 600)")
-    for task in ("classic/CartPole", "box2d/LunarLander", "mujoco/Humanoid"):
+    for name, task in (("ppo", "classic/CartPole"), ("ppo", "mujoco/Humanoid"), ("sac", "mujoco/Hopper")):
         with tempfile.TemporaryDirectory() as cache:
-            first, later, stock = (peak_megabytes(algorithm, task, cache) for algorithm in ("ppo", "ppo", "sb3:PPO"))
-        print(f"  {task}: {later:.0f}; {first:.0f} the one time that it compiles; {stock:.0f} with sb3:PPO")
+            first, later, stock = (peak_megabytes(algorithm, task, cache) for algorithm in (name, name, f"sb3:{name}"))
+        print(f"  {name} on {task}: {later:.0f}; {first:.0f} with nothing compiled yet; stock SB3 {stock:.0f}")
+
+
+def replay_megabytes(library: str, transitions: int) -> float:
+    import rlathlon
+
+    venv = rlathlon.make_vec("atari/Breakout", seed=0)
+    model = importlib.import_module(library).DQN("CnnPolicy", venv, buffer_size=transitions, learning_starts=10**9)
+    before = psutil.Process().memory_info().rss
+    model.learn(transitions)
+    return float(psutil.Process().memory_info().rss - before) / 1e6
+
+
+def replay() -> None:
+    ours = in_new_process("benchmarks.overhead:replay_megabytes", "rlathlon.algorithms", 100_000)
+    stock = in_new_process("benchmarks.overhead:replay_megabytes", "stable_baselines3", 10_000)
+    print(f"Resident MB for Breakout replay: {ours:.0f} for 100,000 transitions (target: under 900)")
+    print(f"  SB3: {stock:.0f} for 10,000, which is {10 * stock / ours:.1f} times as much a transition")
 
 
 def main() -> None:
@@ -142,9 +160,10 @@ def main() -> None:
         "runner": runner,
         "start-up": start_up,
         "memory": memory,
+        "replay": replay,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; default: all")
     for name in parser.parse_args().parts or parts:
         parts[name]()
 

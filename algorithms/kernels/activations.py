@@ -23,7 +23,7 @@ def tanh(x: np.float32) -> np.float32:
     numerator = _ONE + s * (_P1 + s * (_P2 + s * (_P3 + s * _P4)))
     y = np.float32(x * numerator / (_ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4)))))
     y = _ONE if y > _ONE else y  # rounding can pass 1
-    return -_ONE if y < -_ONE else y  # type: ignore[no-any-return]
+    return -_ONE if y < -_ONE else y
 
 
 @kernel

@@ -22,7 +22,7 @@ _ZERO = np.zeros(1, np.float32)
 
 
 @kernel
-def new_matrix(rows: int, columns: int) -> np.ndarray:
+def new_matrix(rows: int | np.intp, columns: int) -> np.ndarray:
     """Uninitialised, and aligned so that no vector load straddles two cache lines."""
     block = np.empty(rows * columns + CACHE_LINE, np.float32)
     start = (-(np.intp(block.ctypes.data) // 4)) % CACHE_LINE

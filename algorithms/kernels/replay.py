@@ -97,10 +97,13 @@ def sample_batch(
     one_hot_size: int,
     scaling: Scaling,
     slots: np.ndarray,
-) -> Batch:
-    """The first three have one row per slot. `one_hot_size` is 0 unless the observations are Discrete."""
+) -> tuple[np.ndarray, ...]:
+    """A Batch's fields; numba is slow to hand a named tuple back to Python.
+
+    The first three arguments have one row per slot. `one_hot_size` is 0 unless the observations are Discrete.
+    """
     rewards, discounts, last = look_ahead(outcomes, slots)
-    return Batch(
+    return (
         _features(observations, slots, one_hot_size, scaling),
         gather_rows(actions, slots),
         _features(next_observations, last, one_hot_size, scaling),

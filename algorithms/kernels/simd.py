@@ -92,7 +92,7 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
         return context.get_dummy_value()
 
     def tile(context: Any, arguments: Any) -> Any:
-        return types.void(types.UniTuple(types.intp, 11)), generate
+        return types.void(numba.types.UniTuple(types.intp, 11)), generate
 
     return intrinsic(tile)  # type: ignore[no-any-return]
 

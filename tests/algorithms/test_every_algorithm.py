@@ -237,8 +237,10 @@ def test_epsilon_falls_to_its_floor(decay, halfway):
 
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU])
 def test_mean_max_q_is_over_fixed_early_states(activation):
-    model = algorithms.DQN(**quick("DQN", dueling=True, policy_kwargs={"activation_fn": activation})).learn(300)
-    early = {row.tobytes() for row in model.replay_buffer.observations[:20, 0]}
+    model = algorithms.DQN(
+        **quick("DQN", learning_starts=100, dueling=True, policy_kwargs={"activation_fn": activation})
+    ).learn(300)
+    early = {row.tobytes() for row in model.replay_buffer.observations[:104, 0]}
     assert {row.tobytes() for row in model._probe_states.numpy()} <= early
     assert model._mean_max_q() == pytest.approx(model.q_net(model._probe_states).max(1).values.mean().item(), rel=1e-4)
 

@@ -115,6 +115,13 @@ def test_built_in_suites_keep_their_budgets(name):
     assert not [note for note in plan_here(name).notes if "overshoot" in note]
 
 
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[2] / "examples").glob("*.yaml")), ids=lambda path: path.name
+)
+def test_the_examples_are_sound(path):
+    assert len({member.algorithm for member in plan_here(path).manifest.members}) > 1
+
+
 def test_smoke_has_every_family():
     families = {spec.task.id.partition("/")[0] for spec in plan_here("smoke").specs.values()}
     assert families == {task.partition("/")[0] for task in tasks()}
