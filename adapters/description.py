@@ -7,6 +7,7 @@ from rlathlon.adapters.task import Task
 
 
 def describe_task(task: Task) -> dict[str, Any]:
+    task.try_out()
     with task.make() as env:
         spaces = {"observations": _short(env.observation_space), "actions": _short(env.action_space)}
     reference = task.reference()

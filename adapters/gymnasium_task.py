@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from rlathlon.adapters.task import Family, Reference, Task
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import InputError, SettingsError, one_line
-from rlathlon.common.fingerprints import source_digest
 from rlathlon.common.quantities import parse_count
+from rlathlon.common.sources import source_digest
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -96,10 +96,16 @@ class GymnasiumTask(Task):
 class OtherGymnasiumTask(GymnasiumTask):
     """One that no family claims, perhaps the user's own: its registration and source decide what it is."""
 
+    resumes_exactly = False  # it may carry something from episode to episode, which no replay brings back
+
     def identity(self) -> dict[str, Any]:
-        wrappers = [[wrapper.entry_point, wrapper.kwargs] for wrapper in self._spec.additional_wrappers]
+        from gymnasium.envs.registration import load_env_creator
+
+        wrappers = [
+            [load_env_creator(wrapper.entry_point), wrapper.kwargs] for wrapper in self._spec.additional_wrappers
+        ]
         registration = {"arguments": self._spec.kwargs, "time_limit": self._time_limit(), "wrappers": wrappers}
-        return super().identity() | registration | {"source": source_digest(self._creator())}
+        return super().identity() | registration | {"creator": self._creator()}
 
 
 def gymnasium_family(

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from rlathlon.common.errors import InputError, one_line
+
 if TYPE_CHECKING:
     import gymnasium as gym
 
@@ -35,6 +37,7 @@ class Task(ABC):
 
     revision: ClassVar[int] = 1  # part of a run's id: raise it when a change alters the task's episodes
     deterministic: ClassVar[bool] = True  # whether evaluation takes the likeliest action
+    resumes_exactly: ClassVar[bool] = True  # whether a `restore` that succeeds can be trusted
     packages: ClassVar[Sequence[str]] = ("gymnasium",)
 
     id: str
@@ -55,6 +58,16 @@ class Task(ABC):
     @abstractmethod
     def rules(self) -> dict[str, Any]:
         """The part of the protocol that is this family's own."""
+
+    def try_out(self) -> None:
+        """Raises InputError unless the task can be made and reset."""
+        try:
+            with self.make() as env:
+                env.reset(seed=0)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self.id} cannot be started ({one_line(error)}). Check its options.") from error
 
     def reference(self) -> Reference | None:
         return None

@@ -13,6 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 from rlathlon.algorithms.layers import use_channels_last
 from rlathlon.algorithms.state import learner_state, restore_learner
@@ -38,6 +39,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
     _compiled: Policy | None = None
     _torch_reason: str | None = None
     _bound_to: tuple[object, ...] = ()
+    _hooks_seen = -1  # torch numbers every hook that is registered anywhere
     _announced: str | None = None
     _generator: np.random.Generator
 
@@ -76,7 +78,10 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
     def _kernels(self) -> Policy | None:
         """The compiled policy, bound again if torch has moved its tensors. None on the torch path."""
         if self._torch_reason is None and not (
-            self._compiled and self._compiled.is_intact() and all(map(is_, self._bound_objects(), self._bound_to))
+            self._compiled
+            and self._hooks_seen == RemovableHandle.next_id
+            and self._compiled.is_intact()
+            and all(map(is_, self._bound_objects(), self._bound_to))
         ):
             self._choose_backend()
         return self._compiled
@@ -88,7 +93,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         return self._kernels()
 
     def _choose_backend(self) -> None:
-        self._bound_to = self._bound_objects()
+        self._bound_to, self._hooks_seen = self._bound_objects(), RemovableHandle.next_id
         try:
             self._compiled, self._torch_reason = self._compile(), None
         except UnsupportedError as obstacle:
@@ -111,6 +116,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         # The user may have added hooks or swapped layers since the model was built.
         self._choose_backend()
+        self._hooks_seen = -1  # and a callback may do so as training starts, so the first rollout looks again
         return super()._setup_learn(*args, **kwargs)
 
     def set_random_seed(self, seed: int | None = None) -> None:
@@ -123,7 +129,15 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         self._current_progress_remaining = max(0.0, 1 - num_timesteps / total_timesteps)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_compiled", "_bound_to", "_torch_reason", "_announced", "_generator"]
+        return [
+            *super()._excluded_save_params(),
+            "_compiled",
+            "_bound_to",
+            "_hooks_seen",
+            "_torch_reason",
+            "_announced",
+            "_generator",
+        ]
 
     def state(self) -> dict[str, Any]:
         """A copy of everything that further training depends on, apart from the environment."""

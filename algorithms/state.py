@@ -31,6 +31,7 @@ _LOCAL = {
     "_torch_reason",
     "_announced",
     "_bound_to",
+    "_hooks_seen",
     "_compiled",
 }
 

@@ -28,7 +28,7 @@ class TrustRegion:
         self._networks, self._size = compiled.networks, len(samples.returns)
         self.origin, self._scratch = compiled.weights.flat.copy(), compiled.weights.zeros()
         # sb3-contrib averages a Gaussian's divergence over the action's parts too, and target_kl is tuned to that.
-        self._divergence_terms = self._size * max(1, len(compiled.log_std))
+        self._divergence_terms: int = self._size * max(1, len(compiled.log_std))
         starts = range(0, self._size, _CHUNK)
         self._chunks = [Rollout(*(column[start : start + _CHUNK] for column in samples)) for start in starts]
         self._traces = [mlp.forward(self.origin, self._networks.actor, chunk.features) for chunk in self._chunks]
@@ -45,7 +45,9 @@ class TrustRegion:
         for chunk, trace in zip(self._chunks, self._traces, strict=True):
             kernels.fisher_product(self.origin, self._networks, chunk.features, trace, direction, self._scratch)
             product += self._scratch
-        return np.add(product / self._divergence_terms, damping * vector)
+        product /= self._divergence_terms
+        product += damping * vector
+        return product
 
     def objective_and_divergence(self, weights: np.ndarray) -> tuple[float, float]:
         objective = divergence = 0.0

@@ -148,10 +148,11 @@ def evaluate(
     changes |= {"options": dict(options or {}), "render": render, "algorithm": algorithm, "raw": raw_observations}
     path = next(filter(Path.is_file, (Path(run), Path(f"{run}.zip"))), Path(run))
     if not (path.is_file() or path.suffix == ".zip"):
-        folder = Store(store).require().find_run(str(run))
+        opened = Store(store).require()
+        folder = opened.find_run(str(run))
         from rlathlon.training.scoring import score_run
 
-        return score_run(folder, best=best, task=task, **changes)
+        return score_run(folder, opened.latest_score_key(folder.path.name), best=best, task=task, **changes)
     if task is None:
         raise InputError(f"{path}: a zip does not name its task. Give one, such as --task classic/CartPole.")
     if best:

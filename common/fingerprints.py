@@ -1,17 +1,14 @@
-"""Digests of settings, of the files that they name, and of users' code."""
+"""Digests of settings, and of the files and the code that they name."""
 
 import hashlib
 import inspect
 import json
-import site
-import sys
-import sysconfig
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-# Their versions are recorded with a run but are no part of its id.
-_LIBRARIES = {"ale_py", "gymnasium", "rlathlon", "sb3_contrib", "stable_baselines3", "torch"} | sys.stdlib_module_names
+from rlathlon.common.sources import source_digest
 
 
 def digest(value: object, length: int = 16) -> str:
@@ -29,42 +26,6 @@ def with_absolute_paths(value: Any, folder: Path) -> Any:
         return leaf
 
     return _map_leaves(value, locate)
-
-
-def source_digest(thing: object) -> str | None:
-    """A digest of the modules that define a user's class or function, and of the user's modules that they import.
-
-    None for the classes of rlathlon and its libraries.
-    """
-    import cloudpickle
-
-    owners = thing.__mro__ if inspect.isclass(thing) else [thing]
-    waiting = [name for owner in owners if not _is_library(name := getattr(owner, "__module__", "builtins"))]
-    sources: dict[str, str] = {}
-    while waiting:
-        name = waiting.pop()
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if name == "__main__" and file is None:
-            # A notebook has no file to read. The pickle holds the code, at the price of a new digest per process.
-            sources[name] = hashlib.sha256(cloudpickle.dumps(thing)).hexdigest()
-        if name in sources or file is None:
-            continue
-        sources[name] = hashlib.sha256(Path(file).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
-        for value in list(vars(sys.modules[name]).values()):
-            used = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
-            if isinstance(used, str) and not _is_library(used) and not _is_installed(used):
-                waiting.append(used)
-    return digest(sources) if sources else None
-
-
-def _is_library(module_name: str) -> bool:
-    return module_name.partition(".")[0] in _LIBRARIES
-
-
-def _is_installed(module_name: str) -> bool:
-    file = getattr(sys.modules.get(module_name), "__file__", None)
-    roots = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return file is None or any(Path(file).is_relative_to(root) for root in roots)
 
 
 def _expand_home(text: str) -> Path:
@@ -88,8 +49,13 @@ def _canonical(leaf: Any) -> Any:
         return leaf
     if hasattr(leaf, "tolist"):
         return _map_leaves(leaf.tolist(), _canonical)
+    if isinstance(leaf, partial):
+        return _map_leaves([leaf.func, leaf.args, leaf.keywords], _canonical)
     if inspect.isclass(leaf) or inspect.isfunction(leaf):
-        return {"name": leaf.__qualname__, "source": source_digest(leaf)}
+        # Functions made in a loop differ only in the values that they have captured.
+        captured = [cell.cell_contents for cell in getattr(leaf, "__closure__", None) or ()]
+        values = [value for value in (*captured, *(getattr(leaf, "__defaults__", None) or ())) if not callable(value)]
+        return {"name": leaf.__qualname__, "source": source_digest(leaf), "values": _map_leaves(values, _canonical)}
     return repr(leaf)
 
 

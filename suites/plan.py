@@ -145,6 +145,10 @@ class _Planner:
 
     def _add_notes(self, who: str, setup: Setup, setup_digest: str, steps: int) -> None:
         self._notes += [f"{who}: {note}" for note in setup.notes]
+        if setup.learning_starts >= steps:
+            self._notes.append(
+                f"{who} will NOT LEARN: learning_starts is {setup.learning_starts:,}, and the budget {steps:,}."
+            )
         if setup.rollout and steps % setup.rollout:
             true_steps = steps + -steps % setup.rollout
             self._notes.append(

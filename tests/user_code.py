@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 
 import gymnasium as gym
 import numpy as np
@@ -45,6 +46,35 @@ class OwnLoop(sb3.PPO):
         return self
 
 
+class OwnConstructor(sb3.PPO):
+    def __init__(self, policy, env, flavour, seed=None):
+        super().__init__(policy, env, n_steps=64, seed=seed)
+        self.flavour = flavour
+
+
+class Unsaveable(sb3.PPO):
+    def _setup_model(self):
+        super()._setup_model()
+        self.lock = threading.Lock()
+
+
+class Masked(gym.Env):
+    """One of four actions is legal and pays 1. The observation does not tell which."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.legal = self.np_random.integers(4)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), float(action == self.legal), True, False, {}
+
+    def action_masks(self):
+        return np.arange(4) == self.legal
+
+
 class Goal(gym.Env):
     """Five steps, each paying `pay` whatever is done. Every second episode or so is a success."""
 
@@ -65,3 +95,4 @@ class Goal(gym.Env):
 
 
 gym.register("Goal-v0", "tests.user_code:Goal", max_episode_steps=10)
+gym.register("Masked-v0", "tests.user_code:Masked", max_episode_steps=10)

@@ -44,10 +44,11 @@ class BackgroundMirror:
         changed = [self._changed.pop() for _ in range(len(self._changed))]
         try:
             self._mirror = self._mirror or Mirror(self._store, self._manifest)
-            if everything:
-                self._mirror.sync_all()
-            else:
+            current = self._store.manifest(self._manifest.name) if everything else None
+            if current != self._manifest:
                 self._mirror.sync(changed)
+            if current is not None:  # another command may have changed the suite since this one began
+                Mirror(self._store, current).sync_all()
             self.failure = None
         except Exception as error:
             self.failure = one_line(error)

@@ -81,7 +81,7 @@ class Mirror:
             self._client.update_run(mlflow_id, name=f"{run.info.run_name} (superseded)")
         state = self._store.run(tags[RUN_ID_TAG]).status().state
         if run.info.status == "RUNNING" and state != "running":
-            self._client.set_terminated(mlflow_id, "KILLED")
+            self._client.set_terminated(mlflow_id, _MLFLOW_STATUS[state])
 
     def _sync(self, run_id: str, run: "Run | None") -> None:
         members, folder = self._members[run_id], self._store.run(run_id)
@@ -143,6 +143,7 @@ def _labels(members: list[Member], row: RunRow) -> dict[str, str]:
         "task": " = ".join(dict.fromkeys(member.task for member in members)),
         "algorithm": " = ".join(dict.fromkeys(member.algorithm for member in members)),
         "seed": str(row.seed),
+        "budget": str(row.budget),
         "setup": row.setup,
         "preset": row.preset or "none",
         _SUPERSEDED: "false",

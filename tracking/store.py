@@ -106,6 +106,12 @@ class Store:
     def manifests(self) -> list[Manifest]:
         return [Manifest.from_json(read_json(path)) for path in sorted(self.path.glob("suites/*.json"))]
 
+    def latest_score_key(self, run_id: str) -> str | None:
+        """How the suite that was run last, of those that have this run, scores it."""
+        paths = sorted(self.path.glob("suites/*.json"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+        members = (member for path in paths for member in Manifest.from_json(read_json(path)).members)
+        return next((member.score_key for member in members if member.id == run_id), None)
+
     def rows(self, manifest: Manifest) -> list[RunRow]:
         return [self.row(manifest.name, member) for member in manifest.members]
 

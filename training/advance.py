@@ -141,15 +141,16 @@ class _Advance:
             ) from error
         same_episodes = checkpoint.restore(model, venv)
         entry = catalogue_entry(self._spec.setup.algorithm)
-        exact_learner = entry is not None and entry.resumes_exactly and model.device.type == "cpu"
+        is_vouched_for = entry is not None and entry.resumes_exactly and model.device.type == "cpu"
+        is_vouched_for &= self._spec.task.resumes_exactly
         began_on = read_json(folder.provenance)
-        exact_learner &= all(began_on[key] == machine()[key] for key in ("versions", "processor"))
+        is_vouched_for &= all(began_on[key] == machine()[key] for key in ("versions", "processor"))
         if not same_episodes:
             venv.seed(derive_seed(self._spec.seed, Role.RESTARTED_ENV, model.num_timesteps))
             how = "not exactly: its environments could not be restored, and start new episodes"
         else:
-            how = "exactly" if exact_learner else "with no guarantee that it equals an unbroken run"
-        status.resumes.append({"step": model.num_timesteps, "exact": same_episodes and exact_learner} | machine())
+            how = "exactly" if is_vouched_for else "with no guarantee that it equals an unbroken run"
+        status.resumes.append({"step": model.num_timesteps, "exact": same_episodes and is_vouched_for} | machine())
         message = f"resumed at step {model.num_timesteps:,}, {how}"
         self._control.report(Event(self._spec.id, "note", model.num_timesteps, message=message))
         return checkpoint

@@ -1,5 +1,6 @@
 """Scores a model on whole episodes with the task's raw reward, in an environment of its own."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.vector import vectorize
@@ -96,7 +97,7 @@ class Evaluator:
             episode_seed = derive_seed(seed, role, index)
             cast(LeanVecEnv, self.venv.unwrapped).seed_each([episode_seed])
             with separate_randomness(model, derive_seed(episode_seed, Role.ALGORITHM)):
-                records.append(self._play(compiled or _torch_actor(model, deterministic), check))
+                records.append(self._play(compiled or _torch_actor(model, self.venv, deterministic), check))
             if not math.isfinite(records[-1]["r"]):
                 raise DivergedError(f"an evaluation episode scored {records[-1]['r']}. Check the task's rewards.")
         return Episodes(records)
@@ -111,13 +112,15 @@ class Evaluator:
                     return cast(dict[str, Any], infos[0]["episode"])
 
 
-def _torch_actor(model: BaseAlgorithm, deterministic: bool) -> Callable[[Any], np.ndarray]:
+def _torch_actor(model: BaseAlgorithm, venv: VecEnv, deterministic: bool) -> Callable[[Any], np.ndarray]:
     """The policy for one episode, with its memory if it is recurrent."""
     memory, starting = None, np.ones(1, bool)
+    takes_masks = "action_masks" in inspect.signature(model.predict).parameters
 
     def predict(observation: Any) -> np.ndarray:
         nonlocal memory, starting
-        actions, memory = model.predict(observation, memory, starting, deterministic=deterministic)
+        masks = {"action_masks": np.stack(venv.env_method("action_masks"))} if takes_masks else {}
+        actions, memory = model.predict(observation, memory, starting, deterministic=deterministic, **masks)
         starting = np.zeros(1, bool)
         return actions
 

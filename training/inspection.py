@@ -2,8 +2,10 @@
 
 import dataclasses
 import inspect
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -16,13 +18,15 @@ from rlathlon.adapters import Task
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.arguments import without_defaults
 from rlathlon.common.errors import InputError, SettingsError, one_line
-from rlathlon.common.fingerprints import source_digest
+from rlathlon.common.sources import source_digest
 from rlathlon.training.build import backend_of, build_model, build_vec_env
 from rlathlon.training.named_values import to_data
+from rlathlon.training.saved_models import load_model
 from rlathlon.training.settings import RunnerSettings, Settings, default_policy, resolve_settings
 from rlathlon.training.spec import Setup
 
-_NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size")
+# The device changes only the rounding, as the processor does.
+_NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device")
 
 
 class _Spaces(gym.Env[Any, Any]):
@@ -33,14 +37,7 @@ class _Spaces(gym.Env[Any, Any]):
 
 
 def inspect_task(task: Task) -> None:
-    """Raises InputError unless the task can be made and reset."""
-    try:
-        with task.make() as env:
-            env.reset(seed=0)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{task.id} cannot be started ({one_line(error)}). Check its options.") from error
+    task.try_out()
 
 
 def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any]) -> Setup:
@@ -59,6 +56,10 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any]) -> Setu
             raise InputError(f"{algorithm} cannot be built for {task.id} ({cause}). Change one of them.") from error
     _check_net_arch(model, settings)
     _check_tensorboard(model)
+    if isinstance(model, OffPolicyAlgorithm) and model.get_vec_normalize_env() and settings.runner.frame_stack > 1:
+        raise SettingsError({"frame_stack": "SB3's replay cannot hold stacked frames under `normalize`. Drop one."})
+    if catalogue_entry(algorithm) is None:
+        _check_round_trip(algorithm, model)
 
     notes = [" ".join(str(warning.message).split()) for warning in caught if warning.category is UserWarning]
     if reason := getattr(model, "backend_reason", None):
@@ -75,6 +76,7 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any]) -> Setu
         identity=_identity(algorithm, settings, without_defaults(given, defaults)),
         protocol=to_data("", task.protocol()),
         rollout=_rollout_length(model),
+        learning_starts=getattr(model, "learning_starts", 0),
         backend=backend_of(model),
         notes=tuple(dict.fromkeys(notes)),
     )
@@ -122,6 +124,17 @@ def _check_net_arch(model: BaseAlgorithm, settings: Settings) -> None:
     net_arch = (settings.arguments.get("policy_kwargs") or {}).get("net_arch")
     if isinstance(model, OnPolicyAlgorithm) and isinstance(net_arch, dict) and net_arch.keys() != {"pi", "vf"}:
         raise SettingsError({"policy_kwargs.net_arch": "needs exactly the parts pi and vf. [] means no hidden layer."})
+
+
+def _check_round_trip(algorithm: str, model: BaseAlgorithm) -> None:
+    """A run is scored from its saved file, and a failure there would come only after all the training."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            model.save(path := Path(folder) / "model.zip")
+            load_model(type(model), path)
+        except Exception as error:
+            cause = one_line(error.__cause__ or error)
+            raise InputError(f"{algorithm} cannot be saved and loaded again ({cause}). Mend the class.") from error
 
 
 def _check_tensorboard(model: BaseAlgorithm) -> None:

@@ -1,8 +1,10 @@
 """Writes and reads a model together with its normalisation statistics."""
 
+import inspect
 import json
 import pickle
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +32,27 @@ def save_model(model: BaseAlgorithm, files: ModelFiles) -> None:
 
 def load_model(algorithm: type[BaseAlgorithm], path: Path) -> BaseAlgorithm:
     """For acting only: it gets no room for replay."""
+    no_replay: dict[str, Any] = {
+        "buffer_size": 1,
+        "replay_buffer_class": None,
+        "replay_buffer_kwargs": {},
+        "optimize_memory_usage": False,
+    }
     try:
-        return algorithm.load(
-            path,
-            device=_device(path),
-            custom_objects={"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}},
-        )
+        return _loadable(algorithm).load(path, device=_device(path), custom_objects=no_replay)
     except Exception as error:
         raise InputError(f"{path}: {algorithm.__name__} cannot load it ({one_line(error)}).") from error
+
+
+def _loadable(algorithm: type[BaseAlgorithm]) -> type[BaseAlgorithm]:
+    """SB3's `load` calls the constructor in a way that a user's own may not accept. A base's will do for it,
+    because every attribute then comes from the file."""
+    for base in algorithm.__mro__:
+        with suppress(TypeError):
+            inspect.signature(base).bind(policy=None, env=None, device=None, _init_setup_model=False)
+            constructor = {"__init__": inspect.getattr_static(base, "__init__"), "__module__": algorithm.__module__}
+            return algorithm if base is algorithm else type(algorithm.__name__, (algorithm,), constructor)
+    return algorithm
 
 
 def load_normalizer(path: Path) -> VecNormalize:

@@ -37,6 +37,7 @@ def score_file(
 ) -> dict[str, Any]:
     if render and not has_screen():
         raise InputError("--render needs a screen, and DISPLAY is not set. Leave it out, or use ssh -X.")
+    task.try_out()
     model = saved_models.load_model(algorithm, path)
     statistics = None if normalizer is None else saved_models.load_normalizer(normalizer)
     with closing(Evaluator(task, statistics, frame_stack, "human" if render else None)) as evaluator:
@@ -49,6 +50,7 @@ def score_file(
 
 def score_run(
     folder: RunFolder,
+    score_key: str | None,
     *,
     best: bool,
     task: str | None,
@@ -58,23 +60,23 @@ def score_run(
     render: bool,
     **changes: Any,
 ) -> dict[str, Any]:
-    """With nothing changed, this gives the run's own score again. `changes` are arguments of `score_file`."""
+    """With nothing changed, this gives the score under `score_key` again. `changes` are arguments of `score_file`."""
     files = folder.best if best else folder.final
     if not files.model.exists():
         state = folder.status().state
         raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. Finish it, or try --best.")
     spec = read_json(folder.spec)
-    settings: dict[str, Any] = (
-        {
-            "normalizer": files.normalizer if spec["params"].get("normalize", False) is not False else None,
-            "frame_stack": spec["params"].get("frame_stack", 1),
-            "seed": spec["seed"],
-            "episodes": spec["evaluation"]["final_episodes"],
-            "deterministic": spec["evaluation"]["deterministic"],
-        }
-        | changes
-        | ({"normalizer": None} if raw else {})
-    )
+    scored_as = (score_key and read_json(folder.score(score_key))) or spec["evaluation"] | {
+        "episodes": spec["evaluation"]["final_episodes"]
+    }
+    settings: dict[str, Any] = {
+        "normalizer": files.normalizer if spec["params"].get("normalize", False) is not False else None,
+        "frame_stack": spec["params"].get("frame_stack", 1),
+        "seed": spec["seed"],
+        "episodes": scored_as["episodes"],
+        "deterministic": scored_as["deterministic"],
+    }
+    settings |= changes | ({"normalizer": None} if raw else {})
     with searching(spec["folder"]):
         chosen = find_task(task, options) if task else find_task(spec["task"], spec["options"] | options)
         loader = algorithm_class(canonical_algorithm(algorithm or spec["algorithm"]))

@@ -25,6 +25,7 @@ class Setup:
     identity: dict[str, Any]  # all that the algorithm and its settings add to a run's id
     protocol: dict[str, Any]
     rollout: int | None  # the steps between updates, where that is fixed
+    learning_starts: int
     backend: str
     notes: tuple[str, ...]
 

@@ -74,7 +74,13 @@ class Supervisor(BaseCallback):
 
     def _on_training_start(self) -> None:
         if self.model.num_timesteps == 0:
+            # Until its first step, SB3's DQN holds an epsilon of zero in place of the one that it starts with.
+            fields, epsilon = vars(self.model), getattr(self.model, "exploration_rate", None)
+            if epsilon is not None:
+                fields["exploration_rate"] = fields.get("exploration_initial_eps", epsilon)
             self._recorder.record(0.0, self._control.check)
+            if epsilon is not None:
+                fields["exploration_rate"] = epsilon
         self._learning_since = time.process_time()
 
     def _on_rollout_start(self) -> None:

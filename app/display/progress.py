@@ -23,11 +23,14 @@ def show_progress(*, quiet: bool = False) -> Iterator["Lines"]:
     if quiet or not sys.stderr.isatty():
         yield Silence() if quiet else Lines()
         return
+    console = Console(stderr=True)
     with Progress(
-        TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, overflow="ellipsis")),
+        TextColumn(
+            "{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=max(10, console.width - 55))
+        ),
         BarColumn(bar_width=20),
         TextColumn("{task.fields[detail]}", markup=False, table_column=Column(no_wrap=True)),
-        console=Console(stderr=True),
+        console=console,
         transient=True,
         refresh_per_second=4,
         redirect_stdout=False,

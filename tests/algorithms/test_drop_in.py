@@ -245,6 +245,21 @@ def test_changes_after_construction_are_noticed(change):
     assert model.learn(64).backend == "torch"
 
 
+def test_a_hook_added_in_the_middle_of_training_is_obeyed():
+    frozen = []
+
+    def freeze(variables, _):
+        model = variables["self"]
+        if model.num_timesteps == 100:
+            frozen.append(model.policy.value_net.weight.detach().clone())
+            model.policy.value_net.weight.register_hook(torch.zeros_like)
+        return True
+
+    # With no momentum, a zero gradient leaves the weight as it is.
+    model = PPO("MlpPolicy", "CartPole-v1", policy_kwargs={"optimizer_kwargs": {"betas": (0.0, 0.9)}}, **QUICK)
+    assert torch.equal(model.learn(256, freeze).policy.value_net.weight, frozen[0])
+
+
 def test_auto_keeps_an_mlp_on_the_cpu_and_leaves_a_cnn_to_sb3(monkeypatch):
     asked = []
     monkeypatch.setattr(

@@ -210,6 +210,7 @@ def test_a_dry_run_writes_nothing(tmp_path):
         ("status", "no store here"),
         ("ui", "no store here"),
         ("describe atari/Pang", "Did you mean 'atari/Pong'"),
+        ("describe box2d/LunarLander --set options.gravity=-20", "Check its options"),
         ("list things", "tasks"),
     ],
 )

@@ -1,11 +1,16 @@
 import sys
+from functools import partial
 from pathlib import Path
 
 import gymnasium
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.envs.registration import EnvSpec
 
 from rlathlon import InputError, tasks
 from rlathlon.common.documents import read_document
+from rlathlon.common.imports import import_object
+from rlathlon.common.sources import source_digest
 from rlathlon.suites.builtin import builtin_suites
 from rlathlon.suites.presets import preset_files
 from tests.helpers import one_spec, plan_here
@@ -31,7 +36,7 @@ def test_ids_are_pinned():
 def test_what_does_not_decide_the_weights_is_not_in_the_id():
     assert {
         run_id(),
-        run_id({"gamma": 0.99, "n_envs": 1, "policy": "mlppolicy", "verbose": 1, "policy_kwargs": {}}),
+        run_id({"gamma": 0.99, "n_envs": 1, "policy": "mlppolicy", "verbose": 1, "device": "cpu", "policy_kwargs": {}}),
         run_id(task={"id": "Pendulum-v1", "label": "swing", "options": {"g": 10}}),
         run_id(name="other", evaluation={"episodes": 50}, checkpoint={"every": "5min"}, steps="0.512k"),
     } == {run_id()}
@@ -70,17 +75,51 @@ def test_the_id_follows_a_named_files_contents(tmp_path):
     assert ids[0] == ids[1] != ids[2]
 
 
-def test_the_id_follows_a_users_source_and_what_it_imports(tmp_path, monkeypatch):
+@pytest.mark.parametrize("importing", ["from my_helper import SCALE", "def later():\n    import my_helper"])
+def test_the_id_follows_a_users_source_and_what_it_imports(importing, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    source = "from rlathlon.algorithms import PPO\nfrom my_helper import scale\nclass Mine(PPO):\n    pass\n"
+    source = f"from rlathlon.algorithms import PPO\n{importing}\nclass Mine(PPO):\n    pass\n"
     ids = []
     for own, helper in ((source, "1"), (source.replace("\n", "\r\n"), "1"), (source + "x = 1", "1"), (source, "2")):
         (tmp_path / "my_module.py").write_bytes(own.encode())
-        (tmp_path / "my_helper.py").write_text(f"def scale():\n    return {helper}\n")
+        (tmp_path / "my_helper.py").write_text(f"SCALE = {helper}\n")
         ids.append(one_spec("my_module:Mine").id)
-        del sys.modules["my_module"], sys.modules["my_helper"]
+        del sys.modules["my_module"]
+        sys.modules.pop("my_helper", None)
     assert ids[0] == ids[1]
     assert len(set(ids)) == 3
+
+
+def test_a_packages_relative_imports_are_followed(tmp_path, monkeypatch):
+    (tmp_path / "lab" / "inner").mkdir(parents=True)
+    (tmp_path / "lab" / "inner" / "agent.py").write_text("from .. import constants\nclass Agent:\n    pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = set()
+    for text in ("A = 1", "A = 2"):
+        (tmp_path / "lab" / "constants.py").write_text(text)
+        digests.add(source_digest(import_object("lab.inner.agent:Agent")))
+    assert len(digests) == 2
+
+
+def test_the_id_follows_how_an_environment_was_registered(monkeypatch):
+    def closing_over(g):
+        return lambda: PendulumEnv(g=g)
+
+    ids = []
+    for creator in (
+        partial(PendulumEnv, g=10),
+        partial(PendulumEnv, g=2),
+        closing_over(10),
+        closing_over(2),
+        closing_over(2),
+    ):
+        monkeypatch.setitem(gymnasium.registry, "Mine-v0", EnvSpec("Mine-v0", creator, max_episode_steps=9))
+        ids.append(run_id(task="Mine-v0"))
+    assert (len(set(ids)), ids[-1]) == (4, ids[-2])
+
+
+def test_a_budget_that_ends_before_learning_is_announced():
+    assert "will NOT LEARN" in plan_here({"tasks": "classic/Pendulum", "algorithms": "td3", "steps": "10k"}).notes[0]
 
 
 def test_presets_are_overlaid_named_and_optional():
@@ -160,6 +199,8 @@ def test_overrides_reach_any_key():
         ({"algorithms": ["ppo", "PPO"]}, "two entries are called 'ppo'"),
         ({"algorithms": "tqc"}, "Stock SB3's is 'sb3:TQC'"),
         ({"algorithms": "sb3:SAC"}, "cannot be built for classic/CartPole.*only supports"),
+        ({"algorithms": "tests.user_code:Unsaveable"}, "cannot be saved and loaded"),
+        ({"algorithms": {"id": "dqn", "params": {"normalize": True, "frame_stack": 2}}}, "frame_stack: SB3's replay"),
         ({"algorithms": "os:getcwd"}, "not an SB3 algorithm"),
         ({"algorithms": "nowhere:PPO"}, "cannot import 'nowhere'"),
         ({"algorithms": {"id": "ppo", "preset": "pop"}}, "no presets for 'pop'"),

@@ -123,9 +123,12 @@ def test_an_environment_that_cannot_be_restored_says_so(store):
     assert [resume["exact"] for resume in store.run(spec.id).status().resumes] == [False]
 
 
-@pytest.mark.parametrize("algorithm", ["tests.user_code:LogsOddly", "sb3:ARS"])
-def test_other_classes_resume_without_the_promise(algorithm, store):
-    spec = one_spec({"id": algorithm}, steps=4500)
+@pytest.mark.parametrize(
+    ("algorithm", "task"),
+    [("tests.user_code:LogsOddly", "CartPole-v1"), ("sb3:ARS", "CartPole-v1"), ("ppo", "tests.user_code:Goal-v0")],
+)
+def test_other_code_resumes_without_the_promise(algorithm, task, store):
+    spec = one_spec({"id": algorithm}, task, steps=4500)
     assert advance_here(spec, store, until=10)[-1].kind == "paused"
     events = advance_here(spec, store)
     assert "no guarantee" in events[0].message

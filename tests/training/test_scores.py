@@ -12,6 +12,7 @@ import rlathlon
 from rlathlon.algorithms import DDPG
 from rlathlon.common.files import read_json
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.tracking.manifest import Manifest, Member
 from tests.helpers import QUICK_PPO, advance_here, one_spec, saved_weights
 
 
@@ -88,6 +89,42 @@ def test_other_evaluation_settings_score_the_same_model_again(store):
     _, second = finish(one_spec(evaluation={"episodes": 6}), store)
     assert (second["episodes"], second["returns"][:2]) == (6, first["returns"])
     assert (saved_weights(folder.final.model), folder.final.model.stat().st_mtime_ns) == (weights, written)
+
+
+def test_evaluate_scores_as_the_suite_that_ran_last(store):
+    specs = [one_spec(evaluation={"episodes": episodes}) for episodes in (3, 1)]
+    scores = [finish(spec, store)[1]["returns"] for spec in specs]
+    for spec, returns in zip(specs, scores, strict=True):
+        store.save_manifest(
+            Manifest("suite", (Member(spec.id, "t", "a", 0, 512, "", spec.evaluation.score_key, None),))
+        )
+        assert rlathlon.evaluate(spec.id, store=store.path)["returns"] == returns
+
+
+def test_action_masks_hold_in_evaluation(store):
+    spec = one_spec(
+        {"id": "sb3:MaskablePPO", "params": {"n_steps": 64}}, "tests.user_code:Masked-v0", 64, evaluation=None
+    )
+    assert finish(spec, store)[1]["returns"] == [1] * 20
+
+
+@pytest.mark.parametrize(
+    "algorithm",
+    [
+        {"id": "tests.user_code:OwnConstructor", "params": {"flavour": "mint"}},
+        {
+            "id": "sb3:DQN",
+            "params": {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}},
+        },
+    ],
+)
+def test_what_trains_can_be_scored(algorithm, store):
+    assert finish(one_spec(algorithm, steps=128), store)[1]["score"] > 5
+
+
+def test_dqn_explores_at_step_zero_where_evaluation_samples(store):
+    spec = one_spec({"id": "sb3:DQN"}, steps=4, evaluation={"episodes": 30, "deterministic": False})
+    assert 17 < finish(spec, store)[0].journal.records()[0].metrics["eval/score"] < 30  # random play scores 24
 
 
 def test_a_class_with_its_own_loop_is_still_evaluated(store):
