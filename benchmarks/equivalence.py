@@ -40,8 +40,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--store")
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--seeds", type=int, help="for every algorithm, in place of its own number")
     arguments, undecided = parser.parse_args(), False
-    for algorithm, task, steps, seeds, params in COMPARISONS:
+    for algorithm, task, steps, own_seeds, params in COMPARISONS:
+        seeds = arguments.seeds or own_seeds
         entries = [{"id": name, "preset": False, "params": params} for name in (algorithm, f"sb3:{algorithm}")]
         suite = {"name": f"equivalence {algorithm}", "tasks": task, "algorithms": entries, "seeds": seeds}
         suite |= {"steps": steps, "evaluation": {"every": steps // 16, "episodes": 10}}
