@@ -3,7 +3,7 @@
 import dataclasses
 import importlib.util
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,6 +78,13 @@ class AtariTask(Task):
         from rlathlon.adapters.atari_env import AtariGame, AtariTraining
 
         return AtariTraining(AtariGame(_roms()[self._name], self._options), self._options)
+
+    def gymnasium_ids(self) -> Sequence[str]:
+        return [f"{self._name}NoFrameskip-v4", f"ALE/{self._name}-v5"]
+
+    def likeness(self) -> dict[str, Any]:
+        depends_on_game = self.options.keys() & {"mode", "difficulty", "crop"}
+        return self.identity() | ({} if depends_on_game else {"id": "atari"})
 
     def rules(self) -> dict[str, Any]:
         return {

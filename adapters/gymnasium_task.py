@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.task import Family, Reference, Task
@@ -78,6 +78,9 @@ class GymnasiumTask(Task):
         from rlathlon.adapters.episode_replay import EpisodeReplay
 
         return EpisodeReplay(self.make())
+
+    def gymnasium_ids(self) -> Sequence[str]:
+        return [self._spec.id]
 
     def rules(self) -> dict[str, Any]:
         return {"gymnasium_id": self._spec.id, "time_limit": self._time_limit()}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -10,6 +11,8 @@ from rlathlon.common.errors import InputError, one_line
 
 if TYPE_CHECKING:
     import gymnasium as gym
+
+_version = cache(metadata.version)
 
 
 @dataclass(frozen=True)
@@ -69,12 +72,20 @@ class Task(ABC):
         except Exception as error:
             raise InputError(f"{self.id} cannot be started ({one_line(error)}). Check its options.") from error
 
+    def gymnasium_ids(self) -> Sequence[str]:
+        """What other tools' settings call this task."""
+        return ()
+
     def reference(self) -> Reference | None:
         return None
 
     def identity(self) -> dict[str, Any]:
         """All that the task adds to a run's id."""
         return {"id": self.id, "options": self.options, "revision": self.revision}
+
+    def likeness(self) -> dict[str, Any]:
+        """Tasks that agree in this start alike and suit the same models, so a plan tries out only one of them."""
+        return self.identity()
 
     def protocol(self) -> dict[str, Any]:
         return {
@@ -84,7 +95,7 @@ class Task(ABC):
             "options": self.default_options() | self.options,
             "score": "the undiscounted sum of raw rewards over a whole episode",
             "evaluation_actions": "deterministic" if self.deterministic else "sampled",
-            "versions": {package: metadata.version(package) for package in self.packages},
+            "versions": {package: _version(package) for package in self.packages},
         }
 
 

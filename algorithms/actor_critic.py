@@ -60,6 +60,9 @@ class CompiledActorCritic:
     def is_intact(self) -> bool:
         return self.optimizer.is_intact()
 
+    def can_act(self) -> bool:
+        return self.is_intact()
+
     def sampler(self, generator: np.random.Generator, steps: int, envs: int) -> Sampler:
         networks, weights = self.networks, self.weights.flat
         log_probs = np.zeros((steps, envs), np.float32)

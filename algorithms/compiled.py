@@ -28,6 +28,9 @@ class CompiledPolicy(Protocol):
     def is_intact(self) -> bool:
         """Whether it still shares its memory with torch."""
 
+    def can_act(self) -> bool:
+        """The same, for only the part that acting reads."""
+
 
 Policy = TypeVar("Policy", bound=CompiledPolicy)
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
@@ -75,12 +78,12 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         """Why training takes the torch path, or None when it does not."""
         return self._torch_reason if self._kernels() is None else None
 
-    def _kernels(self) -> Policy | None:
+    def _kernels(self, *, to_act: bool = False) -> Policy | None:
         """The compiled policy, bound again if torch has moved its tensors. None on the torch path."""
         if self._torch_reason is None and not (
             self._compiled
             and self._hooks_seen == RemovableHandle.next_id
-            and self._compiled.is_intact()
+            and (self._compiled.can_act() if to_act else self._compiled.is_intact())
             and all(map(is_, self._bound_objects(), self._bound_to))
         ):
             self._choose_backend()
@@ -90,7 +93,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         """`_kernels()`, after telling the callback, which may load other weights. On the torch path SB3 tells it."""
         if self._torch_reason is None:
             callback.on_rollout_start()
-        return self._kernels()
+        return self._kernels(to_act=True)
 
     def _choose_backend(self) -> None:
         self._bound_to, self._hooks_seen = self._bound_objects(), RemovableHandle.next_id
@@ -139,9 +142,12 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
             "_generator",
         ]
 
-    def state(self) -> dict[str, Any]:
-        """A copy of everything that further training depends on, apart from the environment."""
-        return learner_state(self)
+    def state(self, *, copy_replay: bool = True) -> dict[str, Any]:
+        """A copy of everything that further training depends on, apart from the environment.
+
+        Without `copy_replay` the result shares the replay buffer's memory, and holds only until the next step.
+        """
+        return learner_state(self, copy_replay=copy_replay)
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to `state()`, on a model built with the same arguments. It sets the global generators too."""

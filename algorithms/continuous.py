@@ -57,6 +57,9 @@ class ActorAndCritics:
     def is_intact(self) -> bool:
         return self.actor_optimizer.is_intact() and self.critic_optimizer.is_intact() and self.critic_target.is_intact()
 
+    def can_act(self) -> bool:
+        return self.actor_weights.is_intact()
+
     def explore(self, actions: np.ndarray, noise: ActionNoise | None) -> tuple[np.ndarray, np.ndarray]:
         """Actions for the environments and for replay, from rows within [-1, 1]."""
         drawn = _NO_NOISE

@@ -20,18 +20,18 @@ class FrameArray:
 
     def __init__(self, positions: int, shape: tuple[int, ...], latest: list[tuple[bytes, ...]]) -> None:
         self.shape = (positions, len(latest), *shape)
-        self._channels = np.empty((positions, len(latest)), object)
+        self.channels = np.empty((positions, len(latest)), object)
         self._latest = latest  # per environment; the observations and the next observations share this list
 
     def __setitem__(self, position: int, observations: np.ndarray) -> None:
         for env, observation in enumerate(observations.astype(np.uint8, copy=False)):
             known = {channel: channel for channel in self._latest[env]}
             channels = tuple(known.setdefault(channel, channel) for channel in map(np.ndarray.tobytes, observation))
-            self._channels[position, env] = self._latest[env] = channels
+            self.channels[position, env] = self._latest[env] = channels
 
     def __getitem__(self, index: tuple[Any, ...]) -> np.ndarray:
         """For arrays of positions and of environments, which is how SB3 samples."""
-        chosen = self._channels[index[0], index[1]]
+        chosen = self.channels[index[0], index[1]]
         pixels = bytearray().join(channel for channels in chosen for channel in channels)
         return np.frombuffer(pixels, np.uint8).reshape(len(chosen), *self.shape[2:])
 

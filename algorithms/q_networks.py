@@ -36,3 +36,6 @@ class CompiledQNetworks:
 
     def is_intact(self) -> bool:
         return self.optimizer.is_intact() and self.target.is_intact()
+
+    def can_act(self) -> bool:
+        return self.weights.is_intact() and self.target.is_intact()  # the target is updated during rollouts

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.distributions import StateDependentNoiseDistribution
 from stable_baselines3.common.save_util import recursive_getattr
+
+from rlathlon.algorithms.replay_state import replay_state, restore_replay
 
 _DATA_TYPES = (bool, int, float, str, np.ndarray, np.generic, np.random.Generator, type(None))
 _PROGRESS = (
@@ -36,7 +37,7 @@ _LOCAL = {
 }
 
 
-def learner_state(model: BaseAlgorithm) -> dict[str, Any]:
+def learner_state(model: BaseAlgorithm, *, copy_replay: bool = True) -> dict[str, Any]:
     """A copy of the weights, optimisers, counters, replay and generators."""
     _, variable_names = model._get_torch_save_params()
     state = {
@@ -47,9 +48,11 @@ def learner_state(model: BaseAlgorithm) -> dict[str, Any]:
             for name, value in vars(model).items()
             if name not in _LOCAL and name not in variable_names and (name in _PROGRESS or _is_data(value))
         },
-        "replay": _replay_state(getattr(model, "replay_buffer", None)),
     }
-    return copy.deepcopy(state) | {"randomness": randomness_state(model)}
+    buffer = getattr(model, "replay_buffer", None)
+    replay = None if buffer is None else replay_state(buffer)
+    replay = copy.deepcopy(replay) if copy_replay else replay
+    return copy.deepcopy(state) | {"replay": replay, "randomness": randomness_state(model)}
 
 
 def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:
@@ -59,27 +62,8 @@ def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:
             recursive_getattr(model, name).data.copy_(value)
     vars(model).update(copy.deepcopy(state["attributes"]))
     if state["replay"]:
-        _restore_replay(vars(model)["replay_buffer"], state["replay"])
+        restore_replay(vars(model)["replay_buffer"], state["replay"])
     restore_randomness(model, state["randomness"])
-
-
-def _replay_state(buffer: ReplayBuffer | None) -> dict[str, Any]:
-    """Its arrays only as far as they are filled: the rest has never been given memory."""
-    if buffer is None:
-        return {}
-    fields = {name: value for name, value in vars(buffer).items() if name != "env"}
-    rows = buffer.buffer_size if buffer.full else buffer.pos + 1  # optimize_memory_usage writes one ahead
-    long = [
-        name for name, value in fields.items() if type(value) is np.ndarray and value.shape[:1] == (buffer.buffer_size,)
-    ]
-    return {"filled": {name: fields.pop(name)[:rows] for name in long}, "rest": fields}
-
-
-def _restore_replay(buffer: ReplayBuffer, state: dict[str, Any]) -> None:
-    vars(buffer).update(copy.deepcopy(state["rest"]))
-    for name, filled in state["filled"].items():
-        vars(buffer)[name] = whole = np.zeros((buffer.buffer_size, *filled.shape[1:]), filled.dtype)
-        whole[: len(filled)] = filled
 
 
 def randomness_state(model: BaseAlgorithm) -> dict[str, Any]:
@@ -117,7 +101,9 @@ def separate_randomness(model: BaseAlgorithm, seed: int) -> Iterator[None]:
     before = randomness_state(model)
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)  # torch.manual_seed takes longer than a short episode
+    if model.device.type == "cuda":
+        torch.cuda.manual_seed_all(seed)
     model.action_space.seed(seed)
     try:
         yield

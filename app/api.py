@@ -1,7 +1,9 @@
 """The public functions. Each imports what it needs when called, so that `import rlathlon` stays quick."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,10 +57,11 @@ def make_vec(
     """
     from rlathlon.adapters import find_task
     from rlathlon.adapters.vector import vectorize
+    from rlathlon.adapters.wrapping import Wrapping
 
     _require_at_least(1, n_envs=n_envs, frame_stack=frame_stack)
     normalizer = normalize if isinstance(normalize, Mapping) else {} if normalize else None
-    venv = vectorize(find_task(task, options).make_training, n_envs, normalize=normalizer, frame_stack=frame_stack)
+    venv = vectorize(find_task(task, options).make_training, n_envs, Wrapping(frame_stack=frame_stack), normalizer)
     if seed is not None:
         venv.seed(seed)
         venv.action_space.seed(seed)
@@ -73,15 +76,17 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     dry_run: bool = False,
     progress: bool = True,
+    tracking_uri: str | None = None,
 ) -> "pd.DataFrame":
     """Do what is left of a suite: a file, a built-in name, or a mapping with a file's keys.
 
     Returns one row per run, as `results` does. A run that fails raises nothing: look at `state` and `error`.
-    `overrides` has the keys of `--set`, such as `{"steps": "20k"}`.
+    `overrides` has the keys of `--set`, such as `{"steps": "20k"}`. `tracking_uri` names an MLflow server; else
+    MLFLOW_TRACKING_URI does; else the store's own database is used.
     """
     from rlathlon.suites.loading import load_suite
 
-    return _run(load_suite(suite, overrides), store, jobs, dry_run, progress)
+    return _run(load_suite(suite, overrides), store, jobs, dry_run, progress, tracking_uri)
 
 
 def train(
@@ -97,6 +102,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     dry_run: bool = False,
     progress: bool = True,
+    tracking_uri: str | None = None,
 ) -> "pd.DataFrame":
     """`run` for one algorithm on one task. The runs are added to the suite called `train`."""
     from rlathlon.suites.loading import single_run_suite
@@ -105,7 +111,14 @@ def train(
         key: value for key, value in (("steps", steps), ("params", params), ("options", options)) if value is not None
     }
     seeds = list(seed) if isinstance(seed, Iterable) else [seed]
-    return _run(single_run_suite(algorithm, task, seeds, given | dict(overrides or {})), store, jobs, dry_run, progress)
+    return _run(
+        single_run_suite(algorithm, task, seeds, given | dict(overrides or {})),
+        store,
+        jobs,
+        dry_run,
+        progress,
+        tracking_uri,
+    )
 
 
 def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataFrame":
@@ -114,6 +127,15 @@ def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataF
     from rlathlon.tracking.store import Store
 
     return runs_frame(Store(store).require().rows_of(name))
+
+
+def sync(name: str | None = None, store: PathLike | None = None, *, tracking_uri: str | None = None) -> dict[str, int]:
+    """Rebuild MLflow from the run folders, for the suite called `name` or for all. Returns each one's run count."""
+    from rlathlon.tracking.mlflow_sync import sync_store
+    from rlathlon.tracking.mlflow_target import Target
+    from rlathlon.tracking.store import Store
+
+    return sync_store(Target.choose(Store(store).require(), tracking_uri), name, partial(print, file=sys.stderr))
 
 
 def evaluate(
@@ -131,21 +153,23 @@ def evaluate(
     vecnormalize: PathLike | None = None,
     raw_observations: bool = False,
     frame_stack: int | None = None,
+    trust_pickles: bool = False,
 ) -> dict[str, Any]:
     """Score a run (its id, or the start of it), or an SB3 zip on `task`. Nothing is written.
 
-    Whatever is not given is as the run had it. Loading a zip runs the pickled code in it: trust its source.
+    Whatever is not given is as the run had it. No pickled code from the file is run, unless `trust_pickles`.
     """
     from rlathlon.tracking.store import Store
 
     _require_at_least(1, episodes=episodes, frame_stack=frame_stack)
     _require_at_least(0, seed=seed)
     normalizer = None if vecnormalize is None else Path(vecnormalize)
-    given = {"episodes": episodes, "seed": seed, "deterministic": deterministic, "frame_stack": frame_stack}
+    given = {"episodes": episodes, "seed": seed, "deterministic": deterministic}
     changes: dict[str, Any] = {
         key: value for key, value in (given | {"normalizer": normalizer}).items() if value is not None
     }
     changes |= {"options": dict(options or {}), "render": render, "algorithm": algorithm, "raw": raw_observations}
+    changes |= {"frame_stack": frame_stack, "trust_pickles": trust_pickles}
     path = next(filter(Path.is_file, (Path(run), Path(f"{run}.zip"))), Path(run))
     if not (path.is_file() or path.suffix == ".zip"):
         opened = Store(store).require()
@@ -162,7 +186,9 @@ def evaluate(
     return score_zip(path, task=task, **changes)
 
 
-def _run(suite: "Suite", store: PathLike | None, jobs: int | None, dry_run: bool, progress: bool) -> "pd.DataFrame":
+def _run(
+    suite: "Suite", store: PathLike | None, jobs: int | None, dry_run: bool, progress: bool, tracking_uri: str | None
+) -> "pd.DataFrame":
     from rlathlon.display.progress import show_progress
     from rlathlon.reports.frames import runs_frame
     from rlathlon.suites.running import run_suite
@@ -170,7 +196,9 @@ def _run(suite: "Suite", store: PathLike | None, jobs: int | None, dry_run: bool
 
     _require_at_least(1, jobs=jobs)
     with show_progress(quiet=not progress) as observer:
-        return runs_frame(run_suite(suite, Store(store), observer, jobs=jobs, dry_run=dry_run))
+        return runs_frame(
+            run_suite(suite, Store(store), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri)
+        )
 
 
 def _require_at_least(lowest: int, **values: int | None) -> None:

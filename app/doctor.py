@@ -12,7 +12,7 @@ from typing import Literal
 
 from rlathlon.adapters import FAMILIES
 from rlathlon.common.errors import InputError
-from rlathlon.suites.executor import available_cores
+from rlathlon.common.resources import available_cores
 from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT
 from rlathlon.tracking.store import Store
 from rlathlon.training.provenance import machine

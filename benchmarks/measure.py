@@ -6,6 +6,7 @@ import subprocess
 import sys
 from typing import Any
 
+RLATHLON = [sys.executable, "-P", "-m", "rlathlon"]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 

@@ -5,10 +5,12 @@ import math
 import types
 import typing
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from rlathlon.common.errors import SettingsError, suggest
-from rlathlon.common.quantities import parse_count
+from rlathlon.common.quantities import TRUTH_WORDS, parse_count
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "a mapping"}
 _WORDS |= {list: "a list", tuple: "a list", type(None): "null"}
@@ -67,6 +69,7 @@ def without_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> 
     return {name: value for name, value in values.items() if not is_default(name, value)}
 
 
+@cache
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
         return list(inspect.signature(function, eval_str=True).parameters.values())
@@ -95,6 +98,11 @@ def _convert(value: Any, parameter: inspect.Parameter) -> Any:
         return value
     if type(value) is int and float in accepted:
         return float(value)
+    if type(value) is str and bool in accepted and value.lower() in TRUTH_WORDS:
+        return TRUTH_WORDS[value.lower()]
+    if type(value) is str and float in accepted:
+        with suppress(ValueError):
+            return _convert(float(value), parameter)
     if type(value) is int and bool in accepted and value in (0, 1):
         return bool(value)
     if type(value) in (float, str) and int in accepted:

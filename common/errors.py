@@ -29,6 +29,10 @@ class SettingsError(InputError):
         return type(self), (self.by_key,)
 
 
+class TrackingError(OSError):
+    """MLflow could not be brought up to date."""
+
+
 DIVERGED = "training reached NaN or infinity. Check the observations and rewards, or lower learning_rate."
 
 

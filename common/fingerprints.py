@@ -28,6 +28,15 @@ def with_absolute_paths(value: Any, folder: Path) -> Any:
     return _map_leaves(value, locate)
 
 
+def with_moved_paths(value: Any, old: Path, new: Path) -> Any:
+    def move(leaf: Any) -> Any:
+        return (
+            str(new / Path(leaf).relative_to(old)) if isinstance(leaf, str) and Path(leaf).is_relative_to(old) else leaf
+        )
+
+    return _map_leaves(value, move)
+
+
 def _expand_home(text: str) -> Path:
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
 

@@ -5,19 +5,22 @@ import importlib
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning, so divergence shows.
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 _entry_points: dict[object, object] = {}
+_precompiling = ContextVar("precompiling", default=True)
 
 
 @cache
@@ -58,25 +61,43 @@ def pinned(function: Function) -> Function:
     return cast(Function, _entry_points.get(function, function))
 
 
+@contextmanager
+def without_compiling() -> Iterator[None]:
+    """For models that are built only to be looked at."""
+    token = _precompiling.set(False)
+    try:
+        yield
+    finally:
+        _precompiling.reset(token)
+
+
 def precompile(*calls: "partial[Any]") -> None:
     """Make each kernel ready for arguments of these types, without calling it.
 
     What was never compiled is compiled in a process of its own: the compiler keeps over 100 MB for good.
     """
+    if not _precompiling.get():
+        return
     wanted: list[tuple[Any, Any]] = [(call.func, tuple(map(numba.typeof, call.args))) for call in calls]
     # A pinned kernel is compiled already, and has no `overloads`.
     wanted = [(function, types) for function, types in wanted if types not in getattr(function, "overloads", [types])]
-    missing = [
-        (function.__module__, function.__name__, types)
-        for function, types in wanted
-        if not any(Path(function.stats.cache_path).glob(f"*.{function.__qualname__}-*"))
-    ]
-    if missing:
+    if _uncached(wanted):
         code = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _compile_input; _compile_input()"
-        with suppress(OSError):  # whatever goes wrong there, it is compiled below
-            subprocess.run([sys.executable, "-c", code, *sys.path], input=pickle.dumps(missing), capture_output=True)
+        # Of many workers that start together, one compiles. Whatever goes wrong there, it is compiled below.
+        with suppress(OSError), FileLock(Path(wanted[0][0].stats.cache_path) / "compiling.lock", timeout=300):
+            if missing := _uncached(wanted):
+                command = [sys.executable, "-c", code, *sys.path]
+                subprocess.run(command, input=pickle.dumps(missing), capture_output=True)
     for function, types in wanted:
         function.compile(types)
+
+
+def _uncached(wanted: list[tuple[Any, Any]]) -> list[tuple[str, str, Any]]:
+    return [
+        (function.__module__, function.__name__, types)
+        for function, types in wanted
+        if not any(Path(function.stats.cache_path).glob(f"*.{function.__qualname__}-*.nbc"))
+    ]
 
 
 def _compile_input() -> None:

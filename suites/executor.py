@@ -1,9 +1,8 @@
 """Advances runs on local worker processes, and answers with a stream of events."""
 
-import os
 import queue
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,18 +10,16 @@ from types import TracebackType
 from typing import Any, Self
 
 from rlathlon.common.errors import InputError
-from rlathlon.suites.worker import GRACE_SECONDS, AdvanceJob, CallJob
+from rlathlon.common.resources import available_cores, available_memory
+from rlathlon.suites.worker import AdvanceJob, CallJob
 from rlathlon.suites.worker_process import Exit, WorkerProcess
 from rlathlon.tracking.run_folder import LeaseHeldError
 from rlathlon.tracking.store import Store
-from rlathlon.training.spec import Event, RunSpec
+from rlathlon.training.spec import GRACE_SECONDS, Event, Patience, RunSpec
 
-_RETRY_SECONDS = 2.0
-
-
-def available_cores() -> int:
-    """Those that this process may use, which under a scheduler are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_POLL_SECONDS, _BUSY_SECONDS = 1.0, 2.0
+# Before its first event a run imports and compiles, which no short timeout should count.
+_START_SECONDS = 600.0
 
 
 class Executor:
@@ -35,6 +32,8 @@ class Executor:
         self._answers: queue.SimpleQueue[tuple[WorkerProcess, Any]] = queue.SimpleQueue()
         self._waiting: deque[AdvanceJob] = deque()
         self._not_before: dict[str, float] = {}  # for runs that another command holds
+        self._crashes: Counter[str] = Counter()
+        self._memory, self._watched_at = available_memory(), time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +43,7 @@ class Executor:
 
     def close(self) -> None:
         workers, self._workers = self._workers, []
-        deadline = time.monotonic() + GRACE_SECONDS + 1
+        deadline = time.monotonic() + GRACE_SECONDS + 0.5
         try:
             for worker in workers:
                 worker.ask_to_stop()
@@ -56,16 +55,17 @@ class Executor:
 
     def call(self, function: str, *arguments: Any) -> Any:
         """Call `module:function` in a worker, while no run is under way. Any failure is an InputError."""
-        self._idle_worker().give(CallJob(function, arguments))
-        while True:
-            worker, answer = self._answers.get()
-            job = self._release(worker, answer)
-            if job is not None and isinstance(answer, Exit):
-                raise InputError(f"{answer} while this was being checked.")
+        for _ in range(1 + Patience.retries):
+            worker, answer = self._idle_worker(), None
+            worker.give(CallJob(function, arguments))
+            while worker.job is not None:
+                sender, answer = self._answers.get()
+                self._release(sender, answer)
             if isinstance(answer, InputError):
                 raise answer
-            if job is not None:
+            if not isinstance(answer, Exit):
                 return answer
+        raise InputError(f"{answer} while this was being checked.")
 
     def advance(self, spec: RunSpec, until: int | None = None) -> None:
         """Queue the run, to its end or to the first update at or past step `until`. `events()` does the work."""
@@ -76,13 +76,32 @@ class Executor:
         while self._waiting or self._under_way():
             yield from self._start_what_fits()
             try:
-                worker, answer = self._answers.get(timeout=_RETRY_SECONDS if self._waiting or self._under_way() else 0)
+                worker, answer = self._answers.get(timeout=_POLL_SECONDS if self._waiting or self._under_way() else 0)
             except queue.Empty:
+                self._end_what_hangs()
                 continue
+            self._end_what_hangs(except_for=worker)
             if isinstance(answer, Event) and not answer.is_last:
-                yield answer
+                yield from [] if answer.kind == "alive" else [answer]
             elif isinstance(job := self._release(worker, answer), AdvanceJob):
-                yield self._conclude(job, answer)
+                yield self._conclude(job, answer, worker)
+
+    def run_ids_under_way(self) -> list[str]:
+        return [job.spec.id for job in self._under_way()]
+
+    def _end_what_hangs(self, except_for: WorkerProcess | None = None) -> None:
+        now = time.monotonic()
+        # Time in which this process did not listen, such as after Ctrl-Z, is not held against the workers.
+        elapsed, self._watched_at = min(now - self._watched_at, 2 * _POLL_SECONDS), now
+        for worker in self._workers:
+            if worker is except_for:
+                worker.silence, worker.has_answered = 0.0, True
+            elif worker.has_ended():  # a process that it forked may hold its pipe open
+                worker.kill()
+            elif isinstance(worker.job, AdvanceJob) and not worker.has_hung:
+                worker.silence += elapsed
+                if worker.silence > max(worker.job.spec.patience.timeout, 0 if worker.has_answered else _START_SECONDS):
+                    worker.end_as_hung()
 
     def _under_way(self) -> list[AdvanceJob]:
         return [worker.job for worker in self._workers if isinstance(worker.job, AdvanceJob)]
@@ -100,10 +119,13 @@ class Executor:
         return job
 
     def _start_what_fits(self) -> Iterator[Event]:
-        """In the order queued. A run that wants more cores than there are gets them all."""
+        """In the order queued, as cores and memory allow. A run that wants more cores than there are gets them all."""
         free = self.cores - sum(min(job.spec.cores, self.cores) for job in self._under_way())
         passed_over: list[AdvanceJob] = []
         while self._waiting and min(self._waiting[0].spec.cores, self.cores) <= free:
+            replays = [job.spec.replay_bytes for job in self._under_way()]
+            if replays and sum(replays) + self._waiting[0].spec.replay_bytes > self._memory:
+                break
             job = self._waiting.popleft()
             missing = [run_id for run_id in job.spec.needs if not self._store.run(run_id).final.model.exists()]
             coming = (
@@ -118,21 +140,32 @@ class Executor:
                 free -= min(job.spec.cores, self.cores)
         self._waiting.extendleft(reversed(passed_over))
 
-    def _conclude(self, job: AdvanceJob, answer: object) -> Event:
-        if answer == Exit(0):  # it was told to stop, and had no time to say so
-            return Event(job.spec.id, "paused", self._store.run(job.spec.id).written_status().steps)
+    def _conclude(self, job: AdvanceJob, answer: object, worker: WorkerProcess) -> Event:
+        if isinstance(answer, Exit) and answer.was_asked_for:  # and it had no time to say so
+            return Event(job.spec.id, "paused", self._store.run(job.spec.id).saved_steps())
+        if isinstance(answer, Exit):
+            hang = f"it made no progress for {job.spec.patience.timeout:g} s, the suite's `timeout`"
+            return self._retry(job, hang if worker.has_hung else str(answer))
         if not isinstance(answer, Event):
             return self._fail(job, str(answer))
         if answer.kind == "busy":
-            self._not_before[job.spec.id] = time.monotonic() + _RETRY_SECONDS
+            self._not_before[job.spec.id] = time.monotonic() + _BUSY_SECONDS
             self._waiting.append(job)
         return answer
 
+    def _retry(self, job: AdvanceJob, cause: str) -> Event:
+        self._crashes[job.spec.id] += 1
+        crashes, retries = self._crashes[job.spec.id], job.spec.patience.retries
+        if crashes > retries:
+            return self._fail(job, cause + (f" ({crashes} attempts)" if retries else ""))
+        self._waiting.appendleft(job)
+        return Event(job.spec.id, "note", message=f"{cause}; trying again ({crashes} of {retries})")
+
     def _fail(self, job: AdvanceJob, cause: str) -> Event:
         """Record a failure that the worker could not."""
-        folder = self._store.run(job.spec.id)
-        status = folder.written_status()
-        status.state, status.error, status.ended = "failed", cause, time.time()
-        with suppress(LeaseHeldError, OSError), folder.lease():
+        folder, steps = self._store.run(job.spec.id), 0
+        with suppress(LeaseHeldError, OSError, InputError), folder.lease():
+            status = folder.written_status()
+            status.state, status.error, status.ended, steps = "failed", cause, time.time(), status.steps
             folder.write_status(status)
-        return Event(job.spec.id, "failed", status.steps, message=cause)
+        return Event(job.spec.id, "failed", steps, message=cause)

@@ -1,5 +1,6 @@
 """From a suite to its runs. Everything is checked here, and nothing is written."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,17 +10,21 @@ from typing import Any
 from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.documents import KeyPath
-from rlathlon.common.errors import InputError, SettingsError, suggest
+from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.fingerprints import with_absolute_paths
 from rlathlon.common.imports import searching
+from rlathlon.suites.combination import AlgorithmSettings, Combination
 from rlathlon.suites.loading import Suite
-from rlathlon.suites.presets import find_preset, overlay, preset_files
 from rlathlon.suites.schema import AlgorithmEntry, TaskEntry
+from rlathlon.suites.validation import UNUSABLE
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.training.provenance import git_state
-from rlathlon.training.spec import FINAL_EPISODES, Evaluation, RunSpec, Setup, digest_setup
+from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec, Setup, digest_setup
 
 EVALUATIONS, PERIODIC_EPISODES = 10, 5
+MAX_RUNS = 100_000
+_NO_TASK = (None,)  # with no sound task, the algorithms are still checked
+_INSPECTION = "rlathlon.training.inspection:"
 
 # Calls `module:function` with the arguments. The executor does it in a worker, so that torch is imported only there.
 Call = Callable[..., Any]
@@ -42,14 +47,14 @@ def make_plan(suite: Suite, call: Call) -> Plan:
 class _PlannedTask:
     task: Task
     label: str
-    steps: int
+    steps: int | None
 
 
 class _Planner:
     def __init__(self, suite: Suite, call: Call) -> None:
         self._suite, self._settings, self._call = suite, suite.settings, call
         self._origin = {"folder": str(suite.folder), "git": git_state(suite.folder)}
-        self._problems: list[str] = []
+        self._problems = [*suite.document.duplicates, *suite.problems.values()]
         self._notes: list[str] = []
         self._members: list[Member] = []
         self._specs: dict[str, RunSpec] = {}
@@ -57,30 +62,38 @@ class _Planner:
         self._first_with_setup: dict[str, str] = {}
 
     def plan(self) -> Plan:
+        self._check_size()
         tasks, algorithms = [], []
         for index, task_entry in enumerate(self._settings.tasks):
-            with self._checking(("tasks", index), "options"):
-                tasks.append(self._task(index, task_entry))
+            if task_entry.id != UNUSABLE:
+                with self._checking(("tasks", index)):
+                    tasks.append(self._task(index, task_entry))
         for index, entry in enumerate(self._settings.algorithms):
-            with self._checking(("algorithms", index), "params"):
-                name = canonical_algorithm(entry.id)
-                changes = entry.params | entry.model_dump(include={"preset", "cores"}, exclude_defaults=True)
-                algorithms.append((index, entry, name, self._label(("algorithms", index), entry.label, name, changes)))
-        for task in tasks:
-            for index, entry, name, label in algorithms:
-                with self._checking(("algorithms", index), "params"):
-                    self._add_runs(task, index, entry, name, label)
+            if entry.id != UNUSABLE:
+                with self._checking(("algorithms", index)):
+                    algorithms += self._algorithm(index, entry)
+        for task in tasks or _NO_TASK:
+            for algorithm, label in algorithms:
+                with self._checking(algorithm.path):
+                    self._add_runs(task, algorithm, label)
+        self._call(_INSPECTION + "finish_inspecting")
         if self._problems:
             raise InputError(*self._problems)
         return Plan(Manifest(self._settings.name, tuple(self._members)), self._specs, tuple(dict.fromkeys(self._notes)))
 
+    def _check_size(self) -> None:
+        settings = self._settings
+        if (runs := len(settings.tasks) * len(settings.algorithms) * len(settings.seeds)) > MAX_RUNS:
+            self._problem(("seeds",), f"the plan has {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the suite.")
+            raise InputError(*self._problems)
+
     @contextmanager
-    def _checking(self, entry: KeyPath, settings_key: str) -> Iterator[None]:
+    def _checking(self, entry: KeyPath) -> Iterator[None]:
         try:
             yield
-        except SettingsError as error:
+        except SettingsError as error:  # an algorithm's are placed by `_add_runs`
             for key, text in error.by_key.items():
-                self._problem((*entry, settings_key, *key.split(".")), text)
+                self._problem((*entry, "options", *key.split(".")), text)
         except InputError as error:
             for text in error.problems:
                 self._problem(entry, text)
@@ -99,40 +112,55 @@ class _Planner:
 
     def _task(self, index: int, entry: TaskEntry) -> _PlannedTask:
         task = find_task(entry.id, with_absolute_paths(entry.options, self._suite.folder))
-        label, steps = (
-            self._label(("tasks", index), entry.label, task.id, entry.options),
-            entry.steps or self._settings.steps,
-        )
-        if steps is None:
-            self._problem(("steps",), "is missing. Add a budget, like `steps: 100k`, to the suite or to each task.")
-        self._call("rlathlon.training.inspection:inspect_task", task)
+        label = self._label(("tasks", index), entry.label, task.id, entry.options)
+        self._call(_INSPECTION + "inspect_task", task)
         self._notes += task.notes
-        return _PlannedTask(task, label, steps or 1)
+        return _PlannedTask(task, label, entry.steps or self._settings.steps)
 
-    def _add_runs(self, planned: _PlannedTask, index: int, entry: AlgorithmEntry, name: str, label: str) -> None:
-        task, steps = planned.task, planned.steps
-        preset, params = self._preset(index, entry, name, task)
-        params = overlay(params, with_absolute_paths(entry.params, self._suite.folder))
-        setup: Setup = self._call("rlathlon.training.inspection:inspect_setup", task, name, params)
-        setup_digest, evaluation = digest_setup(task, setup, steps, entry.cores), self._evaluation(task, steps)
-        self._add_notes(f"{label} on {planned.label}", setup, setup_digest, steps)
-        for seed in self._settings.seeds:
+    def _algorithm(self, index: int, entry: AlgorithmEntry) -> list[tuple[AlgorithmSettings, str]]:
+        """Empty when its settings cannot be found."""
+        name, path = canonical_algorithm(entry.id), ("algorithms", index)
+        changes = entry.params | entry.model_dump(include={"preset", "zoo", "cores"}, exclude_defaults=True)
+        label = self._label(path, entry.label, name, changes)
+        algorithm = AlgorithmSettings(entry, name, self._suite.document, path, self._suite.folder)
+        self._problems += (problems := algorithm.source_problems())
+        return [] if problems else [(algorithm, label)]
+
+    def _add_runs(self, planned: _PlannedTask | None, algorithm: AlgorithmSettings, label: str) -> None:
+        combination = algorithm.on(planned.task if planned else None)
+        task, steps = combination.task, (planned and planned.steps) or combination.steps
+        if planned and steps is None and not any("steps" in path for path in self._suite.problems):
+            self._problem(("steps",), "is missing. Add a budget, like `steps: 100k`, to the suite or to each task.")
+        setup = self._inspect(algorithm, combination, steps or 1)
+        if planned is None or task is None or setup is None or steps is None:
+            return
+        settings, cores = self._settings, algorithm.entry.cores
+        setup_digest, evaluation = digest_setup(task, setup, steps, cores), self._evaluation(task, steps)
+        self._add_notes(f"{label} on {planned.label}", combination, setup, setup_digest, steps)
+        checkpointing = dataclasses.replace(settings.checkpoint.every, keep=settings.checkpoint.keep)
+        patience, score_key = Patience(settings.timeout, settings.retries), evaluation.score_key
+        for seed in settings.seeds:
             spec = RunSpec(
-                task, setup, setup_digest, seed, steps, evaluation, self._settings.checkpoint.every,
-                cores=entry.cores, origin=self._origin,
-            )  # fmt: skip
+                task, setup, setup_digest, seed, steps, evaluation, checkpointing, patience, cores, origin=self._origin
+            )
             self._specs[spec.id] = spec
             self._members.append(
-                Member(spec.id, planned.label, label, seed, steps, setup_digest, evaluation.score_key, preset)
+                Member(spec.id, planned.label, label, seed, steps, setup_digest, score_key, combination.source)
             )
 
-    def _preset(self, index: int, entry: AlgorithmEntry, name: str, task: Task) -> tuple[str | None, dict[str, Any]]:
-        if entry.preset is False:
-            return None, {}
-        if entry.preset is not True and entry.preset.lower() not in preset_files():
-            hint = suggest(entry.preset, [*preset_files(), "false"])
-            self._problem(("algorithms", index, "preset"), f"there are no presets for '{entry.preset}'. {hint}")
-        return find_preset(name if entry.preset is True else entry.preset.lower(), task.id)
+    def _inspect(self, algorithm: AlgorithmSettings, combination: Combination, steps: int) -> Setup | None:
+        setup, problems = None, dict(combination.problems)
+        try:
+            if combination.task is None:
+                self._call(_INSPECTION + "inspect_params", algorithm.name, combination.params)
+            else:
+                setup = self._call(
+                    _INSPECTION + "inspect_setup", combination.task, algorithm.name, combination.params, steps
+                )
+        except SettingsError as error:
+            problems = error.by_key | problems
+        self._problems += [algorithm.problem(combination, key, text) for key, text in problems.items()]
+        return setup
 
     def _evaluation(self, task: Task, steps: int) -> Evaluation:
         given = self._settings.evaluation
@@ -143,8 +171,15 @@ class _Planner:
             deterministic=task.deterministic if given.deterministic is None else given.deterministic,
         )
 
-    def _add_notes(self, who: str, setup: Setup, setup_digest: str, steps: int) -> None:
-        self._notes += [f"{who}: {note}" for note in setup.notes]
+    def _add_notes(self, who: str, combination: Combination, setup: Setup, setup_digest: str, steps: int) -> None:
+        self._notes += [f"{who}: {note}" for note in (*combination.notes, *setup.notes)]
+        if combination.steps is not None:
+            own = f"n_timesteps, {combination.steps:,}"
+            self._notes.append(
+                f"{who}: the budget is its {own}."
+                if steps == combination.steps
+                else f"{who}: `steps` replaces its {own}."
+            )
         if setup.learning_starts >= steps:
             self._notes.append(
                 f"{who} will NOT LEARN: learning_starts is {setup.learning_starts:,}, and the budget {steps:,}."

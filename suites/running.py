@@ -1,5 +1,8 @@
 """Runs a suite: plan, record the plan, advance what is left, mirror it to MLflow."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 from rlathlon.common.signals import sigterm_as_interrupt
@@ -7,8 +10,9 @@ from rlathlon.suites.executor import Executor
 from rlathlon.suites.loading import Suite
 from rlathlon.suites.plan import Plan, make_plan
 from rlathlon.tracking.background_mirror import BackgroundMirror
+from rlathlon.tracking.mlflow_target import Target
 from rlathlon.tracking.store import RunRow, Store
-from rlathlon.training.spec import Event
+from rlathlon.training.spec import GRACE_SECONDS, Event
 
 
 class Observer(Protocol):
@@ -20,10 +24,17 @@ class Observer(Protocol):
 
 
 def run_suite(
-    suite: Suite, store: Store, observer: Observer, *, jobs: int | None = None, dry_run: bool = False
+    suite: Suite,
+    store: Store,
+    observer: Observer,
+    *,
+    jobs: int | None = None,
+    dry_run: bool = False,
+    tracking_uri: str | None = None,
 ) -> list[RunRow]:
     """On Ctrl-C or SIGTERM, the runs under way are saved before KeyboardInterrupt is passed on."""
     store.exists()  # refuses a store of another format before the slow part
+    target = Target.choose(store, tracking_uri)
     with sigterm_as_interrupt(), Executor(store, jobs, suite.folder) as executor:
         plan = make_plan(suite, executor.call)
         rows = store.rows(plan.manifest)
@@ -35,16 +46,29 @@ def run_suite(
         # Seed by seed, so that a suite which is cut short still compares everything.
         for run_id in dict.fromkeys(row.id for row in sorted(rows, key=lambda row: row.seed) if row.state != "done"):
             executor.advance(plan.specs[run_id])
-        with BackgroundMirror(store, manifest) as mirror:
+        with mirroring(BackgroundMirror(target, manifest, observer.note), executor, observer) as mirror:
+            for event in executor.events():
+                observer.event(event)
+                mirror.notice(event.run_id)
+    return store.rows(plan.manifest)
+
+
+@contextmanager
+def mirroring(mirror: BackgroundMirror, executor: Executor, observer: Observer) -> Iterator[BackgroundMirror]:
+    """However the block ends, the workers stop first, so that the last copy has how their runs ended."""
+    try:
+        with mirror:
             try:
-                for event in executor.events():
-                    observer.event(event)
-                    mirror.notice(event.run_id)
+                yield mirror
             except KeyboardInterrupt:
+                mirror.deadline = time.monotonic() + GRACE_SECONDS + 1.5
                 observer.note("Saving the runs that are under way. The same command goes on from there.")
                 raise
             finally:
+                under_way = executor.run_ids_under_way()
                 executor.close()
-    if mirror.failure:
-        observer.note(f"MLflow is behind ({mirror.failure}). The runs are safe; `rlathlon ui` tries again.")
-    return store.rows(plan.manifest)
+                for run_id in under_way:
+                    mirror.notice(run_id)
+    finally:
+        if mirror.failure:
+            observer.note(f"MLflow is behind ({mirror.failure}). The runs are safe; `rlathlon sync` catches up.")

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictBool
 
-from rlathlon.common.quantities import parse_count, parse_seconds
-from rlathlon.training.spec import Checkpointing
+from rlathlon.common.quantities import TRUTH_WORDS, parse_count, parse_seconds
+from rlathlon.training.spec import Checkpointing, Patience
 
-MAX_SEEDS = 10_000
+MAX_SEEDS, MAX_RETRIES = 10_000, 100
 
 
 def _positive(value: object) -> int:
@@ -48,6 +48,33 @@ def _interval(value: object) -> Checkpointing:
     return Checkpointing(steps=_positive(value))
 
 
+def _duration(value: object) -> float:
+    seconds = value if type(value) in (int, float) else parse_seconds(value)
+    if not (isinstance(seconds, int | float) and seconds > 0):
+        raise ValueError(f"{value!r} is not a time. Write it like 90s, 30min or 2h.")
+    return float(seconds)
+
+
+def _retries(value: object) -> int:
+    if not 0 <= (count := parse_count(value)) <= MAX_RETRIES:
+        raise ValueError(f"must be from 0 to {MAX_RETRIES}.")
+    return count
+
+
+def _truth(value: object) -> object:
+    return TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _preset(value: object) -> bool | str:
+    return truth if isinstance(truth := _truth(value), bool) else _text(value)
+
+
+def _path(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"{value!r} is not a file's path.")
+    return value
+
+
 def _entries(value: object) -> list[object]:
     """One entry may stand for a list of one, and an id for a mapping."""
     entries = value if isinstance(value, list) else [] if value is None else [value]
@@ -62,6 +89,8 @@ def _mapping(value: object) -> object:
 
 Count = Annotated[int, BeforeValidator(_positive)]
 Text = Annotated[str, BeforeValidator(_text)]
+Truth = Annotated[StrictBool, BeforeValidator(_truth)]
+Duration = Annotated[float, BeforeValidator(_duration)]
 Data = Annotated[dict[str, JsonValue], BeforeValidator(_mapping)]
 
 
@@ -80,7 +109,8 @@ class AlgorithmEntry(Section):
     id: Text
     label: Text | None = None
     params: Data = Field(default_factory=dict)
-    preset: Annotated[Any, AfterValidator(lambda value: value if isinstance(value, bool) else _text(value))] = True
+    preset: Annotated[Any, AfterValidator(_preset)] = True
+    zoo: Annotated[str, BeforeValidator(_path)] | None = None
     cores: Count = 1
 
 
@@ -88,27 +118,22 @@ class EvaluationSection(Section):
     every: Count | None = None
     episodes: Count | None = None
     final_episodes: Count | None = None
-    deterministic: StrictBool | None = None
+    deterministic: Truth | None = None
 
 
 class CheckpointSection(Section):
     every: Annotated[Checkpointing, BeforeValidator(_interval)] = Checkpointing()
+    keep: Truth = False
 
 
 class SuiteFile(Section):
     name: Text
-    description: str = ""
+    description: Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value))] = ""
     tasks: Annotated[tuple[TaskEntry, ...], BeforeValidator(_entries)]
     algorithms: Annotated[tuple[AlgorithmEntry, ...], BeforeValidator(_entries)]
     seeds: Annotated[tuple[int, ...], BeforeValidator(_seeds)] = (0,)
     steps: Count | None = None
     evaluation: Annotated[EvaluationSection, BeforeValidator(_mapping)] = EvaluationSection()
     checkpoint: Annotated[CheckpointSection, BeforeValidator(_mapping)] = CheckpointSection()
-
-
-SECTIONS: dict[str, type[Section]] = {
-    "tasks": TaskEntry,
-    "algorithms": AlgorithmEntry,
-    "evaluation": EvaluationSection,
-    "checkpoint": CheckpointSection,
-}
+    timeout: Duration = Patience.timeout
+    retries: Annotated[int, BeforeValidator(_retries)] = Patience.retries

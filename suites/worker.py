@@ -9,6 +9,7 @@ import os
 import pickle
 import queue
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -21,10 +22,9 @@ from typing import IO, Any
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.imports import import_object
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.spec import RunSpec
+from rlathlon.training.spec import GRACE_SECONDS, RunSpec
 
-# How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
-GRACE_SECONDS = 30.0
+STOPPED = 75  # the exit code of a worker that was told to stop; a simulator may well exit with 0
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,18 @@ class CallJob:
     arguments: tuple[Any, ...]
 
 
-def main() -> None:
+def main(lifeline: int) -> None:
+    """`lifeline` is a pipe that nobody writes to. It ends when the coordinator does."""
+    # A worker that hangs inside a simulator runs no Python, so a shell keeps watch, and ends the whole process group.
+    watch = f"read _; sleep {GRACE_SECONDS + 1:.0f}; kill -s KILL 0"
+    subprocess.Popen(["/bin/sh", "-c", watch], stdin=lifeline, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    os.close(lifeline)
     _Worker().serve()
+
+
+def _exit() -> None:
+    os.killpg(0, signal.SIGTERM)  # the watch, and whatever a simulator has started
+    os._exit(STOPPED)
 
 
 class _Worker:
@@ -57,13 +67,14 @@ class _Worker:
 
     def serve(self) -> None:
         faulthandler.enable()
+        faulthandler.register(signal.SIGUSR1)  # shows where a run hangs
         logging.basicConfig(format="%(message)s")
         for number in (signal.SIGINT, signal.SIGTERM):  # a scheduler signals every process of a job
             signal.signal(number, lambda *_: threading.Thread(target=self._shut_down, daemon=True).start())
         threading.Thread(target=self._listen, args=(self._input,), daemon=True).start()
         while not self._stop.is_set():
             self._send(self._do(self._jobs.get()))
-        os._exit(0)
+        _exit()
 
     def _listen(self, stream: IO[bytes]) -> None:
         # Each job is a pickle inside a pickle, so that the imports it needs happen on the main thread.
@@ -76,7 +87,7 @@ class _Worker:
         self._stop.set()
         if self._training:
             time.sleep(GRACE_SECONDS)
-        os._exit(0)
+        _exit()
 
     def _send(self, answer: object) -> None:
         with suppress(OSError):  # the coordinator has gone; the run still saves
@@ -109,8 +120,9 @@ class _Worker:
 @contextmanager
 def _output_to(path: Path) -> Iterator[None]:
     def point_at(target: Path | str) -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        with suppress(OSError):  # a full disk
+            sys.stdout.flush()
+            sys.stderr.flush()
         with Path(target).open("ab") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)

@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from rlathlon.suites.worker import AdvanceJob, CallJob
+from rlathlon.suites.worker import STOPPED, AdvanceJob, CallJob
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
@@ -24,6 +24,10 @@ class Exit:
     """A worker's last answer."""
 
     code: int
+
+    @property
+    def was_asked_for(self) -> bool:
+        return self.code == STOPPED
 
     def __str__(self) -> str:
         if self.code >= 0:
@@ -36,21 +40,28 @@ class WorkerProcess:
 
     def __init__(self, answers: "queue.SimpleQueue[tuple[WorkerProcess, Any]]", search_folder: Path | None) -> None:
         self.job: AdvanceJob | CallJob | None = None
+        self.silence = 0.0  # seconds since it last answered
+        self.has_answered = self.has_hung = False  # during this job
+        self._ending = threading.Lock()
+        lifeline, self._lifeline = os.pipe()
         path = [entry or str(Path.cwd()) for entry in sys.path] + ([str(search_folder)] if search_folder else [])
         environment = os.environ | dict.fromkeys((*_THREAD_VARIABLES, "OPENCV_FOR_THREADS_NUM"), "1")
-        start = "import sys; sys.path[:] = sys.argv[1:]; from rlathlon.suites.worker import main; main()"
+        start = f"import sys; sys.path[:] = sys.argv[1:]; from rlathlon.suites.worker import main; main({lifeline})"
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-c", start, *path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | {"PYTHONHASHSEED": "0"},  # the order of a set must not differ between workers
             start_new_session=True,  # Ctrl-C reaches the coordinator, which passes it on
+            pass_fds=[lifeline],
         )
-        threading.Thread(target=self._forward, args=(answers,), daemon=True).start()
+        os.close(lifeline)
+        self._reader = threading.Thread(target=self._forward, args=(answers,), daemon=True)
+        self._reader.start()
 
     def give(self, job: AdvanceJob | CallJob) -> None:
         assert self._process.stdin is not None
-        self.job = job
+        self.job, self.silence, self.has_answered = job, 0.0, False
         with suppress(OSError):  # it has died, and its Exit is on the way
             self._process.stdin.write(pickle.dumps(cloudpickle.dumps(job)))
             self._process.stdin.flush()
@@ -61,12 +72,26 @@ class WorkerProcess:
             self._process.stdin.close()
 
     def wait(self, seconds: float) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(seconds)
+        self._reader.join(seconds)
+
+    def end_as_hung(self) -> None:
+        self.has_hung = True
+        self._process.send_signal(signal.SIGUSR1)  # it writes its stack to the run's log
+        self.wait(0.5)
+        self.kill()
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        """With every process that it has started."""
+        with self._ending:
+            if self._lifeline >= 0:
+                with suppress(OSError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait()
+                os.close(self._lifeline)
+                self._lifeline = -1
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
 
     def _forward(self, answers: "queue.SimpleQueue[tuple[WorkerProcess, Any]]") -> None:
         assert self._process.stdout is not None

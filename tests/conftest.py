@@ -4,6 +4,7 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["SDL_AUDIODRIVER"] = "dummy"
 os.environ.pop("RLATHLON_STORE", None)
+os.environ.pop("MLFLOW_TRACKING_URI", None)
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 

@@ -2,19 +2,27 @@
 
 import io
 import json
+import os
+import signal
 import subprocess
 import sys
 import threading
 import time
 import zipfile
+from contextlib import suppress
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import torch
 
+from rlathlon.common.files import read_json
 from rlathlon.common.imports import import_object
 from rlathlon.suites.loading import load_suite
 from rlathlon.suites.plan import make_plan
+from rlathlon.tracking.journal import Journal
+from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.training.advance import advance
 from rlathlon.training.supervisor import Control
 
@@ -68,6 +76,50 @@ def advance_here(spec, store, until=None, stop=None, report=None):
     events = []
     last = advance(spec, store.run(spec.id), Control(report or events.append, stop or threading.Event(), until))
     return [*events, last]
+
+
+def in_a_fork(function):
+    """The exit code of a copy of this process that calls `function`: negative for a signal."""
+    if (pid := os.fork()) == 0:
+        try:
+            function()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def kill_at(step, spec, store):
+    """Train until the first record at or past `step` has been written, then kill -9."""
+    append = Journal.append
+
+    def append_and_die(journal, record):
+        append(journal, record)
+        if record.step >= step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with mock.patch.object(Journal, "append", append_and_die):
+        assert in_a_fork(lambda: advance_here(spec, store)) == -signal.SIGKILL
+
+
+def assert_same_run(one, other, spec):
+    assert saved_weights(one.final.model) == saved_weights(other.final.model)
+    assert saved_weights(one.best.model) == saved_weights(other.best.model)
+    assert curves(one) == curves(other)
+    assert read_json(one.best_score) == read_json(other.best_score)
+    assert read_json(one.score(spec.evaluation.score_key)) == read_json(other.score(spec.evaluation.score_key))
+
+
+def mlflow_statuses(store, name):
+    client = open_client(store)
+    runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
+    return sorted(run.info.status for run in runs)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def saved_weights(path):

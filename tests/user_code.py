@@ -1,12 +1,16 @@
 """Algorithms and environments such as users write, named in the tests' suites as `tests.user_code:Name`."""
 
+import ctypes
 import os
 import signal
+import subprocess
 import threading
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
+from stable_baselines3.common.callbacks import BaseCallback
 
 import rlathlon.algorithms
 
@@ -19,6 +23,40 @@ class Raises(sb3.PPO):
 class Segfaults(sb3.PPO):
     def train(self):
         os.kill(os.getpid(), signal.SIGSEGV)
+
+
+class CrashesOnce(rlathlon.algorithms.PPO):
+    def train(self):
+        if self.num_timesteps > 200 and not Path("crashed").exists():
+            Path("crashed").touch()
+            os._exit(0)
+        super().train()
+
+
+class Hangs(sb3.PPO):
+    """In C, holding the interpreter's lock, and with a process of its own."""
+
+    def train(self):
+        child = subprocess.Popen(["sleep", "600"])
+        Path("hanging").write_text(f"{os.getpid()} {child.pid}")
+        while True:
+            ctypes.PyDLL(None).sleep(600)
+
+
+class SlowsDown(BaseCallback):
+    def _on_step(self):
+        self.model.ent_coef = 1 / self.n_calls
+        return True
+
+
+class Curious(gym.RewardWrapper):
+    def __init__(self, env, bonus: float):
+        super().__init__(env)
+        self.bonus, self.steps = bonus, 0
+
+    def reward(self, reward):
+        self.steps += 1
+        return reward + self.bonus / self.steps
 
 
 class StopsEarly(sb3.PPO):
@@ -90,7 +128,7 @@ class Goal(gym.Env):
 
     def step(self, action):
         self.steps += 1
-        info = {"distance": 3.0, "note": "text"} | ({"is_success": True} if self.luck > 0.5 else {})
+        info = {"distance": 3.0, "luck": self.luck, "note": "text"} | ({"is_success": True} if self.luck > 0.5 else {})
         return np.array([self.luck], np.float32), self.pay, self.steps == 5, False, info
 
 

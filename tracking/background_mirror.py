@@ -1,54 +1,74 @@
-"""Keeps MLflow up to date from a thread, so that a slow or broken database never holds training up."""
+"""Keeps MLflow up to date from a thread, so that a slow or dead server never holds training up."""
 
 import threading
-from types import TracebackType
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Self
 
 from rlathlon.common.errors import one_line
 from rlathlon.tracking.manifest import Manifest
 from rlathlon.tracking.mlflow_mirror import Mirror
-from rlathlon.tracking.store import Store
+from rlathlon.tracking.mlflow_target import Target, without_passwords
 
 _SECONDS_BETWEEN_BATCHES = 5.0
+_GIVE_UP_SECONDS = 45.0  # without an answer, in the last copy
 
 
 class BackgroundMirror:
     """Leaving the `with` block waits for a last full copy. `failure` then says why MLflow is behind, if it is."""
 
-    def __init__(self, store: Store, manifest: Manifest) -> None:
+    def __init__(self, target: Target, manifest: Manifest, warn: Callable[[str], None] = lambda _: None) -> None:
         self.failure: str | None = None
-        self._store, self._manifest = store, manifest
-        self._mirror: Mirror | None = None
+        self.deadline = float("inf")  # on the monotonic clock, for the last copy
+        self._target, self._name, self._warn = target, manifest.name, warn
         self._changed: set[str] = set()
-        self._closing = threading.Event()
+        self._closing, self._cleanup = threading.Event(), ExitStack()
+        self._answered_at = time.monotonic()
         self._thread = threading.Thread(target=self._keep_up, name="mlflow-mirror", daemon=True)
 
     def __enter__(self) -> Self:
+        self._cleanup.enter_context(self._target.impatient())
         self._thread.start()
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._closing.set()
-        self._thread.join()
+    def __exit__(self, *_: object) -> None:
+        with self._cleanup:
+            self._note_answer()
+            self._closing.set()
+            while self._thread.is_alive() and time.monotonic() < min(
+                self.deadline, self._answered_at + _GIVE_UP_SECONDS
+            ):
+                self._thread.join(0.05)
+            if self._thread.is_alive():
+                self.failure = self.failure or "there was no time left to wait for it"
 
     def notice(self, run_id: str) -> None:
         self._changed.add(run_id)
 
-    def _keep_up(self) -> None:
-        self._copy(everything=True)
-        while not self._closing.wait(_SECONDS_BETWEEN_BATCHES):
-            self._copy(everything=self.failure is not None)
-        self._copy(everything=True)
+    def _note_answer(self) -> None:
+        self._answered_at = time.monotonic()
 
-    def _copy(self, *, everything: bool) -> None:
+    def _keep_up(self) -> None:
+        mirror = self._copy(None, everything=True)
+        while not self._closing.wait(_SECONDS_BETWEEN_BATCHES):
+            mirror = self._copy(mirror, everything=mirror is None)
+        self._copy(mirror, everything=True)
+
+    def _copy(self, mirror: Mirror | None, *, everything: bool) -> Mirror | None:
+        """The mirror to use next time; None after a failure."""
         changed = [self._changed.pop() for _ in range(len(self._changed))]
         try:
-            self._mirror = self._mirror or Mirror(self._store, self._manifest)
-            current = self._store.manifest(self._manifest.name) if everything else None
-            if current != self._manifest:
-                self._mirror.sync(changed)
-            if current is not None:  # another command may have changed the suite since this one began
-                Mirror(self._store, current).sync_all()
-            self.failure = None
+            if mirror is not None:
+                mirror.sync(changed)
+            if everything:  # another command may have changed the suite since this one began
+                mirror = Mirror(self._target, self._target.store.manifest(self._name), self._note_answer)
+                mirror.sync_all()
         except Exception as error:
-            self.failure = one_line(error)
+            cause = without_passwords(one_line(error))[:200]
+            if self.failure is None and not self._closing.is_set():
+                self._warn(f"MLflow at {self._target} cannot be written ({cause}). Training goes on; it will catch up.")
+            self.failure = cause
+            return None
+        self.failure = None
+        return mirror

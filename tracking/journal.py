@@ -1,4 +1,4 @@
-"""A run's curves: one JSON record a line, only ever appended to or cut back."""
+"""A run's curves: one JSON record a line, appended as training goes."""
 
 import dataclasses
 import json
@@ -25,16 +25,10 @@ class Journal:
         with self.path.open("ab") as file:
             file.write(json.dumps(dataclasses.asdict(record)).encode() + b"\n")
 
-    def commit(self) -> int:
-        """Wait for the disk, and return the length to `cut_back` to."""
+    def commit(self) -> None:
+        """Wait for the disk."""
         with self.path.open("ab") as file:
             os.fsync(file.fileno())
-            return file.tell()
-
-    def cut_back(self, length: int) -> None:
-        """Forget what was written after a checkpoint: the resumed run writes it again."""
-        with self.path.open("ab") as file:
-            file.truncate(min(length, file.tell()))
 
     def records(self) -> list[Record]:
         """Every whole line. The last may still be on its way."""

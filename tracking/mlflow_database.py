@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from urllib.parse import quote
 
 from platformdirs import user_cache_path
 
-from rlathlon.common.files import atomic_file
+from rlathlon.common.files import write_bytes
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # MLflow reads these as it is imported. The empty URI stops it fetching a model catalogue.
 QUIET_ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+_BUSY_SECONDS = 20
 
 
 def tracking_uri(store: Store) -> str:
@@ -38,17 +40,59 @@ def open_client(store: Store) -> "MlflowClient":
     with store.lock("mlflow"):
         if not (store.path / "mlflow.db").exists():
             _create_database(store)
+        _follow_move(store, store.path / "mlflow.db")
     return MlflowClient(tracking_uri(store))
+
+
+def set_aside_if_damaged(store: Store) -> Path | None:
+    """Where a damaged database has been put. The next `open_client` then makes a new one."""
+    database = store.path / "mlflow.db"
+    with store.lock("mlflow"):
+        if not database.exists() or _is_sound(database):
+            return None
+        aside = database.with_name(f"mlflow.db.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
+        for suffix in ("-journal", "-wal", "-shm", ""):  # a new database would take over an old journal
+            with suppress(FileNotFoundError):
+                Path(f"{database}{suffix}").replace(f"{aside}{suffix}")
+    return aside
+
+
+def _is_sound(database: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection:
+            has_tables = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchall()
+            return bool(has_tables) and connection.execute("PRAGMA quick_check").fetchall() == [("ok",)]
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return False
+        raise
 
 
 def _create_database(store: Store) -> None:
     """Built aside and then renamed: a database whose migrations were cut short does not open again."""
+    for abandoned in store.path.glob(".mlflow-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    for suffix in ("-journal", "-wal", "-shm"):
+        (store.path / f"mlflow.db{suffix}").unlink(missing_ok=True)
     with tempfile.TemporaryDirectory(prefix=".mlflow-", dir=store.path) as workshop:
         database = Path(workshop) / "mlflow.db"
         _write_empty_database(database)
-        with closing(sqlite3.connect(database)) as connection, connection:
-            connection.execute("UPDATE experiments SET artifact_location = ?", [artifact_root(store).as_uri()])
+        _follow_move(store, database)
         database.replace(store.path / "mlflow.db")
+
+
+def _follow_move(store: Store, database: Path) -> None:
+    """MLflow keeps the places of artifacts as absolute paths. Its first experiment has the root that they share."""
+    here = artifact_root(store).as_uri()
+    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection, connection:
+        [(before,)] = connection.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0")
+        if before != here:
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:before) + 1) "
+                    f"WHERE substr({column}, 1, length(:before)) = :before",
+                    {"here": here, "before": before},
+                )
 
 
 def _write_empty_database(database: Path) -> None:
@@ -63,8 +107,7 @@ def _write_empty_database(database: Path) -> None:
     SqlAlchemyStore(_sqlite_uri(database), database.parent.as_uri()).engine.dispose()
     with suppress(OSError):  # a home folder that cannot be written only costs time
         template.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_file(template) as file:
-            file.write(database.read_bytes())
+        write_bytes(template, database.read_bytes())
 
 
 def _sqlite_uri(path: Path) -> str:

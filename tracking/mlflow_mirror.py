@@ -1,18 +1,16 @@
 """Copies a suite's run folders into MLflow. It can be repeated at any time, and adds only what is missing."""
 
-import json
-import math
-import re
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from rlathlon.common.files import read_json
 from rlathlon.tracking.manifest import Manifest, Member
-from rlathlon.tracking.mlflow_database import artifact_root, open_client
-from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.tracking.store import RunRow, Store
+from rlathlon.tracking.mlflow_curves import Curves
+from rlathlon.tracking.mlflow_target import Target
+from rlathlon.tracking.mlflow_values import flatten, milliseconds, points, same_value
+from rlathlon.tracking.run_folder import RunFolder, Status
+from rlathlon.tracking.store import RunRow
 
 if TYPE_CHECKING:
     from mlflow.entities import Metric, Run
@@ -25,52 +23,64 @@ _MLFLOW_STATUS = {
     "failed": "FAILED",
     "done": "FINISHED",
 }
-RUN_ID_TAG = "run_id"
-_SUPERSEDED, _SCORE_KEY, _DESCRIBED = "superseded", "mirror.score_key", "mirror.described"
+RUN_ID_TAG, _STORE_TAG = "run_id", "store"
+_SUPERSEDED, _SCORE_KEY, _DESCRIBED, _STARTED = "superseded", "mirror.score_key", "mirror.described", "mirror.started"
 
 
 class Mirror:
     """One MLflow experiment for the suite, with one MLflow run for each of its runs that has started."""
 
-    def __init__(self, store: Store, manifest: Manifest) -> None:
-        self._store, self._manifest = store, manifest
-        self._client = open_client(store)
+    def __init__(self, target: Target, manifest: Manifest, on_progress: Callable[[], None] = lambda: None) -> None:
+        self._target, self._store, self._manifest, self._on_progress = target, target.store, manifest, on_progress
+        self._client, self._store_id = target.client(), target.store.id
         self._members: dict[str, list[Member]] = defaultdict(list)
         for member in manifest.members:
             self._members[member.id].append(member)
-        with store.lock("mlflow"):
+        with self._store.lock("mlflow"):
             self.experiment_id = self._open_experiment()
 
-    def sync_all(self) -> None:
+    def sync_all(self, *, thorough: bool = False) -> None:
+        """`thorough` takes nothing on trust: it looks at every point, and attaches every file again."""
         with self._store.lock("mlflow"):
-            mirrored = {run.data.tags[RUN_ID_TAG]: run for run in self._search() if RUN_ID_TAG in run.data.tags}
+            mirrored = self._search()
             for run_id, run in mirrored.items():
                 if run_id not in self._members:
                     self._supersede(run)
             for run_id in self._members:
-                self._sync(run_id, mirrored.get(run_id))
+                self._sync(run_id, mirrored.get(run_id), thorough)
 
     def sync(self, run_ids: Iterable[str]) -> None:
-        for run_id in run_ids:
+        for run_id in filter(self._members.__contains__, run_ids):
             with self._store.lock("mlflow"):
-                self._sync(run_id, next(self._search(f"tags.{RUN_ID_TAG} = '{run_id}'"), None))
+                self._sync(run_id, self._search(f" AND tags.{RUN_ID_TAG} = '{run_id}'").get(run_id), False)
+
+    def sync_running(self) -> None:
+        """For runs whose coordinator has died."""
+        self.sync(self._search(" AND attributes.status = 'RUNNING'"))
 
     def _open_experiment(self) -> str:
         name = self._manifest.name
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
-            return self._client.create_experiment(name, artifact_root(self._store).as_uri())
+            return self._client.create_experiment(name, self._target.artifact_location)
         if experiment.lifecycle_stage == "deleted":  # it would still block its name
             self._client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
-    def _search(self, condition: str = "") -> Iterator["Run"]:
-        token = None
+    def _search(self, condition: str = "") -> dict[str, "Run"]:
+        """This store's, by run id. Call it under the lock, or only to learn the ids."""
+        found: dict[str, Run] = {}
+        token, condition = None, f"tags.{_STORE_TAG} = '{self._store_id}'{condition}"
         while True:
             page = self._client.search_runs([self.experiment_id], condition, page_token=token)
-            yield from page
+            for run in page:
+                if (first := found.setdefault(run.data.tags[RUN_ID_TAG], run)).info.run_id != run.info.run_id:
+                    # A request that timed out had made one after all. The one that was written to stays.
+                    spare, found[run.data.tags[RUN_ID_TAG]] = sorted((first, run), key=lambda r: len(r.data.tags))
+                    self._client.delete_run(spare.info.run_id)
+            self._on_progress()
             if not (token := page.token):
-                return
+                return found
 
     def _supersede(self, run: "Run") -> None:
         """A run that the suite no longer has must not be averaged with those that took over its label."""
@@ -83,36 +93,50 @@ class Mirror:
         if run.info.status == "RUNNING" and state != "running":
             self._client.set_terminated(mlflow_id, _MLFLOW_STATUS[state])
 
-    def _sync(self, run_id: str, run: "Run | None") -> None:
+    def _sync(self, run_id: str, run: "Run | None", thorough: bool) -> None:
         members, folder = self._members[run_id], self._store.run(run_id)
-        row = self._store.row(self._manifest.name, members[0])
-        status = folder.written_status()
+        row, status = self._store.row(self._manifest.name, members[0]), folder.written_status()
         if run is None and row.state == "pending":
             return
-        labels = _labels(members, row)
-        name = f"{labels['algorithm']} {labels['task']} seed {row.seed}"
-        if run is None:
-            run = self._client.create_run(self.experiment_id, _milliseconds(status.started), labels, name)
-        mlflow_id, known = run.info.run_id, run.data.tags
+        labels = _labels(members, row) | {_STORE_TAG: self._store_id}
+        tags = labels | _outcome(row) | {_STARTED: repr(status.started)}
+        tags |= {_SCORE_KEY: row.score_key} if row.state == "done" else {}
+        if run is not None and row.state == "done" and not thorough and not _changes(run, tags, row):
+            return
+        name, curves = f"{labels['algorithm']} {labels['task']} seed {row.seed}", Curves.of(folder, row.state, status)
+        metrics = None if run is None else self._new_points(run, curves, status, thorough)
+        if run is None or metrics is None:
+            if run is not None:  # its curves are no longer the run's, and points cannot be taken back
+                self._client.delete_run(run.info.run_id)
+            first_tags = labels | {_STARTED: tags[_STARTED]}
+            run = self._client.create_run(self.experiment_id, milliseconds(status.started), first_tags, name)
+            metrics = curves.past({})
+        mlflow_id = run.info.run_id
 
-        params, tags = ({}, {}) if _DESCRIBED in known else _description(folder)
-        metrics, progress = _new_points(folder, known)
-        tags |= labels | progress | _outcome(row)
-        if row.state == "done" and known.get(_SCORE_KEY) != row.score_key:
-            metrics += _final_points(folder, row)
-            tags[_SCORE_KEY] = row.score_key
-        changed = {key: value for key, value in tags.items() if known.get(key, "") != value}
-        if row.state in ("done", "failed") and (changed or run.info.status != _MLFLOW_STATUS[row.state]):
+        params, description = ({}, {}) if _DESCRIBED in run.data.tags else _description(folder)
+        if row.state == "done":
+            metrics += _final_points(folder, row, run)
+        changed = _changes(run, tags | description | curves.progress_tags(), row)
+        if row.state in ("done", "failed") and (changed or thorough):
             self._attach_files(mlflow_id, folder, row)
-        self._log(mlflow_id, metrics, params, changed)
-
+        self._log(mlflow_id, metrics, params)
         if run.info.run_name != name:
             self._client.update_run(mlflow_id, name=name)
         if run.info.status != (wanted := _MLFLOW_STATUS[row.state]):
             if row.state in ("pending", "running"):
                 self._client.update_run(mlflow_id, wanted)
             else:
-                self._client.set_terminated(mlflow_id, wanted, _milliseconds(status.ended))
+                self._client.set_terminated(mlflow_id, wanted, milliseconds(status.ended))
+        self._log(mlflow_id, tags=changed)  # last, because they say how far the mirror has got
+        self._on_progress()
+
+    def _new_points(self, run: "Run", curves: Curves, status: Status, thorough: bool) -> list["Metric"] | None:
+        """None if the MLflow run has to be replaced."""
+        if status.started is not None and run.data.tags.get(_STARTED) not in ("None", repr(status.started)):
+            return None  # the run's folder was deleted, and it was trained anew
+        if thorough or status.attempts > 1:
+            return curves.missing_from(self._client, run)
+        return curves.past(run.data.tags)
 
     def _attach_files(self, mlflow_id: str, folder: RunFolder, row: RunRow) -> None:
         models = [*folder.final, *folder.best, folder.score(row.score_key)] if row.state == "done" else []
@@ -129,11 +153,16 @@ class Mirror:
     ) -> None:
         from mlflow.entities import Param, RunTag
 
-        # The tags go last, because they say how far the mirror has got.
         if metrics or params:
             self._client.log_batch(mlflow_id, list(metrics), [Param(*item) for item in (params or {}).items()])
         if tags:
             self._client.log_batch(mlflow_id, tags=[RunTag(*item) for item in tags.items()])
+
+
+def _changes(run: "Run", tags: Mapping[str, str], row: RunRow) -> dict[str, str]:
+    """The tags that MLflow does not have yet. `state` is among them as long as the run's status is wrong."""
+    changed = {key: value for key, value in tags.items() if run.data.tags.get(key, "") != value}
+    return changed | ({} if run.info.status == _MLFLOW_STATUS[row.state] else {"state": row.state})
 
 
 def _labels(members: list[Member], row: RunRow) -> dict[str, str]:
@@ -152,6 +181,7 @@ def _labels(members: list[Member], row: RunRow) -> dict[str, str]:
 
 def _outcome(row: RunRow) -> dict[str, str]:
     values = {"state": row.state, "backend": row.backend, "resumed": row.resumed, "error": row.error}
+    values["warning"] = row.warning
     return {key: value or "" for key, value in (values | {"final_episodes": str(row.episodes or "")}).items()}
 
 
@@ -166,58 +196,16 @@ def _description(folder: RunFolder) -> tuple[dict[str, str], dict[str, str]]:
         "seed": spec["seed"],
         "steps": spec["steps"],
     }
-    params = _flatten(spec["defaults"] | spec["params"] | identity | {"options": spec["options"]})
-    tags = _flatten({"protocol": spec["protocol"], "version": provenance["versions"]}) | {_DESCRIBED: "true"}
+    params = flatten(spec["defaults"] | spec["params"] | identity | {"options": spec["options"]})
+    tags = flatten({"protocol": spec["protocol"], "version": provenance["versions"]}) | {_DESCRIBED: "true"}
     if git := provenance["git"]:
         tags |= {"mlflow.source.git.commit": git["commit"], "git.dirty": str(git["dirty"]).lower()}
     return params, tags
 
 
-def _new_points(folder: RunFolder, known: Mapping[str, str]) -> tuple[list["Metric"], dict[str, str]]:
-    """The journal's points past those already copied. A resumed run repeats steps; they are copied once."""
-    points: list[Metric] = []
-    progress = {}
-    for record in folder.journal.records():
-        tag = f"mirror.{record.kind}_step"
-        if record.step > int(known.get(tag, -1)):
-            cpu = {"time/cpu_seconds": record.cpu_seconds} if record.kind == "eval" else {}
-            points += _points(record.metrics | cpu, record.step, record.time)
-            progress[tag] = str(record.step)
-    return points, progress
-
-
-def _final_points(folder: RunFolder, row: RunRow) -> list["Metric"]:
+def _final_points(folder: RunFolder, row: RunRow, run: "Run") -> list["Metric"]:
     # At step 0, which MLflow draws as bars.
     # Stamped now: MLflow shows a key's newest value, and the score may replace one from other evaluation settings.
     values = {f"final/{key}": value for key, value in read_json(folder.score(row.score_key))["metrics"].items()}
-    return _points(values | {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds}, 0, time.time())
-
-
-def _points(values: Mapping[str, float], step: int, seconds: float) -> list["Metric"]:
-    from mlflow.entities import Metric
-
-    # MLflow would store infinity as the largest float, which looks like a number.
-    return [
-        Metric(_safe_key(key), value if math.isfinite(value) else math.nan, _milliseconds(seconds), step)
-        for key, value in values.items()
-    ]
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= _flatten(value, f"{prefix}{key}.")
-        else:
-            flat[_safe_key(prefix + key)] = value if isinstance(value, str) else json.dumps(value)
-    return flat
-
-
-def _safe_key(key: str) -> str:
-    """One key that MLflow refuses would lose its whole batch."""
-    parts = (re.sub(r"[^\w. -]|^\.+", "_", part) or "_" for part in key[:250].split("/"))
-    return "/".join(parts)[:250]
-
-
-def _milliseconds(seconds: float | None) -> int:
-    return int(1000 * (time.time() if seconds is None else seconds))
+    wanted = points(values | {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds}, 0)
+    return [point for point in wanted if not same_value(run.data.metrics.get(point.key), point.value)]

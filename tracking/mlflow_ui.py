@@ -7,23 +7,39 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 
-from rlathlon.common.errors import InputError
+from rlathlon.common.errors import InputError, TrackingError, one_line
 from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT, artifact_root, open_client, tracking_uri
 from rlathlon.tracking.mlflow_mirror import Mirror
+from rlathlon.tracking.mlflow_target import Target
 from rlathlon.tracking.store import Store
 
 HOST, DEFAULT_PORT = "127.0.0.1", 5000
-_START_SECONDS = 180
+_START_SECONDS, _LOOK_AGAIN_SECONDS = 180, 15
 
 
 @dataclass(frozen=True)
 class Server:
     process: "subprocess.Popen[bytes]"
+    store: Store
     links: dict[str, str]  # by suite
+
+    def wait(self) -> int:
+        """Until it ends. Meanwhile, a run whose command is killed does not stay RUNNING."""
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return self.process.wait(_LOOK_AGAIN_SECONDS)
+            with suppress(Exception):  # the pages are still worth serving
+                for manifest in self.store.manifests():
+                    Mirror(Target(self.store), manifest).sync_running()
+
+
+def runs_link(address: str, experiment_id: str) -> str:
+    # Without workflowType, MLflow opens its GenAI pages, which show no runs.
+    return f"{address}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
 @contextmanager
@@ -31,28 +47,31 @@ def serve(store: Store, port: int | None = None, suite: str | None = None) -> It
     """Bring MLflow up to date with the run folders, then serve it until the block ends."""
     manifests = store.manifests() if suite is None else [store.manifest(suite)]
     port = _free_port(port)
-    open_client(store)
     links = {}
-    for manifest in manifests:
-        mirror = Mirror(store, manifest)
-        mirror.sync_all()
-        # Without workflowType, MLflow opens its GenAI pages, which show no runs.
-        links[manifest.name] = (
-            f"http://{HOST}:{port}/#/experiments/{mirror.experiment_id}/runs?workflowType=machine_learning"
-        )
+    try:
+        open_client(store)
+        for manifest in manifests:
+            mirror = Mirror(Target(store), manifest)
+            mirror.sync_all()
+            links[manifest.name] = runs_link(f"http://{HOST}:{port}", mirror.experiment_id)
+    except Exception as error:
+        raise TrackingError(
+            f"{Target(store)} cannot be used ({one_line(error)}). `rlathlon sync` rebuilds it."
+        ) from None
 
     # One worker and no job runner: 2 processes in place of 16.
     command = [sys.executable, "-P", "-m", "mlflow", "ui", "--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", tracking_uri(store), "--default-artifact-root", artifact_root(store).as_uri()]
     command += ["--no-serve-artifacts"]
     environment = os.environ | QUIET_ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(command, env=environment, cwd=store.path, stdout=log, stderr=subprocess.STDOUT)
         try:
             if not _wait_until_healthy(process, port):
                 log.seek(0)
                 raise InputError("MLflow's server did not start:\n" + log.read()[-1500:].decode(errors="replace"))
-            yield Server(process, links)
+            yield Server(process, store, links)
         finally:
             process.terminate()
             process.wait()

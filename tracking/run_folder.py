@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -26,6 +26,10 @@ class Status:
     ended: float | None = None
     backend: str | None = None
     error: str | None = None
+    diverged: bool = False  # whether it failed by reaching NaN, which is a result of its settings
+    attempts: int = 0  # how often training has begun or gone on
+    repeatable: bool = False  # whether steps past a checkpoint are known to come out the same after a resume
+    warnings: list[str] = field(default_factory=list)
     resumes: list[dict[str, Any]] = field(default_factory=list)  # each has `step`, `exact` and the versions
 
 
@@ -51,8 +55,18 @@ class RunFolder:
         return self.path / "log.txt"
 
     @property
-    def checkpoint(self) -> Path:
-        return self.path / "checkpoint.pkl"
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.checkpoints / f"{step}.pkl"
+
+    def checkpoint_steps(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.checkpoints.glob("*.pkl") if path.stem.isdecimal())
+
+    def saved_steps(self) -> int:
+        """Where the run would go on from, if it were not yet trained."""
+        return max(self.checkpoint_steps(), default=0)
 
     @property
     def journal(self) -> Journal:
@@ -70,6 +84,11 @@ class RunFolder:
     def best_score(self) -> Path:
         return self.path / "best.json"
 
+    @property
+    def records(self) -> tuple[Path, ...]:
+        """What training writes as it goes. A resume puts these back as they were at the checkpoint."""
+        return self.journal.path, self.best.normalizer, self.best.model, self.best_score
+
     def score(self, key: str) -> Path:
         """The final model's score under the evaluation settings that `key` stands for."""
         return self.path / f"score-{key}.json"
@@ -78,16 +97,15 @@ class RunFolder:
         return Status(**read_json(self.path / "status.json") or {})
 
     def status(self) -> Status:
-        """As written, except that a run whose writer has died is not running."""
+        """As written, except that a run whose writer has died is not running, and has only the steps that it saved."""
         status = self.written_status()
-        if status.state != "running":
-            return status
-        try:
-            with self.lease(wait=0):
+        if status.state == "running":
+            with suppress(LeaseHeldError, OSError), self.lease(wait=0):
                 status = self.written_status()
-        except (LeaseHeldError, PermissionError):
-            return status
-        return dataclasses.replace(status, state="interrupted") if status.state == "running" else status
+                status.state = "interrupted" if status.state == "running" else status.state
+        if status.state == "interrupted" and not self.final.model.exists():
+            status.steps = self.saved_steps()
+        return status
 
     def write_status(self, status: Status) -> None:
         write_json(self.path / "status.json", dataclasses.asdict(status))

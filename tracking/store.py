@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +41,7 @@ class RunRow:
     score_key: str
     resumed: str | None  # None, "exactly" or "inexactly"
     error: str | None
+    warning: str | None
     dir: str
 
 
@@ -52,7 +54,7 @@ class Store:
     def exists(self) -> bool:
         try:
             stamp = read_json(self.path / "store.json")
-        except (OSError, ValueError) as error:
+        except OSError as error:
             raise InputError(f"{self.path}: is not a readable store ({error}). Give another --store.") from error
         if stamp is not None and stamp.get("format") != FORMAT:
             raise InputError(f"{self.path}: has store format {stamp.get('format')}, not {FORMAT}. Upgrade rlathlon.")
@@ -67,10 +69,17 @@ class Store:
         if not self.exists():
             try:
                 (self.path / "suites").mkdir(parents=True, exist_ok=True)
-                write_json(self.path / "store.json", {"format": FORMAT})
+                with self.lock("suites"):
+                    if not self.exists():
+                        write_json(self.path / "store.json", {"format": FORMAT, "id": uuid.uuid4().hex})
             except OSError as error:
                 raise InputError(f"{self.path}: cannot be written ({error.strerror}). Give another --store.") from error
         return self
+
+    @property
+    def id(self) -> str:
+        """It tells this store's runs from those of others on a shared MLflow server, wherever the store is moved."""
+        return str(read_json(self.path / "store.json")["id"])
 
     def lock(self, name: str) -> "BaseFileLock":
         from filelock import FileLock
@@ -139,6 +148,7 @@ class Store:
             backend=status.backend,
             resumed=None if not status.resumes else "exactly" if exact else "inexactly",
             error=status.error if state == "failed" else None,
+            warning="; ".join(status.warnings) or None,
             dir=str(folder.path),
         )
 

@@ -1,8 +1,12 @@
 """The one way that anything is trained: advance a run to a step."""
 
+import errno
+import os
+import shutil
 import time
 import traceback
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,12 +15,13 @@ from stable_baselines3.common.logger import KVWriter, Logger, make_output_format
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.catalogue import catalogue_entry
-from rlathlon.common.errors import one_line
+from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
-from rlathlon.training.build import backend_of, build_model, build_vec_env
-from rlathlon.training.checkpoint import Checkpoint
+from rlathlon.training.build import backend_of, build_callbacks, build_model, build_vec_env
+from rlathlon.training.checkpoint import Trainee
+from rlathlon.training.divergence import is_nan_complaint
 from rlathlon.training.evaluation import Evaluator
 from rlathlon.training.provenance import machine
 from rlathlon.training.recorder import Recorder
@@ -36,6 +41,12 @@ def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
         return Event(spec.id, "busy", folder.written_status().steps)
 
 
+def _cause(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full. Free some space; the same command then goes on from the last checkpoint."
+    return one_line(DivergedError(DIVERGED) if is_nan_complaint(error) else error)
+
+
 class _Advance:
     def __init__(self, spec: RunSpec, folder: RunFolder, control: Control) -> None:
         self._spec, self._folder, self._control = spec, folder, control
@@ -44,6 +55,7 @@ class _Advance:
     def run(self) -> Event:
         spec, status, score_path = self._spec, self._status, self._folder.score(self._spec.evaluation.score_key)
         try:
+            remove_partial_files(self._folder.path)
             if not score_path.exists():
                 self._train_and_score(score_path)
             status.state = "done"
@@ -51,65 +63,77 @@ class _Advance:
         except Paused:
             status.state, last = "interrupted", Event(spec.id, "paused", status.steps)
         except (Exception, SystemExit) as error:
-            traceback.print_exc()
-            status.state, status.error = "failed", one_line(error)
+            with suppress(OSError):
+                traceback.print_exc()
+            status.state, status.error = "failed", _cause(error)
+            status.diverged = isinstance(error, DivergedError) or is_nan_complaint(error)
             last = Event(spec.id, "failed", status.steps, message=status.error)
         status.ended = time.time()
-        self._folder.write_status(status)
+        with suppress(OSError):  # it then reads as interrupted, or as done if it has its score
+            self._folder.write_status(status)
         return last
 
     def _train_and_score(self, score_path: Path) -> None:
         spec, folder, status = self._spec, self._folder, self._status
-        remove_partial_files(folder.path)
         trained = folder.final.model.exists()
-        description = spec.to_json()
-        if trained or folder.checkpoint.exists():  # the versions on record stay those that the run began with
-            description["protocol"] = read_json(folder.spec)["protocol"]
-        else:
-            write_json(folder.provenance, machine() | {"git": spec.origin.get("git")})
-        write_json(folder.spec, description)
-        status.state, status.error, status.ended, status.started = "running", None, None, status.started or time.time()
+        self._describe(has_begun=trained or bool(folder.checkpoint_steps()))
+        status.state, status.started = "running", status.started or time.time()
+        status.error, status.diverged, status.ended = None, False, None
+        status.attempts += not trained
         folder.write_status(status)
 
         torch.set_num_threads(spec.cores)
-        with spec.task.make() as env:
-            settings = resolve_settings(spec.setup.algorithm, spec.setup.params, env.observation_space)
+        settings = resolve_settings(spec.setup.algorithm, spec.setup.params)
         if trained:
             self._control.report(Event(spec.id, "started", status.steps, message="scoring the trained model"))
         else:
             with closing(build_vec_env(spec.task.make_training, settings)) as venv:
                 self._train(settings, venv)
-        folder.checkpoint.unlink(missing_ok=True)
+        if not spec.checkpointing.keep and folder.checkpoints.exists():
+            shutil.rmtree(folder.checkpoints)
 
         scored = score_file(
             folder.final.model,
             settings.algorithm_class,
             spec.task,
             normalizer=None if settings.runner.normalize is False else folder.final.normalizer,
-            frame_stack=settings.runner.frame_stack,
+            wrapping=settings.wrapping,
             seed=spec.seed,
             episodes=spec.evaluation.final_episodes,
             deterministic=spec.evaluation.deterministic,
-            check=self._control.check,
+            trust_pickles=True,
+            check=partial(self._control.check, spec.id),
         )
         write_json(score_path, scored)
+
+    def _describe(self, *, has_begun: bool) -> None:
+        """The versions on record stay those that the run began with."""
+        folder, description = self._folder, self._spec.to_json()
+        if origin := description["folder"]:  # this finds it again when both have been moved
+            description["folder_from_here"] = os.path.relpath(origin, folder.path)
+        if has_begun:
+            description["protocol"] = (read_json(folder.spec) or description)["protocol"]
+        if not (has_begun and folder.provenance.exists()):
+            write_json(folder.provenance, machine() | {"git": self._spec.origin.get("git")})
+        write_json(folder.spec, description)
 
     def _train(self, settings: Settings, venv: VecEnv) -> None:
         spec, folder, status = self._spec, self._folder, self._status
         model = build_model(settings, venv, spec.seed)
-        evaluator = Evaluator(spec.task, model.get_vec_normalize_env(), settings.runner.frame_stack)
+        trainee = Trainee(model, venv, build_callbacks(settings))
+        evaluator = Evaluator(spec.task, model.get_vec_normalize_env(), settings.wrapping)
         recorder = Recorder(spec, folder, model, evaluator)
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
         with closing(evaluator), closing(model.logger):
-            checkpoint = self._resume(model, venv)
+            supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control)
+            status.repeatable = self._is_vouched_for(settings, model)
+            resumed = self._resume(supervisor, trainee)
             status.steps, status.backend = model.num_timesteps, backend_of(model)
-            supervisor = Supervisor(spec, folder, status, recorder, self._control)
-            if checkpoint is not None:
-                supervisor.resume_from(checkpoint)
             folder.write_status(status)
             self._control.report(Event(spec.id, "started", status.steps, recorder.latest_score))
+            callback = [supervisor, *trainee.callbacks] if trainee.callbacks else supervisor
             # SB3 adds the steps already taken, so its schedules keep the whole budget as their horizon.
-            model.learn(spec.steps - model.num_timesteps, supervisor, reset_num_timesteps=checkpoint is None)
+            model.learn(spec.steps - model.num_timesteps, callback, reset_num_timesteps=not resumed)
             if model.num_timesteps < spec.steps or not hasattr(supervisor, "model"):
                 raise RuntimeError(
                     f"learn() returned at step {model.num_timesteps} of {spec.steps}, or ignored its callback"
@@ -125,32 +149,39 @@ class _Advance:
             outputs.append(make_output_format("tensorboard", str(Path(model.tensorboard_log) / self._spec.id)))
         return outputs
 
-    def _resume(self, model: BaseAlgorithm, venv: VecEnv) -> Checkpoint | None:
-        """Bring the model and its environments to the checkpoint, or clear the folder for a start from step 0."""
-        folder, status = self._folder, self._status
-        if not folder.checkpoint.exists():
-            folder.journal.cut_back(0)
-            folder.best_score.unlink(missing_ok=True)
+    def _is_vouched_for(self, settings: Settings, model: BaseAlgorithm) -> bool:
+        entry, began_on = catalogue_entry(self._spec.setup.algorithm), read_json(self._folder.provenance)
+        return (
+            entry is not None
+            and entry.resumes_exactly
+            and model.device.type == "cpu"
+            and self._spec.task.resumes_exactly
+            and not settings.has_users_parts()
+            and all(began_on[key] == machine()[key] for key in ("versions", "processor"))
+        )
+
+    def _resume(self, supervisor: Supervisor, trainee: Trainee) -> bool:
+        """Bring everything to the checkpoint. Without one, clear the folder for a start from step 0."""
+        status, earlier_warnings = self._status, len(self._status.warnings)
+        same_episodes = supervisor.resume(self._warn)
+        step = trainee.model.num_timesteps
+        if same_episodes is None:
+            for path in self._folder.records:
+                path.unlink(missing_ok=True)
             status.cpu_seconds, status.resumes = 0.0, []
-            return None
-        try:
-            checkpoint = Checkpoint.read(folder.checkpoint)
-        except Exception as error:
-            raise RuntimeError(
-                f"{folder.checkpoint} is damaged ({one_line(error)}). Delete it to start again"
-            ) from error
-        same_episodes = checkpoint.restore(model, venv)
-        entry = catalogue_entry(self._spec.setup.algorithm)
-        is_vouched_for = entry is not None and entry.resumes_exactly and model.device.type == "cpu"
-        is_vouched_for &= self._spec.task.resumes_exactly
-        began_on = read_json(folder.provenance)
-        is_vouched_for &= all(began_on[key] == machine()[key] for key in ("versions", "processor"))
+            if len(status.warnings) > earlier_warnings:
+                self._warn("no checkpoint is left, so it starts again from step 0")
+            return False
         if not same_episodes:
-            venv.seed(derive_seed(self._spec.seed, Role.RESTARTED_ENV, model.num_timesteps))
+            trainee.venv.seed(derive_seed(self._spec.seed, Role.RESTARTED_ENV, step))
+            status.repeatable = False
             how = "not exactly: its environments could not be restored, and start new episodes"
         else:
-            how = "exactly" if is_vouched_for else "with no guarantee that it equals an unbroken run"
-        status.resumes.append({"step": model.num_timesteps, "exact": same_episodes and is_vouched_for} | machine())
-        message = f"resumed at step {model.num_timesteps:,}, {how}"
-        self._control.report(Event(self._spec.id, "note", model.num_timesteps, message=message))
-        return checkpoint
+            how = "exactly" if status.repeatable else "with no guarantee that it equals an unbroken run"
+        status.resumes.append({"step": step, "exact": status.repeatable} | machine())
+        self._control.report(Event(self._spec.id, "note", step, message=f"resumed at step {step:,}, {how}"))
+        return True
+
+    def _warn(self, text: str) -> None:
+        self._status.warnings.append(text)
+        self._control.report(Event(self._spec.id, "note", message=f"warning: {text}"))

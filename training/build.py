@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import set_random_seed
@@ -19,8 +20,11 @@ from rlathlon.training.settings import Settings
 
 
 def build_vec_env(make_env: Callable[[], gym.Env[Any, Any]], settings: Settings) -> VecEnv:
-    runner = settings.runner
-    return vectorize(make_env, runner.n_envs, normalize=settings.normalizer_arguments(), frame_stack=runner.frame_stack)
+    return vectorize(make_env, settings.runner.n_envs, settings.wrapping, settings.normalizer_arguments())
+
+
+def build_callbacks(settings: Settings) -> list[BaseCallback]:
+    return [part() for part in settings.runner.callback]
 
 
 def build_model(settings: Settings, venv: VecEnv, seed: int) -> BaseAlgorithm:
@@ -34,7 +38,7 @@ def build_model(settings: Settings, venv: VecEnv, seed: int) -> BaseAlgorithm:
         arguments.setdefault("device", "cpu")  # a GPU only slows an MLP down
     if settings.runner.noise_type is not None:
         arguments["action_noise"] = _action_noise(settings, venv)
-    model = settings.algorithm_class(settings.policy, venv, **arguments)
+    model = settings.algorithm_class(settings.policy_for(venv.observation_space), venv, **arguments)
     # Every algorithm meets the same environments under the same seed, so their scores can be paired.
     venv.seed(seed)
     model.action_space.seed(algorithm_seed)

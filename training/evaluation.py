@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.vector import vectorize
+from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.algorithms.acting import deterministic_actor
 from rlathlon.algorithms.state import separate_randomness
 from rlathlon.common.errors import DivergedError
@@ -66,14 +67,15 @@ class Evaluator:
     """`normalizer` is the one that the model is trained with. Its statistics are read and never changed."""
 
     def __init__(
-        self, task: Task, normalizer: VecNormalize | None, frame_stack: int = 1, render_mode: str | None = None
+        self, task: Task, normalizer: VecNormalize | None, wrapping: Wrapping, render_mode: str | None = None
     ) -> None:
         self._source = normalizer if normalizer is not None and normalizer.norm_obs else None
         frozen = None
         if self._source is not None:
             frozen = {name: getattr(self._source, name) for name in ("clip_obs", "epsilon", "norm_obs_keys")}
             frozen |= {"training": False, "norm_reward": False}
-        self.venv = vectorize(partial(task.make, render_mode), 1, normalize=frozen, frame_stack=frame_stack)
+        self.venv = vectorize(partial(task.make, render_mode), 1, wrapping, frozen)
+        self._lean = cast(LeanVecEnv, self.venv.unwrapped)
 
     def close(self) -> None:
         self.venv.close()
@@ -95,7 +97,7 @@ class Evaluator:
         records, compiled = [], deterministic_actor(model) if deterministic else None
         for index in range(episodes):
             episode_seed = derive_seed(seed, role, index)
-            cast(LeanVecEnv, self.venv.unwrapped).seed_each([episode_seed])
+            self._lean.seed_each([episode_seed])
             with separate_randomness(model, derive_seed(episode_seed, Role.ALGORITHM)):
                 records.append(self._play(compiled or _torch_actor(model, self.venv, deterministic), check))
             if not math.isfinite(records[-1]["r"]):
@@ -107,9 +109,9 @@ class Evaluator:
         while True:
             check()
             for _ in range(_STEPS_BETWEEN_CHECKS):
-                observation, _, dones, infos = step(act(observation))
+                observation, _, dones, _ = step(act(observation))
                 if dones[0]:
-                    return cast(dict[str, Any], infos[0]["episode"])
+                    return self._lean.totals.latest
 
 
 def _torch_actor(model: BaseAlgorithm, venv: VecEnv, deterministic: bool) -> Callable[[Any], np.ndarray]:

@@ -1,85 +1,115 @@
-"""Checks an algorithm with its settings on a task by building it, before anything is written."""
+"""Checks an algorithm with its settings on a task, before anything is written."""
 
-import dataclasses
 import inspect
-import tempfile
-import warnings
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.arguments import without_defaults
-from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.common.fingerprints import digest
 from rlathlon.common.sources import source_digest
-from rlathlon.training.build import backend_of, build_model, build_vec_env
 from rlathlon.training.named_values import to_data
-from rlathlon.training.saved_models import load_model
-from rlathlon.training.settings import RunnerSettings, Settings, default_policy, resolve_settings
+from rlathlon.training.replay_size import replay_problem
+from rlathlon.training.settings import RunnerSettings, Settings, default_policy, sound_settings
 from rlathlon.training.spec import Setup
+from rlathlon.training.trial_model import CannotActError, ModelFacts, try_model
 
 # The device changes only the rounding, as the processor does.
 _NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device")
+_WRAPPERS = ("env_wrapper", "vec_env_wrapper")
+# Numbers that the catalogue's constructors only store. Settings that differ in no others need one trial model.
+_ONLY_STORED = ("learning_rate", "gamma", "gae_lambda", "ent_coef", "vf_coef", "clip_range", "max_grad_norm", "tau")
 
 
-class _Spaces(gym.Env[Any, Any]):
-    """Stands in for each of many costly environments while a model is built."""
+class _Remembered:
+    """A plan of thousands of runs asks for the same things again and again."""
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.observation_space, self.action_space = env.observation_space, env.action_space
+    def __init__(self) -> None:
+        self.sound_tasks: set[str] = set()
+        self.facts: dict[str, ModelFacts] = {}
+        self._env: tuple[str, gym.Env[Any, Any]] | None = None
+
+    def env(self, task: Task) -> gym.Env[Any, Any]:
+        """The latest task's. A plan goes through the algorithms task by task."""
+        if self._env is None or self._env[0] != digest(task.likeness()):
+            self.close()
+            self._env = digest(task.likeness()), task.make_training()
+        return self._env[1]
+
+    def close(self) -> None:
+        if self._env is not None:
+            self._env[1].close()
+        self._env = None
+
+
+_remembered = _Remembered()
+
+
+def finish_inspecting() -> None:
+    _remembered.close()
 
 
 def inspect_task(task: Task) -> None:
-    task.try_out()
+    if (likeness := digest(task.likeness())) not in _remembered.sound_tasks:
+        task.try_out()
+        _remembered.sound_tasks.add(likeness)
 
 
-def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any]) -> Setup:
-    """Raises SettingsError for problems in `params`, and InputError for others."""
-    with task.make_training() as env:
-        settings = resolve_settings(algorithm, params, env.observation_space)
-        first = [env]
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", UserWarning)
-                model = build_model(
-                    settings, build_vec_env(lambda: first.pop() if first else _Spaces(env), settings), 0
-                )
-        except Exception as error:
-            cause = one_line(error)
-            raise InputError(f"{algorithm} cannot be built for {task.id} ({cause}). Change one of them.") from error
-    _check_net_arch(model, settings)
-    _check_tensorboard(model)
-    if isinstance(model, OffPolicyAlgorithm) and model.get_vec_normalize_env() and settings.runner.frame_stack > 1:
-        raise SettingsError({"frame_stack": "SB3's replay cannot hold stacked frames under `normalize`. Drop one."})
-    if catalogue_entry(algorithm) is None:
-        _check_round_trip(algorithm, model)
+def inspect_params(algorithm: str, params: Mapping[str, Any]) -> None:
+    """What can be checked with no task."""
+    if problems := sound_settings(algorithm, params)[1]:
+        raise SettingsError(problems)
 
-    notes = [" ".join(str(warning.message).split()) for warning in caught if warning.category is UserWarning]
-    if reason := getattr(model, "backend_reason", None):
-        notes.append(f"it trains on the torch path: {reason}.")
-    runner_defaults = dataclasses.asdict(
-        RunnerSettings(policy=default_policy(settings.algorithm_class, env.observation_space))
-    )
-    given = without_defaults(vars(settings.runner) | {"policy": settings.policy}, runner_defaults) | settings.arguments
+
+def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: int) -> Setup:
+    """Raises SettingsError with every problem in `params`; under the key "" is any with the algorithm as a whole."""
+    settings, problems = sound_settings(algorithm, params)
+    try:
+        facts = _facts(task, algorithm, settings)
+    except InputError as error:
+        # With some settings left out, the failure may be of our own making.
+        is_certain = not problems or isinstance(error, CannotActError)
+        raise SettingsError(problems | ({"": str(error)} if is_certain else {})) from None
+    if (
+        problems := problems
+        | facts.problems
+        | replay_problem(settings, facts.replay_size, facts.transition_bytes, steps)
+    ):
+        raise SettingsError(problems)
+
+    runner_defaults = vars(RunnerSettings(policy=default_policy(settings.algorithm_class, facts.observation_space)))
+    runner = vars(settings.runner) | {"policy": settings.policy_for(facts.observation_space)}
+    given = without_defaults(runner, runner_defaults) | settings.arguments
     defaults = runner_defaults | settings.signature.defaults
     return Setup(
         algorithm=algorithm,
         params=to_data("", given),
         defaults=to_data("", {key: value for key, value in defaults.items() if key not in given}),
         identity=_identity(algorithm, settings, without_defaults(given, defaults)),
-        protocol=to_data("", task.protocol()),
-        rollout=_rollout_length(model),
-        learning_starts=getattr(model, "learning_starts", 0),
-        backend=backend_of(model),
-        notes=tuple(dict.fromkeys(notes)),
+        protocol=to_data("", task.protocol() | {key: given[key] for key in _WRAPPERS if key in given}),
+        rollout=facts.rollout,
+        learning_starts=facts.learning_starts,
+        replay_size=facts.replay_size,
+        transition_bytes=facts.transition_bytes,
+        backend=facts.backend,
+        notes=facts.notes,
     )
+
+
+def _facts(task: Task, algorithm: str, settings: Settings) -> ModelFacts:
+    given = vars(settings.runner) | settings.arguments
+    if catalogue_entry(algorithm) is None or settings.runner.env_wrapper or any(map(source_digest, _classes_in(given))):
+        with task.make_training() as env:  # their code may change it
+            return try_model(task, algorithm, settings, env)
+    shaping = {key: value for key, value in given.items() if key not in _ONLY_STORED or isinstance(value, str)}
+    if (key := digest([task.likeness(), algorithm, to_data("", shaping)])) not in _remembered.facts:
+        _remembered.facts[key] = try_model(task, algorithm, settings, _remembered.env(task))
+    return _remembered.facts[key]
 
 
 def _identity(algorithm: str, settings: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -106,39 +136,7 @@ def _classes_in(values: Mapping[str, Any]) -> Iterator[type]:
     for value in values.values():
         if isinstance(value, Mapping):
             yield from _classes_in(value)
+        elif isinstance(value, tuple):
+            yield from (part.kind for part in value if isinstance(part, Part))
         elif inspect.isclass(value):
             yield value
-
-
-def _rollout_length(model: BaseAlgorithm) -> int | None:
-    if isinstance(model, OnPolicyAlgorithm):
-        return model.n_steps * model.n_envs
-    frequency = model.train_freq if isinstance(model, OffPolicyAlgorithm) else None
-    if isinstance(frequency, TrainFreq) and frequency.unit == TrainFrequencyUnit.STEP:
-        return frequency.frequency * model.n_envs
-    return None
-
-
-def _check_net_arch(model: BaseAlgorithm, settings: Settings) -> None:
-    """SB3's on-policy networks pass over a key they do not know, and go without hidden layers for one not given."""
-    net_arch = (settings.arguments.get("policy_kwargs") or {}).get("net_arch")
-    if isinstance(model, OnPolicyAlgorithm) and isinstance(net_arch, dict) and net_arch.keys() != {"pi", "vf"}:
-        raise SettingsError({"policy_kwargs.net_arch": "needs exactly the parts pi and vf. [] means no hidden layer."})
-
-
-def _check_round_trip(algorithm: str, model: BaseAlgorithm) -> None:
-    """A run is scored from its saved file, and a failure there would come only after all the training."""
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            model.save(path := Path(folder) / "model.zip")
-            load_model(type(model), path)
-        except Exception as error:
-            cause = one_line(error.__cause__ or error)
-            raise InputError(f"{algorithm} cannot be saved and loaded again ({cause}). Mend the class.") from error
-
-
-def _check_tensorboard(model: BaseAlgorithm) -> None:
-    from stable_baselines3.common import logger
-
-    if model.tensorboard_log is not None and vars(logger)["SummaryWriter"] is None:
-        raise SettingsError({"tensorboard_log": "needs TensorBoard. Install it with `pip install tensorboard`."})

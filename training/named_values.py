@@ -1,7 +1,8 @@
-"""Settings that are objects to SB3 and text in a file: schedules and classes. Nothing is evaluated."""
+"""Settings that are objects to SB3 and text in a file: schedules, classes and wrappers. Nothing is evaluated."""
 
 import inspect
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +12,11 @@ from stable_baselines3.common import buffers, torch_layers
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import LinearSchedule
 
+from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.layers import SmallCNN
 from rlathlon.common.errors import suggest
 from rlathlon.common.imports import import_object
+from rlathlon.training.parts import PART_KINDS, read_parts
 
 _SCHEDULED = (
     "learning_rate",
@@ -28,6 +31,8 @@ _LINEAR = "lin_"
 
 def to_object(key: str, value: Any) -> Any:
     """What SB3 should get for the setting `key`. Raises ValueError."""
+    if key in PART_KINDS:
+        return read_parts(key, value)
     if not isinstance(value, str):
         return value
     if key in _SCHEDULED:
@@ -39,6 +44,8 @@ def to_data(key: str, value: Any) -> Any:
     """The one spelling of each value of `to_object`, so that `relu` and `nn.ReLU` make the same run."""
     if isinstance(value, LinearSchedule):
         return f"{_LINEAR}{value.start!r}"
+    if isinstance(value, Part):
+        return {f"{value.kind.__module__}:{value.kind.__qualname__}": to_data("", value.arguments)}
     if inspect.isclass(value):
         is_known = _known_classes(key).get(value.__name__) is value
         return value.__name__ if is_known else f"{value.__module__}:{value.__qualname__}"
@@ -61,7 +68,7 @@ def _schedule(text: str) -> float | LinearSchedule:
 
 
 def _class(key: str, text: str) -> type:
-    known, name = _known_classes(key), text.removeprefix("nn.")
+    known, name = _known_classes(key), re.sub(r"^((th|torch)\.)?(nn|optim)\.", "", text)
     by_lower = {known_name.lower(): found for known_name, found in known.items()}
     if name.lower() in by_lower:
         return by_lower[name.lower()]

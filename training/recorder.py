@@ -13,6 +13,7 @@ from rlathlon.common.files import read_json, write_json
 from rlathlon.common.seeding import Role
 from rlathlon.tracking.journal import Record
 from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.divergence import require_finite
 from rlathlon.training.evaluation import Evaluator, info_means
 from rlathlon.training.saved_models import save_model
 from rlathlon.training.spec import RunSpec
@@ -54,7 +55,6 @@ class Recorder(KVWriter):
 
     def state(self) -> dict[str, Any]:
         return {
-            "journal_length": self._folder.journal.commit(),
             "logged": self._logged_numbers(),
             "trained_at": self._trained_at,
             "evaluated_at": self._evaluated_at,
@@ -62,7 +62,6 @@ class Recorder(KVWriter):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._folder.journal.cut_back(state["journal_length"])
         self._logged, self.latest_score = dict(state["logged"]), state["latest_score"]
         self._trained_at, self._evaluated_at = state["trained_at"], state["evaluated_at"]
 
@@ -89,6 +88,7 @@ class Recorder(KVWriter):
 
     def _evaluate(self, check: Callable[[], None]) -> dict[str, float]:
         spec, settings = self._spec, self._spec.evaluation
+        require_finite(self._model)
         played = self._evaluator.evaluate(
             self._model, spec.seed, Role.PERIODIC_EVALUATION, settings.episodes,
             deterministic=settings.deterministic, check=check,

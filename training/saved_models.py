@@ -1,15 +1,18 @@
 """Writes and reads a model together with its normalisation statistics."""
 
+import base64
+import copy
 import inspect
+import io
 import json
 import pickle
+import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.save_util import json_to_data
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
@@ -17,7 +20,25 @@ from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import ModelFiles
 from rlathlon.training.build import has_images
+from rlathlon.training.inert_pickles import NeedsTrustError, rebuild, record
 from rlathlon.training.settings import algorithm_class
+
+_PICKLED = ":serialized:"
+# Fields that acting does not need. They get a stand-in, so a schedule may well be code.
+_NO_REPLAY: dict[str, Any] = {
+    "buffer_size": 1,
+    "replay_buffer_class": None,
+    "replay_buffer_kwargs": {},
+    "rollout_buffer_class": None,
+    "rollout_buffer_kwargs": {},
+    "optimize_memory_usage": False,
+    "train_freq": 1,
+    "env": None,
+}
+_SCHEDULE = re.compile(r"\w*(learning_rate|_schedule)|clip_range(_vf)?|delta_std")
+_PROGRESS = re.compile(r"_last_\w+|ep_\w+_buffer|action_noise|_probe_states")
+_STATISTICS = ("norm_obs", "norm_obs_keys", "obs_rms", "clip_obs", "epsilon")
+_OPT_IN = "Loading that would run code from the file. If you trust its source, add --trust-pickles."
 
 
 def save_model(model: BaseAlgorithm, files: ModelFiles) -> None:
@@ -30,18 +51,66 @@ def save_model(model: BaseAlgorithm, files: ModelFiles) -> None:
         model.save(file)  # type: ignore[arg-type]
 
 
-def load_model(algorithm: type[BaseAlgorithm], path: Path) -> BaseAlgorithm:
-    """For acting only: it gets no room for replay."""
-    no_replay: dict[str, Any] = {
-        "buffer_size": 1,
-        "replay_buffer_class": None,
-        "replay_buffer_kwargs": {},
-        "optimize_memory_usage": False,
-    }
-    try:
-        return _loadable(algorithm).load(path, device=_device(path), custom_objects=no_replay)
-    except Exception as error:
-        raise InputError(f"{path}: {algorithm.__name__} cannot load it ({one_line(error)}).") from error
+class SavedModel:
+    """An SB3 zip. Unless `trust_pickles`, nothing in it is run: see `inert_pickles`."""
+
+    def __init__(self, path: Path, *, trust_pickles: bool) -> None:
+        self.path, self._trust_pickles = path, trust_pickles
+        try:
+            self._content = path.read_bytes()  # once, so that SB3 loads what was looked at
+            with zipfile.ZipFile(io.BytesIO(self._content)) as archive:
+                self.fields: dict[str, Any] = dict(json.loads(archive.read("data").decode()))
+        except Exception as error:
+            cause = one_line(error)
+            raise InputError(f"{path}: is not an SB3 model ({cause}). Give a file from model.save.") from error
+
+    def load(self, algorithm: type[BaseAlgorithm]) -> BaseAlgorithm:
+        """For acting only. SB3 unpickles no field for which it is given an object."""
+        objects = {key: copy.copy(value) for key, value in _NO_REPLAY.items() if key in self.fields}
+        pickled = [key for key, value in self.fields.items() if key not in objects and _is_pickled(value)]
+        objects |= {key: self._field_or_stand_in(key) for key in pickled}
+        try:
+            device = "auto" if has_images(objects["observation_space"]) else "cpu"
+            return _loadable(algorithm).load(io.BytesIO(self._content), device=device, custom_objects=objects)
+        except Exception as error:
+            raise InputError(f"{self.path}: {algorithm.__name__} cannot load it ({one_line(error)}).") from error
+
+    def algorithm(self) -> type[BaseAlgorithm]:
+        """One that can act for it. A zip does not name its algorithm, but acting depends on the policy alone."""
+        policy_class = self._field("policy_class") if _is_pickled(self.fields.get("policy_class")) else None
+        # Ours first, because they know our options. PPO and TD3 can load what A2C, TRPO and DDPG saved.
+        candidates = [algorithm_class(name) for name in ("ppo", "td3", *ALGORITHMS, *STOCK_ALGORITHMS)]
+        for base in getattr(policy_class, "__mro__", ()):
+            for candidate in candidates:
+                if base in candidate.policy_aliases.values():
+                    return candidate
+        mend = "Name its algorithm with --algorithm module:Class."
+        raise InputError(f"{self.path}: its policy is not one of SB3's. {mend}")
+
+    def _field_or_stand_in(self, key: str) -> Any:
+        if not (_SCHEDULE.fullmatch(key) or _PROGRESS.fullmatch(key)):
+            return self._field(key)
+        if self._trust_pickles:
+            with suppress(InputError):  # such as a function from another version of Python
+                return self._field(key)
+        return 1e-3 if _SCHEDULE.fullmatch(key) else None
+
+    def _field(self, key: str) -> Any:
+        try:
+            pickled = base64.b64decode(self.fields[key][_PICKLED])
+            return pickle.loads(pickled) if self._trust_pickles else rebuild(record(pickled))
+        except NeedsTrustError as error:
+            raise InputError(f"{self.path}: {key} holds {error}. {_OPT_IN}") from None
+        except ImportError as error:
+            cause = one_line(error)
+            raise InputError(f"{self.path}: needs code that is missing ({cause}). Put it on PYTHONPATH.") from error
+        except Exception as error:
+            mend = "" if self._trust_pickles else " If you trust its source, try --trust-pickles."
+            raise InputError(f"{self.path}: {key} cannot be read ({one_line(error)}).{mend}") from error
+
+
+def _is_pickled(value: object) -> bool:
+    return isinstance(value, dict) and _PICKLED in value
 
 
 def _loadable(algorithm: type[BaseAlgorithm]) -> type[BaseAlgorithm]:
@@ -56,43 +125,13 @@ def _loadable(algorithm: type[BaseAlgorithm]) -> type[BaseAlgorithm]:
 
 
 def load_normalizer(path: Path) -> VecNormalize:
+    """With only what normalises observations. That is plain data, so the pickle is never run."""
     try:
-        normalizer = pickle.loads(path.read_bytes())
+        fields = record(path.read_bytes()).state
+        normalizer = object.__new__(VecNormalize)
+        vars(normalizer).update({name: rebuild(fields.get(name)) for name in _STATISTICS})
+        if normalizer.norm_obs is None or (normalizer.norm_obs and normalizer.obs_rms is None):
+            raise ValueError("it holds no VecNormalize")
     except Exception as error:
         raise InputError(f"{path}: cannot be read ({one_line(error)}). Give a file from VecNormalize.save.") from error
-    if not isinstance(normalizer, VecNormalize):
-        raise InputError(f"{path}: holds no VecNormalize. Give a file from VecNormalize.save.")
     return normalizer
-
-
-def zip_fields(path: Path) -> dict[str, Any]:
-    """The zip's `data`, with the pickled entries left as they are."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            fields: dict[str, Any] = json.loads(archive.read("data"))
-    except (OSError, zipfile.BadZipFile, KeyError, ValueError) as error:
-        raise InputError(f"{path}: is not an SB3 model ({one_line(error)}). Give a file from model.save.") from error
-    return fields
-
-
-def algorithm_of(path: Path) -> type[BaseAlgorithm]:
-    """One that can act for the zip. A zip does not name its algorithm, but acting depends on the policy alone."""
-    policy_class = _unpickled(path, "policy_class")
-    # Ours first, because they know our options. PPO and TD3 can load what A2C, TRPO and DDPG saved.
-    candidates = [algorithm_class(name) for name in ("ppo", "td3", *ALGORITHMS, *STOCK_ALGORITHMS)]
-    for base in getattr(policy_class, "__mro__", ()):
-        for candidate in candidates:
-            if base in candidate.policy_aliases.values():
-                return candidate
-    raise InputError(f"{path}: its policy is not one of SB3's. Name its algorithm with --algorithm module:Class.")
-
-
-def _unpickled(path: Path, field: str) -> Any:
-    try:
-        return json_to_data(json.dumps({field: zip_fields(path).get(field)})).get(field)
-    except ImportError as error:
-        raise InputError(f"{path}: needs code that is missing ({one_line(error)}). Put it on PYTHONPATH.") from error
-
-
-def _device(path: Path) -> str:
-    return "auto" if has_images(_unpickled(path, "observation_space")) else "cpu"

@@ -1,5 +1,6 @@
 """Scores a saved model. A run's headline score comes from here too, so it is the score of the file."""
 
+import dataclasses
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -10,15 +11,17 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlathlon.adapters import Task, find_task
 from rlathlon.adapters.screen import has_screen
+from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
+from rlathlon.common.fingerprints import with_moved_paths
 from rlathlon.common.imports import searching
 from rlathlon.common.seeding import Role
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training import saved_models
 from rlathlon.training.evaluation import Evaluator
-from rlathlon.training.settings import algorithm_class
+from rlathlon.training.saved_models import SavedModel, load_normalizer
+from rlathlon.training.settings import algorithm_class, resolve_settings
 from rlathlon.training.spec import FINAL_EPISODES
 
 
@@ -28,19 +31,20 @@ def score_file(
     task: Task,
     *,
     normalizer: Path | None,
-    frame_stack: int,
+    wrapping: Wrapping,
     seed: int,
     episodes: int,
     deterministic: bool,
+    trust_pickles: bool,
     render: bool = False,
     check: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     if render and not has_screen():
         raise InputError("--render needs a screen, and DISPLAY is not set. Leave it out, or use ssh -X.")
     task.try_out()
-    model = saved_models.load_model(algorithm, path)
-    statistics = None if normalizer is None else saved_models.load_normalizer(normalizer)
-    with closing(Evaluator(task, statistics, frame_stack, "human" if render else None)) as evaluator:
+    model = SavedModel(path, trust_pickles=trust_pickles).load(algorithm)
+    statistics = None if normalizer is None else load_normalizer(normalizer)
+    with closing(Evaluator(task, statistics, wrapping, "human" if render else None)) as evaluator:
         _require_fit(path, model, task, evaluator)
         played = evaluator.evaluate(
             model, seed, Role.FINAL_EVALUATION, episodes, deterministic=deterministic, check=check
@@ -57,7 +61,7 @@ def score_run(
     options: dict[str, Any],
     algorithm: str | None,
     raw: bool,
-    render: bool,
+    frame_stack: int | None,
     **changes: Any,
 ) -> dict[str, Any]:
     """With nothing changed, this gives the score under `score_key` again. `changes` are arguments of `score_file`."""
@@ -65,13 +69,12 @@ def score_run(
     if not files.model.exists():
         state = folder.status().state
         raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. Finish it, or try --best.")
-    spec = read_json(folder.spec)
+    spec = _spec_as_moved(folder)
     scored_as = (score_key and read_json(folder.score(score_key))) or spec["evaluation"] | {
         "episodes": spec["evaluation"]["final_episodes"]
     }
     settings: dict[str, Any] = {
         "normalizer": files.normalizer if spec["params"].get("normalize", False) is not False else None,
-        "frame_stack": spec["params"].get("frame_stack", 1),
         "seed": spec["seed"],
         "episodes": scored_as["episodes"],
         "deterministic": scored_as["deterministic"],
@@ -79,18 +82,41 @@ def score_run(
     settings |= changes | ({"normalizer": None} if raw else {})
     with searching(spec["folder"]):
         chosen = find_task(task, options) if task else find_task(spec["task"], spec["options"] | options)
-        loader = algorithm_class(canonical_algorithm(algorithm or spec["algorithm"]))
-        scored = score_file(files.model, loader, chosen, render=render, **settings)
+        own = resolve_settings(spec["algorithm"], spec["params"])
+        loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else own.algorithm_class
+        wrapping = dataclasses.replace(own.wrapping, frame_stack=frame_stack or own.wrapping.frame_stack)
+        scored = score_file(files.model, loader, chosen, wrapping=wrapping, **settings)
     return _with_files(files.model, settings["normalizer"]) | scored
 
 
+def _spec_as_moved(folder: RunFolder) -> dict[str, Any]:
+    """The run's spec.json. If the suite's folder has been moved along with the store, its paths follow."""
+    spec: dict[str, Any] = read_json(folder.spec)
+    if spec["folder"] is None or Path(spec["folder"]).exists():
+        return spec
+    moved: dict[str, Any] = with_moved_paths(
+        spec, Path(spec["folder"]), (folder.path / spec["folder_from_here"]).resolve()
+    )
+    return moved
+
+
 def score_zip(
-    path: Path, *, task: str, options: dict[str, Any], algorithm: str | None, raw: bool, render: bool, **changes: Any
+    path: Path,
+    *,
+    task: str,
+    options: dict[str, Any],
+    algorithm: str | None,
+    raw: bool,
+    frame_stack: int | None,
+    **changes: Any,
 ) -> dict[str, Any]:
     """`raw` says that the model needs no normalisation statistics. `changes` are arguments of `score_file`."""
-    fields = saved_models.zip_fields(path)
+    saved = SavedModel(path, trust_pickles=changes["trust_pickles"])
+    fields = saved.fields
     folder = RunFolder(path.parent)
     beside = [files.normalizer for files in (folder.final, folder.best) if files.model.name == path.name]
+    if beside and (read_json(folder.spec) or {}).get("params", {}).keys() & {"env_wrapper", "vec_env_wrapper"}:
+        raise InputError(f"{path}: was trained under wrappers. Evaluate its run instead: {folder.path.resolve().name}.")
     normalizer = None if raw else changes.get("normalizer") or next(filter(Path.exists, beside), None)
     # Of SB3's on-policy models, only those that were trained under VecNormalize have this field set.
     if normalizer is None and not raw and "gae_lambda" in fields and fields.get("_last_original_obs") is not None:
@@ -100,15 +126,15 @@ def score_zip(
         )
     with searching(Path.cwd()):
         chosen = find_task(task, options)
-        loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else saved_models.algorithm_of(path)
+        loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else saved.algorithm()
         defaults: dict[str, Any] = {
-            "frame_stack": 1,
+            "wrapping": Wrapping(frame_stack=frame_stack or 1),
             "seed": 0,
             "episodes": FINAL_EPISODES,
             "deterministic": chosen.deterministic,
         }
         settings: dict[str, Any] = defaults | changes | {"normalizer": normalizer}
-        scored = score_file(path, loader, chosen, render=render, **settings)
+        scored = score_file(path, loader, chosen, **settings)
     return _with_files(path, normalizer) | scored
 
 

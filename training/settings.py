@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,13 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecNormalize
 
+from rlathlon.adapters.wrapping import Part, Wrapping
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.arguments import Signature
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.imports import import_object
+from rlathlon.common.quantities import parse_count
+from rlathlon.common.sources import source_digest
 from rlathlon.training.named_values import to_object
 
 NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
@@ -46,15 +50,30 @@ class RunnerSettings:
     frame_stack: int = 1
     noise_type: str | None = None
     noise_std: float | None = None
+    env_wrapper: tuple[Part, ...] = ()
+    vec_env_wrapper: tuple[Part, ...] = ()
+    callback: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True)
 class Settings:
     algorithm_class: type[BaseAlgorithm]
-    policy: str | type[BasePolicy]
+    policy: str | type[BasePolicy] | None  # None leaves it to the observation space
     runner: RunnerSettings
     arguments: dict[str, Any]
     signature: Signature
+
+    @property
+    def wrapping(self) -> Wrapping:
+        return Wrapping(self.runner.env_wrapper, self.runner.vec_env_wrapper, self.runner.frame_stack)
+
+    def policy_for(self, space: spaces.Space[Any]) -> str | type[BasePolicy]:
+        return self.policy or default_policy(self.algorithm_class, space)
+
+    def has_users_parts(self) -> bool:
+        """Whether it has code whose state a checkpoint may miss. Any callback may hold another environment."""
+        wrappers = (*self.runner.env_wrapper, *self.runner.vec_env_wrapper)
+        return bool(self.runner.callback) or any(source_digest(part.kind) for part in wrappers)
 
     def normalizer_arguments(self) -> dict[str, Any] | None:
         """Returns are scaled with the algorithm's own discount."""
@@ -77,8 +96,16 @@ def algorithm_class(name: str) -> type[BaseAlgorithm]:
     return found
 
 
-def resolve_settings(algorithm: str, params: Mapping[str, Any], observation_space: spaces.Space[Any]) -> Settings:
+def resolve_settings(algorithm: str, params: Mapping[str, Any]) -> Settings:
     """Raises SettingsError with every problem found, or InputError when the algorithm itself is the problem."""
+    settings, problems = sound_settings(algorithm, params)
+    if problems:
+        raise SettingsError(problems)
+    return settings
+
+
+def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings, dict[str, str]]:
+    """The settings that are in order, and the problem with each of the others."""
     chosen, problems = algorithm_class(algorithm), _Problems()
     signature = Signature(chosen, hidden=["policy", "env", "seed", "action_noise"])
     everything = Signature(chosen, hidden=["env", "seed", "action_noise"])
@@ -91,9 +118,11 @@ def resolve_settings(algorithm: str, params: Mapping[str, Any], observation_spac
         normalizer = Signature(VecNormalize, hidden=["venv"])
         runner["normalize"] = problems.check(normalizer, runner["normalize"], "normalize.")
     _check_noise(chosen, runner, problems)
-    policy: Any = runner.get("policy") or default_policy(chosen, observation_space)
+    policy: Any = None
     try:
-        policy, policy_class = _find_policy(chosen, policy)
+        # An algorithm's policies all take the same arguments, so any will do to check them.
+        found, policy_class = _find_policy(chosen, runner.get("policy") or default_policy(chosen, spaces.Discrete(2)))
+        policy = found if runner.get("policy") else None
     except ValueError as error:
         problems["policy"] = str(error)
     else:
@@ -101,9 +130,7 @@ def resolve_settings(algorithm: str, params: Mapping[str, Any], observation_spac
             hidden = ["observation_space", "action_space", "lr_schedule", "use_sde"]
             given = arguments["policy_kwargs"]
             arguments["policy_kwargs"] = problems.check(Signature(policy_class, hidden=hidden), given, "policy_kwargs.")
-    if problems:
-        raise SettingsError(problems)
-    return Settings(chosen, policy, RunnerSettings(**runner), arguments, signature)
+    return Settings(chosen, policy, RunnerSettings(**runner), arguments, signature), dict(problems)
 
 
 class _Problems(dict[str, str]):
@@ -130,11 +157,18 @@ def _check_range(key: str, value: Any) -> Any:
 
 
 def _check_layers(net_arch: Any) -> Any:
+    if isinstance(net_arch, list) and len(net_arch) == 1 and isinstance(net_arch[0], dict):  # before SB3 1.8
+        return _check_layers(net_arch[0])
+    if type(net_arch) is int:
+        return _check_layers([net_arch])
     if isinstance(net_arch, dict):
         # SB3 would pass over a misspelt key and leave that network with no hidden layer.
         for key in net_arch.keys() - {"pi", "vf", "qf"}:
             raise ValueError(f"has no part '{key}'. Its parts are pi and vf (on-policy) or pi and qf (off-policy).")
         return {key: _check_layers(layers) for key, layers in net_arch.items()}
+    if isinstance(net_arch, list):
+        with suppress(ValueError):
+            net_arch = [parse_count(width) for width in net_arch]
     if net_arch is not None and not (isinstance(net_arch, list) and all(type(n) is int and n > 0 for n in net_arch)):
         raise ValueError(f"{net_arch!r} does not fit. Give the widths of the layers, such as [64, 64].")
     return net_arch
@@ -159,6 +193,10 @@ def _find_policy(chosen: type[BaseAlgorithm], name: str) -> tuple[str | type[Bas
     """What to hand to the constructor, and the class that it stands for."""
     for alias, policy_class in chosen.policy_aliases.items():
         if alias.lower() == name.lower():
+            return alias, policy_class
+    kind = name.lower().removesuffix("policy")  # RL Zoo's default for RecurrentPPO is MlpPolicy
+    for alias, policy_class in chosen.policy_aliases.items():
+        if kind in ("mlp", "cnn", "multiinput") and alias.lower().startswith(kind):
             return alias, policy_class
     if "." not in name and ":" not in name:
         raise ValueError(f"{chosen.__name__} has no policy '{name}'. {suggest(name, chosen.policy_aliases)}")

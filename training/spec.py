@@ -13,6 +13,8 @@ TRAINING_REVISION = 1
 SCORING_REVISION = 1
 
 FINAL_EPISODES = 20
+# How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
+GRACE_SECONDS = 7.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Setup:
     protocol: dict[str, Any]
     rollout: int | None  # the steps between updates, where that is fixed
     learning_starts: int
+    replay_size: int  # in transitions; 0 without replay
+    transition_bytes: int
     backend: str
     notes: tuple[str, ...]
 
@@ -49,6 +53,15 @@ class Checkpointing:
 
     steps: int | None = None
     seconds: float = 60.0
+    keep: bool = False  # whether a finished run keeps its last two, the newer of them taken at its end
+
+
+@dataclass(frozen=True)
+class Patience:
+    """For a worker that crashes or hangs."""
+
+    timeout: float = 3600.0  # seconds without a sign of progress
+    retries: int = 2
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,7 @@ class RunSpec:
     steps: int
     evaluation: Evaluation
     checkpointing: Checkpointing = Checkpointing()
+    patience: Patience = Patience()
     cores: int = 1
     needs: tuple[str, ...] = ()  # ids of runs that must be done first
     origin: dict[str, Any] = field(default_factory=dict)  # the suite's `folder` and its `git` state
@@ -67,6 +81,11 @@ class RunSpec:
     @cached_property
     def id(self) -> str:
         return digest([self.setup_digest, self.seed])
+
+    @property
+    def replay_bytes(self) -> int:
+        """As far as the budget fills it."""
+        return self.setup.transition_bytes * min(self.steps, self.setup.replay_size)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -96,7 +115,7 @@ class Event:
     """A run's last event is `done`, `failed`, `paused` (it has a checkpoint) or `busy` (another process has it)."""
 
     run_id: str
-    kind: Literal["started", "progress", "note", "done", "failed", "paused", "busy"]
+    kind: Literal["started", "progress", "alive", "note", "done", "failed", "paused", "busy"]
     steps: int = 0
     score: float | None = None  # the latest evaluation's; when done, the final one
     message: str = ""

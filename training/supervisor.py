@@ -4,39 +4,52 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.algorithms.state import restore_randomness
 from rlathlon.tracking.run_folder import RunFolder, Status
-from rlathlon.training.checkpoint import Checkpoint
+from rlathlon.training.checkpoint import Checkpoint, Trainee
+from rlathlon.training.checkpoint_files import CheckpointFiles
+from rlathlon.training.divergence import require_finite
 from rlathlon.training.recorder import Recorder
-from rlathlon.training.spec import Event, RunSpec
+from rlathlon.training.spec import GRACE_SECONDS, Event, RunSpec
 
 _SECONDS_BETWEEN_REPORTS, _SECONDS_BETWEEN_STATUSES = 0.25, 5.0
 # A timed checkpoint waits at least this many times as long as the last one took to write.
 _CHECKPOINT_PATIENCE = 50
+# An update that takes longer may not end within the grace of a stop, so each such one gets a checkpoint.
+_SLOW_UPDATE_SECONDS = GRACE_SECONDS / 2
 
 
 class Paused(BaseException):
     """Leaves `learn()` or an evaluation. Not an Exception, so that no algorithm's own handler swallows it."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Control:
     """The link between a run and whoever is advancing it."""
 
     report: Callable[[Event], None]
     stop: threading.Event
     until: int | None = None  # pause at the first update at or past this step
+    _next_sign: float = 0.0
 
     def should_pause(self, steps: int) -> bool:
         return self.stop.is_set() or (self.until is not None and steps >= self.until)
 
-    def check(self) -> None:
+    def check(self, run_id: str) -> None:
+        """For long work between updates: it shows that the run has not hung, and breaks off on a stop."""
         if self.stop.is_set():
             raise Paused
+        self.show_life(run_id)
+
+    def show_life(self, run_id: str) -> None:
+        if (now := time.monotonic()) >= self._next_sign:
+            self._next_sign = now + _SECONDS_BETWEEN_REPORTS
+            self.report(Event(run_id, "alive"))
 
 
 class Supervisor(BaseCallback):
@@ -49,28 +62,41 @@ class Supervisor(BaseCallback):
         spec: RunSpec,
         folder: RunFolder,
         status: Status,
+        trainee: Trainee,
         recorder: Recorder,
         control: Control,
     ) -> None:
         super().__init__()
-        self._spec, self._folder, self._status, self._recorder = spec, folder, status, recorder
-        self._control = control
+        self._spec, self._folder, self._status, self._trainee = spec, folder, status, trainee
+        self._recorder, self._control, self._check = recorder, control, partial(control.check, spec.id)
+        self._files = CheckpointFiles(folder)
         self._between_updates = False  # whether this algorithm has ever called on_rollout_start
         self._resumed_randomness: dict[str, Any] | None = None
-        self._checkpointed_at = status.steps
-        self._next_checkpoint = time.monotonic() + spec.checkpointing.seconds
-        self._next_report = self._next_status = 0.0
+        self._checkpointed_at = 0
+        self._last_checkpoint = self._last_visit = time.monotonic()
+        self._rested_at = self._next_report = self._next_status = 0.0
         self._learning_since = time.process_time()
 
-    def resume_from(self, checkpoint: Checkpoint) -> None:
+    def resume(self, warn: Callable[[str], None]) -> bool | None:
+        """Go back to the newest sound checkpoint. Whether the episodes go on as they were; None if there is none."""
+        stored = self._files.read(warn)
+        if stored is None:
+            return None
+        checkpoint = Checkpoint.from_stored(stored)
+        same_episodes = checkpoint.restore(self._trainee, self._folder)
         self._recorder.restore(checkpoint.recorder)
         self._status.cpu_seconds = checkpoint.recorder["cpu_seconds"]
         self._resumed_randomness = checkpoint.learner["randomness"]
+        self._checkpointed_at = self._trainee.model.num_timesteps
+        return same_episodes
 
     def finish(self) -> None:
         """Record the end of the curves. It is not broken off: there is no update left to resume from."""
         self._count_cpu_time()
-        self._recorder.record(self._status.cpu_seconds, lambda: None, last=True)
+        self._recorder.record(self._status.cpu_seconds, partial(self._control.show_life, self._spec.id), last=True)
+        self._folder.journal.commit()
+        if self._spec.checkpointing.keep:
+            self._checkpoint()
 
     def _on_training_start(self) -> None:
         if self.model.num_timesteps == 0:
@@ -78,10 +104,10 @@ class Supervisor(BaseCallback):
             fields, epsilon = vars(self.model), getattr(self.model, "exploration_rate", None)
             if epsilon is not None:
                 fields["exploration_rate"] = fields.get("exploration_initial_eps", epsilon)
-            self._recorder.record(0.0, self._control.check)
+            self._recorder.record(0.0, self._check)
             if epsilon is not None:
                 fields["exploration_rate"] = epsilon
-        self._learning_since = time.process_time()
+        self._last_visit, self._learning_since = time.monotonic(), time.process_time()
 
     def _on_rollout_start(self) -> None:
         self._between_updates = True
@@ -99,11 +125,12 @@ class Supervisor(BaseCallback):
     def _supervise(self) -> None:
         steps, now = self.model.num_timesteps, time.monotonic()
         pausing, checkpoint_due = self._control.should_pause(steps), self._is_checkpoint_due(steps, now)
+        self._last_visit = now
         if not (pausing or checkpoint_due or now >= self._next_report or self._recorder.is_due()):
             return
         self._count_cpu_time()
         try:
-            self._recorder.record(self._status.cpu_seconds, self._control.check)
+            self._recorder.record(self._status.cpu_seconds, self._check)
         except Paused:
             pausing = True
         if (pausing or checkpoint_due) and self._between_updates:
@@ -116,23 +143,26 @@ class Supervisor(BaseCallback):
         if now >= self._next_status:
             self._folder.write_status(self._status)
             self._next_status = now + _SECONDS_BETWEEN_STATUSES
-        self._learning_since = time.process_time()
+        self._last_visit, self._learning_since = time.monotonic(), time.process_time()
 
     def _count_cpu_time(self) -> None:
         self._status.steps = self.model.num_timesteps
         self._status.cpu_seconds += time.process_time() - self._learning_since
 
     def _is_checkpoint_due(self, steps: int, now: float) -> bool:
-        interval = self._spec.checkpointing.steps
-        if interval is None:
-            return now >= self._next_checkpoint
-        return steps // interval > self._checkpointed_at // interval
+        if not self._between_updates:
+            return False
+        interval, is_slow = self._spec.checkpointing.steps, now - self._last_visit > _SLOW_UPDATE_SECONDS
+        if interval is not None and steps // interval > self._checkpointed_at // interval:
+            return True
+        is_time = interval is None and now - self._last_checkpoint >= self._spec.checkpointing.seconds
+        return (is_time or is_slow) and now >= self._rested_at
 
     def _checkpoint(self) -> None:
-        started = time.monotonic()
+        started, steps = time.monotonic(), self.model.num_timesteps
+        require_finite(self.model)
         recorder = self._recorder.state() | {"cpu_seconds": self._status.cpu_seconds}
-        Checkpoint.take(self.model, self.training_env, recorder).write(self._folder.checkpoint)
+        Checkpoint.take(self._trainee, self._folder, recorder).write(self._files, steps)
         self._folder.write_status(self._status)
-        now = time.monotonic()
-        self._checkpointed_at = self.model.num_timesteps
-        self._next_checkpoint = now + max(self._spec.checkpointing.seconds, _CHECKPOINT_PATIENCE * (now - started))
+        self._checkpointed_at, self._last_checkpoint = steps, time.monotonic()
+        self._rested_at = self._last_checkpoint + _CHECKPOINT_PATIENCE * (self._last_checkpoint - started)

@@ -8,10 +8,12 @@ from rlathlon.algorithms.kernels.simd import (
     TRANSPOSE_BLOCK,
     WIDE_ROWS,
     WIDE_VECTORS,
+    double_tile,
     edge_row,
     edge_tile,
     narrow_tile,
     transpose_tile,
+    triple_tile,
     wide_row,
     wide_tile,
 )
@@ -51,6 +53,8 @@ def _multiply(a: np.intp, a_row: int, a_step: int, b: np.ndarray, bias: np.ndarr
         left = columns - column
         b_at, out_at = np.intp(b.ctypes.data) + 4 * column, np.intp(out.ctypes.data) + 4 * column
         wide = left >= LANES * WIDE_VECTORS
+        # A tile of one vector spends more time loading than multiplying, so the last columns go together too.
+        vectors = WIDE_VECTORS if wide else 1 if rows % WIDE_ROWS else min(3, (left + LANES - 1) // LANES)
         row = 0
         while row < rows:
             a_at, start_at = a + row * a_row, bias_at + row * bias_row
@@ -61,6 +65,12 @@ def _multiply(a: np.intp, a_row: int, a_step: int, b: np.ndarray, bias: np.ndarr
             elif wide:
                 wide_row(tile)
                 row += 1
+            elif vectors == 3:
+                triple_tile(tile)
+                row += WIDE_ROWS
+            elif vectors == 2:
+                double_tile(tile)
+                row += WIDE_ROWS
             elif rows - row < NARROW_ROWS:
                 edge_row(tile)
                 row += 1
@@ -70,7 +80,7 @@ def _multiply(a: np.intp, a_row: int, a_step: int, b: np.ndarray, bias: np.ndarr
             else:
                 edge_tile(tile)
                 row += NARROW_ROWS
-        column += LANES * WIDE_VECTORS if wide else LANES
+        column += LANES * vectors
 
 
 @kernel

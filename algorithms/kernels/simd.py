@@ -49,7 +49,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., None]:
     """Sets a block of `out` to `a @ b + bias[:, None]`. It takes one tuple: see `generate`.
 
-    A masked tile is one vector wide and touches only its first `columns` columns.
+    A masked tile touches only its first `columns` columns, which end within its last vector.
     """
     vector = ir.VectorType(_FLOAT, LANES)
     zero, suffix = ir.Constant(vector, None), f"v{LANES}f32"
@@ -58,17 +58,18 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
         a, a_row, a_step, b, b_row, bias, bias_row, out, out_row, depth, columns = cgutils.unpack_tuple(
             builder, arguments[0]
         )
-        mask = builder.icmp_signed(
-            "<", _indices(list(range(LANES))), _broadcast(builder, builder.trunc(columns, _INT32))
-        )
+        last = range(LANES * (vectors - 1), LANES * vectors)
+        mask = builder.icmp_signed("<", _indices(list(last)), _broadcast(builder, builder.trunc(columns, _INT32)))
 
-        def load(pointer: Any) -> Any:
-            if masked:
+        def load(j: int, *row: Any) -> Any:
+            pointer = _pointer(builder, vector, *row, 4 * LANES * j)
+            if masked and j == vectors - 1:
                 return _call(builder, f"llvm.masked.load.{suffix}.p0", vector, pointer, _INT32(4), mask, zero)
             return builder.load(pointer, align=4)
 
-        def store(value: Any, pointer: Any) -> None:
-            if masked:
+        def store(value: Any, j: int, *row: Any) -> None:
+            pointer = _pointer(builder, vector, *row, 4 * LANES * j)
+            if masked and j == vectors - 1:
                 _call(builder, f"llvm.masked.store.{suffix}.p0", ir.VoidType(), value, pointer, _INT32(4), mask)
             else:
                 builder.store(value, pointer, align=4)
@@ -79,7 +80,7 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
         ]
         with cgutils.for_range(builder, depth) as loop:
             a_offset, b_offset = builder.mul(loop.index, a_step), builder.mul(loop.index, b_row)
-            b_values = [load(_pointer(builder, vector, b, b_offset, 4 * LANES * j)) for j in range(vectors)]
+            b_values = [load(j, b, b_offset) for j in range(vectors)]
             for i in range(rows):
                 a_value = builder.load(_pointer(builder, _FLOAT, a, _times(builder, a_row, i), a_offset))
                 a_values = _broadcast(builder, a_value)
@@ -88,7 +89,7 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
                     builder.store(added, total)
         for i in range(rows):
             for j, total in enumerate(sums[i]):
-                store(builder.load(total), _pointer(builder, vector, out, _times(builder, out_row, i), 4 * LANES * j))
+                store(builder.load(total), j, out, _times(builder, out_row, i))
         return context.get_dummy_value()
 
     def tile(context: Any, arguments: Any) -> Any:
@@ -99,6 +100,8 @@ def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
 
 wide_tile = _product_tile(WIDE_ROWS, WIDE_VECTORS, masked=False)
 wide_row = _product_tile(1, WIDE_VECTORS, masked=False)
+triple_tile = _product_tile(WIDE_ROWS, 3, masked=True)
+double_tile = _product_tile(WIDE_ROWS, 2, masked=True)
 narrow_tile = _product_tile(NARROW_ROWS, 1, masked=False)
 edge_tile = _product_tile(NARROW_ROWS, 1, masked=True)
 edge_row = _product_tile(1, 1, masked=True)

@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` and `list` answer at once."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -16,6 +17,7 @@ app.command()(training.train)
 app.command()(browsing.status)
 app.command()(training.evaluate)
 app.command()(browsing.ui)
+app.command()(browsing.sync)
 app.command("list")(browsing.list_things)
 app.command()(browsing.describe)
 app.command()(browsing.doctor)
@@ -36,6 +38,7 @@ def _overview(
 
 def main() -> None:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background jobs begin deaf to it
     try:
         app(prog_name="rlathlon")
     except InputError as error:

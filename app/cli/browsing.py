@@ -1,4 +1,4 @@
-"""The commands that only look."""
+"""The commands that train nothing."""
 
 import sys
 from enum import StrEnum
@@ -10,6 +10,7 @@ from rlathlon import api
 from rlathlon.cli.options import (
     JsonOption,
     StoreOption,
+    TrackingOption,
     exiting_on_signals,
     output_to_stderr,
     print_json,
@@ -53,7 +54,21 @@ def ui(
         for suite, link in server.links.items():
             print(f"{suite}: {link}", flush=True)
         print("For the curves, switch to the chart view and group by the tags. Ctrl-C stops it.", file=sys.stderr)
-        raise typer.Exit(1 if server.process.wait() else 0)
+        raise typer.Exit(1 if server.wait() else 0)
+
+
+def sync(
+    name: SuiteName = None, store: StoreOption = None, tracking_uri: TrackingOption = None, as_json: JsonOption = False
+) -> None:
+    """Rebuild MLflow from the run folders."""
+    from rlathlon.display.text import counted
+
+    with exiting_on_signals(), output_to_stderr():
+        counts = api.sync(name, store, tracking_uri=tracking_uri)
+    if as_json:
+        print_json(counts)
+    else:
+        print("\n".join(f"{suite}: {counted(count, 'run')} in MLflow" for suite, count in counts.items()))
 
 
 def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: JsonOption = False) -> None:  # noqa: B008

@@ -16,6 +16,10 @@ from rlathlon.common.signals import Terminated, sigterm_as_interrupt
 StoreOption = Annotated[
     Path | None, typer.Option("--store", metavar="DIR", help="Where runs are kept. Else RLATHLON_STORE, else ./runs.")
 ]
+TrackingOption = Annotated[
+    str | None,
+    typer.Option("--tracking-uri", metavar="URI", help="An MLflow server. Else MLFLOW_TRACKING_URI, else the store."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 JobsOption = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. Default: all.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Check and print the plan. Write nothing.")]

@@ -14,6 +14,7 @@ from rlathlon.cli.options import (
     JobsOption,
     JsonOption,
     StoreOption,
+    TrackingOption,
     exiting_on_signals,
     output_to_stderr,
     print_json,
@@ -30,6 +31,7 @@ def run(
     store: StoreOption = None,
     jobs: JobsOption = None,
     assignments: Annotated[list[str] | None, set_option("steps=20k or algorithms.ppo.params.gamma=0.9")] = None,
+    tracking_uri: TrackingOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -37,7 +39,7 @@ def run(
     from rlathlon.suites.loading import load_suite
     from rlathlon.suites.overrides import parse_overrides
 
-    _run(load_suite(suite, parse_overrides(assignments or [])), store, jobs, dry_run, as_json)
+    _run(load_suite(suite, parse_overrides(assignments or [])), store, jobs, tracking_uri, dry_run, as_json)
 
 
 def train(
@@ -48,6 +50,7 @@ def train(
     store: StoreOption = None,
     jobs: JobsOption = None,
     assignments: Annotated[list[str] | None, set_option("params.gamma=0.9, options.g=2 or seeds=5")] = None,
+    tracking_uri: TrackingOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -56,7 +59,7 @@ def train(
     from rlathlon.suites.overrides import parse_overrides
 
     overrides = ({} if steps is None else {"steps": steps}) | parse_overrides(assignments or [])
-    _run(single_run_suite(algorithm, task, seed or [0], overrides), store, jobs, dry_run, as_json)
+    _run(single_run_suite(algorithm, task, seed or [0], overrides), store, jobs, tracking_uri, dry_run, as_json)
 
 
 def evaluate(
@@ -78,11 +81,14 @@ def evaluate(
     ] = None,
     raw_observations: Annotated[bool, typer.Option("--raw-observations", help="Use no such statistics.")] = False,
     frame_stack: Annotated[int | None, typer.Option(help="The frames that VecFrameStack gave the zip.")] = None,
+    trust_pickles: Annotated[
+        bool, typer.Option("--trust-pickles", help="Run the pickled code in the zip, for one that needs it.")
+    ] = False,
     store: StoreOption = None,
     assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score a run or any SB3 zip. A zip can run code as it loads, so trust its source."""
+    """Score a run or any SB3 zip."""
     from rlathlon.display.text import number, outline
 
     with exiting_on_signals(), output_to_stderr():
@@ -90,6 +96,7 @@ def evaluate(
             run, task or task_argument, store=store, episodes=episodes, seed=seed, deterministic=deterministic,
             options=task_options(assignments), best=best, render=render, algorithm=algorithm,
             vecnormalize=vecnormalize, raw_observations=raw_observations, frame_stack=frame_stack,
+            trust_pickles=trust_pickles,
         )  # fmt: skip
     if as_json:
         print_json(scored)
@@ -98,14 +105,17 @@ def evaluate(
     print(outline({key: scored[key] for key in shown} | {key: number(x) for key, x in scored["metrics"].items()}))
 
 
-def _run(suite: "Suite", store_path: Path | None, jobs: int | None, dry_run: bool, as_json: bool) -> None:
+def _run(
+    suite: "Suite", store_path: Path | None, jobs: int | None, tracking_uri: str | None, dry_run: bool, as_json: bool
+) -> None:
     from rlathlon.display.progress import show_progress
     from rlathlon.display.tables import results_table, runs_table
     from rlathlon.suites.running import run_suite
+    from rlathlon.tracking.mlflow_target import Target
     from rlathlon.tracking.store import Store
 
     with exiting_on_signals(), show_progress() as observer:
-        rows = run_suite(suite, Store(store_path), observer, jobs=jobs, dry_run=dry_run)
+        rows = run_suite(suite, Store(store_path), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri)
     if as_json:
         print_json([vars(row) for row in rows])
     elif dry_run:
@@ -115,7 +125,8 @@ def _run(suite: "Suite", store_path: Path | None, jobs: int | None, dry_run: boo
         if len(rows) == 1:
             print(f"Run {rows[0].id} is in {rows[0].dir}")
         where = [] if store_path is None else ["--store", str(store_path)]
-        print(f"Compare the curves in MLflow: {shlex.join([_own_command(), 'ui', *where])}")
+        target = Target.choose(Store(store_path), tracking_uri)
+        print(f"Compare the curves in MLflow: {target if target.uri else shlex.join([_own_command(), 'ui', *where])}")
     unfinished = [] if dry_run else [row for row in rows if row.state != "done"]
     for row in unfinished[:10]:
         print(f"{row.algorithm} {row.task} seed {row.seed}: {row.state}; see {row.dir}/log.txt", file=sys.stderr)

@@ -29,6 +29,7 @@ def runs_table(rows: Sequence[RunRow], *, planning: bool = False) -> str:
                 "preset": (row.preset or "none") if planning else None,
                 "resumed": row.resumed,
                 "error": row.error,
+                "warning": row.warning,
             }
             for row in rows
         ]

@@ -61,6 +61,7 @@ class EpisodeTotals:
         self.returns = [0.0] * n_envs
         self.lengths = [0] * n_envs
         self.start_time = time.time()
+        self.latest: dict[str, Any] = {}  # the last episode that ended, out of reach of any wrapper
 
     def close_episode(self, index: int, info: dict[str, Any]) -> None:
         numbers = {
@@ -70,6 +71,7 @@ class EpisodeTotals:
         }
         elapsed = time.time() - self.start_time
         info["episode"] = {"r": self.returns[index], "l": self.lengths[index], "t": elapsed, "info": numbers}
+        self.latest = dict(info["episode"])
         self.returns[index], self.lengths[index] = 0.0, 0
 
 

@@ -1,5 +1,6 @@
 """SB3's VecNormalize with its arithmetic compiled."""
 
+import copyreg
 import math
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +30,7 @@ class LeanVecNormalize(VecNormalize):
         return super().step_wait()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (VecNormalize,), self.__getstate__()
+        return vars(copyreg)["_reconstructor"], (VecNormalize, object, None), self.__getstate__()
 
 
 def has_flat_observations(normalizer: VecNormalize) -> bool:

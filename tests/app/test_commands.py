@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import re
-import signal
 import subprocess
 import sys
 import urllib.request
@@ -14,9 +13,8 @@ import psutil
 import pytest
 
 import rlathlon as library
-from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.store import Store
-from tests.helpers import RLATHLON, advance_here, curves, plan_here, rlathlon, saved_weights, wait_for
+from tests.helpers import RLATHLON, curves, mlflow_statuses, rlathlon, saved_weights
 
 SUITE = """
 name: small
@@ -28,12 +26,6 @@ seeds: 2
 steps: 512
 evaluation: {episodes: 2}
 """
-
-
-def mlflow_statuses(store, name):
-    client = open_client(store)
-    runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
-    return sorted(run.info.status for run in runs)
 
 
 @pytest.fixture(scope="module")
@@ -110,74 +102,6 @@ def test_ui_serves_the_runs_on_loopback_and_stops_whole(finished):
     )
 
 
-def test_failing_and_crashing_runs_do_not_stop_the_others(store, tmp_path):
-    algorithms = [
-        {"id": name, "params": {"n_steps": 64}}
-        for name in ("tests.user_code:Raises", "tests.user_code:Segfaults", "tests.user_code:LogsOddly")
-    ]
-    (tmp_path / "s.json").write_text(json.dumps({"tasks": "classic/CartPole", "algorithms": algorithms, "steps": 128}))
-    (tmp_path / "tests").symlink_to(os.path.dirname(os.path.dirname(__file__)))  # noqa: PTH120
-    rows = json.loads(rlathlon("run", "s.json", "--store", store.path, "--jobs", 1, "--json", expect=1).stdout)
-    assert [(row["state"], row["score"] is None) for row in rows] == [
-        ("failed", True),
-        ("failed", True),
-        ("done", False),
-    ]
-    assert rows[0]["error"] == "ZeroDivisionError: on purpose"
-    assert "signal 11" in rows[1]["error"]
-    assert all("in train" in store.run(row["id"]).log.read_text() for row in rows[:2])
-    assert mlflow_statuses(store, "s") == ["FAILED", "FAILED", "FINISHED"]
-
-
-def test_a_run_survives_ctrl_c_sigterm_and_kill(store, tmp_path):
-    command = [
-        "train",
-        "ppo",
-        "classic/CartPole",
-        "--steps",
-        "512k",
-        "--set",
-        "checkpoint.every=10k",
-        "--store",
-        store.path,
-    ]
-    [spec] = plan_here({"tasks": "classic/CartPole", "algorithms": "ppo", "steps": "512k"}).specs.values()
-    folder = store.run(spec.id)
-    for number, code, whom in (
-        (signal.SIGINT, 130, "coordinator"),
-        (signal.SIGTERM, 143, "all"),
-        (signal.SIGKILL, -9, "coordinator"),
-        (signal.SIGKILL, -9, "all"),
-    ):
-        goal = folder.written_status().steps + 25_000
-        process = psutil.Popen([*RLATHLON, *command], stderr=subprocess.PIPE, text=True)
-        wait_for(lambda goal=goal: folder.written_status().steps > goal)
-        assert folder.status().state == "running"
-        workers = process.children()
-        for target in [process, *workers] if whom == "all" else [process]:
-            with suppress(psutil.NoSuchProcess):
-                target.send_signal(number)
-        assert "Traceback" not in process.communicate(timeout=60)[1]
-        assert process.returncode == code
-        wait_for(lambda: folder.status().state == "interrupted", 20)
-        wait_for(lambda workers=workers: not any(map(is_alive, workers)), 20)
-        assert code < 0 or mlflow_statuses(store, "train") == ["KILLED"]
-
-    assert re.search(r"resumed at step [\d,]+, exactly", rlathlon(*command).stderr)
-    unbroken = Store(tmp_path / "unbroken")
-    advance_here(spec, unbroken)
-    assert saved_weights(folder.final.model) == saved_weights(unbroken.run(spec.id).final.model)
-    assert curves(folder) == curves(unbroken.run(spec.id))
-    assert len(folder.status().resumes) == 4
-    assert mlflow_statuses(store, "train") == ["FINISHED"]
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 def test_a_terminal_gets_bars_and_train_commands_add_up(store):
     library.train("ppo", "classic/CartPole", steps=256, params={"gamma": 0.9}, store=store.path, progress=False)
     ours, theirs = pty.openpty()
@@ -209,6 +133,8 @@ def test_a_dry_run_writes_nothing(tmp_path):
         ("train ppo classic/CartPole --set params.gamma=2", "out of range"),
         ("status", "no store here"),
         ("ui", "no store here"),
+        ("sync", "no store here"),
+        ("run smoke --tracking-uri localhost:5000", "is no MLflow server"),
         ("describe atari/Pang", "Did you mean 'atari/Pong'"),
         ("describe box2d/LunarLander --set options.gravity=-20", "Check its options"),
         ("list things", "tasks"),

@@ -1,4 +1,6 @@
+import json
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -6,6 +8,8 @@ import gymnasium
 import pytest
 from gymnasium.envs.classic_control import PendulumEnv
 from gymnasium.envs.registration import EnvSpec
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rlathlon import InputError, tasks
 from rlathlon.common.documents import read_document
@@ -198,7 +202,7 @@ def test_overrides_reach_any_key():
         ({"checkpoint": {"every": "5m"}}, "steps or minutes"),
         ({"algorithms": ["ppo", "PPO"]}, "two entries are called 'ppo'"),
         ({"algorithms": "tqc"}, "Stock SB3's is 'sb3:TQC'"),
-        ({"algorithms": "sb3:SAC"}, "cannot be built for classic/CartPole.*only supports"),
+        ({"algorithms": "sb3:SAC"}, "needs continuous actions, and classic/CartPole takes Discrete"),
         ({"algorithms": "tests.user_code:Unsaveable"}, "cannot be saved and loaded"),
         ({"algorithms": {"id": "dqn", "params": {"normalize": True, "frame_stack": 2}}}, "frame_stack: SB3's replay"),
         ({"algorithms": "os:getcwd"}, "not an SB3 algorithm"),
@@ -209,7 +213,13 @@ def test_overrides_reach_any_key():
         ({"params": {"seed": 2}}, "params.seed: cannot be set here"),
         ({"params": {"batch_size": 6.5}}, "not a whole number"),
         ({"params": {"learning_rate": "cos_1e-3"}}, "no number or schedule"),
-        ({"params": {"normalize": "print('x')"}}, "params.normalize: .* does not fit"),
+        ({"params": {"normalize": "print('x')"}}, "params.normalize: .* is code"),
+        ({"timeout": "soon"}, "timeout: 'soon' is not a time"),
+        ({"tasks": [None, ["classic/CartPole"]]}, "tasks.1.id"),
+        ({"tasks": {"id": 5, "steps": "x"}}, "tasks.0.steps"),
+        ({"seeds": 10_000, "algorithms": ["ppo"] * 11}, "110,000 runs, and the limit is 100,000"),
+        ({"algorithms": {"id": "dqn", "params": {"buffer_size": 1e13}}}, r"buffer_size: .* need 520,000.0 GB"),
+        ({"tasks": "atari/Pong", "algorithms": {"id": "dqn", "params": {"buffer_size": "1G"}}}, r"need 7,09\d.0 GB"),
         ({"params": {"normalize": {"norm_ob": False}}}, "normalize.norm_ob: .*'norm_obs'"),
         ({"params": {"noise_type": "normal"}}, "takes no action noise"),
         ({"params": {"policy_kwargs": {"activation_fn": "rellu"}}}, "Did you mean 'R+eLU'"),
@@ -235,3 +245,64 @@ def test_problems_come_together_with_their_lines(tmp_path):
         ["s.yaml:10", "algorithms.0.params.gama"],
         ["s.yaml:11", "algorithms.0.params.n_epochs"],
     ]
+
+
+def test_problems_of_every_kind_come_at_once(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "steps: 1k\nsteps: 2k\nseed: 3\ntasks: [classic/CartPole, {label: x}]\nalgorithms:\n"
+        "  - {id: sac, params: {gamma: 9.9}}\n"
+        "  - {id: dqn, lable: a, params: {buffer_size: 1e13, learning_rate: cos_1}}\n"
+        "  - dqn\n"
+    )
+    with pytest.raises(InputError) as caught:
+        plan_here("s.yaml")
+    assert sorted(": ".join(problem.split(": ")[:2]) for problem in caught.value.problems) == [
+        "s.yaml:2: steps",
+        "s.yaml:3: seed",
+        "s.yaml:4: tasks.1.id",
+        "s.yaml:6: algorithms.0",
+        "s.yaml:6: algorithms.0.params.gamma",
+        "s.yaml:7: algorithms.1.lable",
+        "s.yaml:7: algorithms.1.params.buffer_size",
+        "s.yaml:7: algorithms.1.params.learning_rate",
+        "s.yaml:8: algorithms.2",
+    ]
+
+
+def test_settings_are_checked_even_when_no_task_is_sound():
+    with pytest.raises(InputError, match=r"(?s)no task is called.*gamma: 9.9"):
+        plan_here({"tasks": "classic/Nope", "algorithms": {"id": "ppo", "params": {"gamma": 9.9}}, "steps": 1})
+
+
+junk = st.sampled_from([None, True, -1, 0.5, "", "x", [], [None], [[1]], {}, {"id": None}, {"x": {}}, [{"id": []}]])
+places = ["name", "tasks", "tasks.0", "tasks.0.options", "tasks.0.label", "algorithms", "algorithms.0.params", "seeds"]
+places += ["algorithms.0.preset", "algorithms.0.zoo", "evaluation", "checkpoint.every", "timeout", "description"]
+places += [
+    f"algorithms.0.params.{key}" for key in ("env_wrapper", "normalize", "policy_kwargs", "env_kwargs", "policy")
+]
+
+
+@settings(max_examples=150)
+@given(st.dictionaries(st.sampled_from(places), junk, min_size=1, max_size=3))
+def test_junk_anywhere_is_a_plan_or_an_input_error(changes):
+    with suppress(InputError):
+        assert plan_here({"tasks": "classic/CartPole", "algorithms": "ppo", "steps": 9}, changes).specs
+
+
+def test_ways_of_writing_one_suite(tmp_path):
+    (tmp_path / "plain.yaml").write_text(
+        "tasks: [classic/CartPole]\nsteps: 1000000\nseeds: [0]\nalgorithms:\n- id: dqn\n"
+        "  params: {learning_rate: 0.0003, buffer_size: 100000, double_q: true, gamma: 0.5,"
+        " policy_kwargs: {net_arch: [64]}}"
+    )
+    (tmp_path / "é a.yml").write_text(
+        "x-shared: &shared {learning_rate: 3e-4, buffer_size: 100k}\r\ntasks: CLASSIC/cartpole\r\nsteps: 1M\r\n"
+        "algorithms: {id: DQN, params: {<<: *shared, double_q: Yes, gamma: .5, policy_kwargs: {net_arch: 64}}}",
+        encoding="utf-16",
+    )
+    params = {"learning_rate": "3e-4", "buffer_size": 1e5, "double_q": "True", "gamma": "0.5"}
+    entry = {"id": "dqn", "params": params | {"policy_kwargs": "dict(net_arch=[64.0])"}}
+    (tmp_path / "s.json").write_text(
+        json.dumps({"tasks": "CartPole-v1", "steps": "1_000_000", "algorithms": entry}, indent="\t"), "utf-8-sig"
+    )
+    assert len({next(iter(plan_here(name).specs)) for name in ("plain.yaml", "é a.yml", "s.json")}) == 1

@@ -1,16 +1,23 @@
 """Read back through MLflow's own client."""
 
+import json
 import math
 import shutil
 import subprocess
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
 
+import gymnasium
 import pytest
 
+import rlathlon
 from rlathlon.tracking.background_mirror import BackgroundMirror
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.mlflow_mirror import Mirror
+from rlathlon.tracking.mlflow_target import Target, without_passwords
 from rlathlon.tracking.store import Store
-from tests.helpers import QUICK_PPO, advance_here, plan_here
+from tests.helpers import QUICK_PPO, advance_here, kill_at, plan_here
 
 SUITE = {
     "name": 'it\'s "x"',
@@ -18,11 +25,12 @@ SUITE = {
     "algorithms": QUICK_PPO,
     "steps": 512,
     "evaluation": {"every": 128},
+    "checkpoint": {"every": 256},
 }
 
 
 def mirrored(store, plan):
-    mirror = Mirror(store.create(), plan.manifest)
+    mirror = Mirror(Target(store.create()), plan.manifest)
     mirror.sync_all()
     return open_client(store).search_runs([mirror.experiment_id], order_by=["start_time"])
 
@@ -63,15 +71,12 @@ def test_a_run_with_all_that_it_needs(folder_name, tmp_path):
 def test_status_and_curves_stay_true_through_a_rollback_a_new_score_and_new_settings(store):
     plan = plan_here(SUITE)
     [spec] = plan.specs.values()
-    folder = store.run(spec.id)
-    advance_here(spec, store, until=128)
-    shutil.copy(folder.checkpoint, "early")
-    advance_here(spec, store, until=384)
-    assert [run.info.status for run in mirrored(store, plan)] == ["KILLED"]
-    shutil.copy("early", folder.checkpoint)  # as after kill -9: MLflow has points from past the checkpoint
+    kill_at(448, spec, store)
+    [killed] = mirrored(store, plan)
+    assert (killed.info.status, history(store, killed, "eval/score")[-1][0]) == ("KILLED", 384)
     advance_here(spec, store)
     [run] = mirrored(store, plan)
-    assert (run.info.status, run.data.tags["resumed"]) == ("FINISHED", "exactly")
+    assert (run.info.run_id, run.info.status, run.data.tags["resumed"]) == (killed.info.run_id, "FINISHED", "exactly")
     assert [step for step, _ in history(store, run, "eval/score")] == [0, 128, 256, 384, 512]
     assert [step for step, _ in history(store, run, "train/loss")] == list(range(64, 513, 64))
 
@@ -88,17 +93,111 @@ def test_status_and_curves_stay_true_through_a_rollback_a_new_score_and_new_sett
 
 def test_a_broken_database_is_reported_and_raises_nothing(store):
     (store.create().path / "mlflow.db").write_text("this is no database" * 100)
-    with BackgroundMirror(store, store.save_manifest(plan_here(SUITE).manifest)) as mirror:
+    with BackgroundMirror(Target(store), store.save_manifest(plan_here(SUITE).manifest)) as mirror:
         mirror.notice("abc")
     assert "not a database" in mirror.failure
 
 
 def test_a_command_does_not_supersede_the_runs_of_one_that_began_after_it(store):
     first, second = plan_here(SUITE), plan_here(SUITE, {"seeds": [1]})
-    with BackgroundMirror(store, store.create().save_manifest(first.manifest)) as mirror:
+    with BackgroundMirror(Target(store), store.create().save_manifest(first.manifest)) as mirror:
         both = store.save_manifest(second.manifest, keep_earlier=True)
         for spec in (*second.specs.values(), *first.specs.values()):
             advance_here(spec, store)
-        Mirror(store, both).sync_all()
-    runs = open_client(store).search_runs([Mirror(store, both).experiment_id])
+        Mirror(Target(store), both).sync_all()
+    runs = open_client(store).search_runs([Mirror(Target(store), both).experiment_id])
     assert (mirror.failure, [run.data.tags["algorithm"] for run in runs]) == (None, ["ppo", "ppo"])
+
+
+def assert_mirrors_the_journal(store, run):
+    records = store.run(run.data.tags["run_id"]).journal.records()
+    for key in ("eval/score", "train/loss", "rollout/ep_rew_mean", "eval/info/luck"):
+        assert sorted(history(store, run, key)) == [(r.step, r.metrics[key]) for r in records if key in r.metrics]
+    assert (run.info.status, len(history(store, run, "final/score"))) == ("FINISHED", 1)
+
+
+def test_a_resume_that_is_not_exact_leaves_no_stale_point(store):
+    plan = plan_here(SUITE | {"tasks": {"id": "tests.user_code:Goal-v0", "options": {"own_generator": True}}})
+    kill_at(448, *plan.specs.values(), store)
+    [killed] = mirrored(store, plan)
+    advance_here(*plan.specs.values(), store)
+    [run] = mirrored(store, plan)
+    assert (run.info.run_id, run.data.tags["resumed"]) == (killed.info.run_id, "inexactly")
+    assert_mirrors_the_journal(store, run)
+
+
+def test_curves_that_a_run_takes_back_go_from_mlflow(store):
+    plan, sparser = plan_here(SUITE), plan_here(SUITE, {"evaluation.every": 256})
+    kill_at(448, *plan.specs.values(), store)
+    mirrored(store, plan)
+    advance_here(*sparser.specs.values(), store)
+    [run] = mirrored(store, sparser)
+    assert_mirrors_the_journal(store, run)
+
+    shutil.rmtree(store.path / "runs")
+    advance_here(*plan.specs.values(), store)
+    [run] = mirrored(store, plan)
+    assert_mirrors_the_journal(store, run)
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_a_copy_that_is_cut_short_doubles_nothing(failing, store):
+    from mlflow import MlflowClient
+
+    plan, log_batch = plan_here(SUITE), MlflowClient.log_batch
+    calls = iter(range(99))
+
+    def log_and_fail(*arguments, **keywords):
+        log_batch(*arguments, **keywords)
+        if next(calls) == failing:
+            raise ConnectionError
+
+    with mock.patch.object(MlflowClient, "log_batch", log_and_fail):
+        kill_at(448, *plan.specs.values(), store)
+        for _ in range(2):
+            with suppress(ConnectionError):
+                mirrored(store, plan)
+            advance_here(*plan.specs.values(), store)
+    assert next(calls) > failing
+    [run] = mirrored(store, plan)
+    assert_mirrors_the_journal(store, run)
+
+
+def test_a_moved_project_keeps_its_artifacts_and_its_files(tmp_path):
+    robot = Path(gymnasium.__file__).parent / "envs/mujoco/assets/hopper.xml"
+    (tmp_path / "old").mkdir()
+    shutil.copy(robot, "old/robot.xml")
+    task = {"id": "mujoco/Hopper", "options": {"xml_file": "robot.xml"}}
+    Path("old/suite.json").write_text(json.dumps(SUITE | {"tasks": task, "steps": 64}))
+    plan, store = plan_here("old/suite.json"), Store("old/runs").create()
+    [spec] = plan.specs.values()
+    score = advance_here(spec, store)[-1].score
+    mirrored(store, plan)
+    Path("old").rename("new é")
+
+    store, later = Store("new é/runs"), plan_here("new é/suite.json", {"seeds": 2})
+    advance_here(list(later.specs.values())[1], store)
+    runs = mirrored(store, later)
+    assert len(runs) == 2
+    for run in runs:
+        copy = open_client(store).download_artifacts(run.info.run_id, "model.zip", str(tmp_path))
+        assert Path(copy).read_bytes() == store.run(run.data.tags["run_id"]).final.model.read_bytes()
+    assert rlathlon.evaluate(spec.id, store=store.path)["score"] == score
+    assert not Path("old").exists()
+
+
+def test_stores_that_share_a_database_leave_each_other_alone(tmp_path):
+    shared = Store("shared").create()
+    client = open_client(shared)
+    for seed in (0, 1):
+        store, plan = Store(str(seed)).create(), plan_here(SUITE, {"seeds": [seed], "steps": 64})
+        store.save_manifest(plan.manifest)
+        advance_here(*plan.specs.values(), store)
+        assert rlathlon.sync(store=store.path, tracking_uri=f"sqlite:///{shared.path}/mlflow.db") == {SUITE["name"]: 1}
+    runs = client.search_runs([client.get_experiment_by_name(SUITE["name"]).experiment_id])
+    assert sorted((run.data.tags["seed"], run.data.tags["algorithm"]) for run in runs) == [("0", "ppo"), ("1", "ppo")]
+
+
+def test_passwords_stay_out_of_messages():
+    text = "at postgresql://me:p@ss/w@db.example/x?password=abc&y=1 and http://127.0.0.1:5000/a"
+    assert without_passwords(text) == "at postgresql://me:***@db.example/x?password=***&y=1 and http://127.0.0.1:5000/a"

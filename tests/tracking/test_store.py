@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from rlathlon import InputError
@@ -7,7 +9,7 @@ from rlathlon.tracking.run_folder import Status
 
 
 def test_the_store_is_stamped_and_a_later_format_is_refused(store):
-    assert (store.create().path / "store.json").read_text().split() == ["{", '"format":', "1", "}"]
+    assert json.loads((store.create().path / "store.json").read_text()) == {"format": 1, "id": store.create().id}
     (store.path / "store.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="Upgrade"):
         store.require()
@@ -32,13 +34,9 @@ def test_a_run_is_running_only_while_its_lease_is_held(store):
 def test_a_half_written_line_is_not_read(tmp_path):
     journal, record = Journal(tmp_path / "metrics.jsonl"), Record("eval", 1, 2.0, 3.0, {"a": 4.0})
     journal.append(record)
-    length = journal.commit()
     with journal.path.open("ab") as file:
         file.write(b'{"kind": "ev')
     assert journal.records() == [record]
-    journal.cut_back(length)
-    journal.append(record)
-    assert journal.records() == [record, record]
 
 
 def test_a_growing_manifest_keeps_other_seeds_and_drops_outdated_settings():
@@ -48,3 +46,10 @@ def test_a_growing_manifest_keeps_other_seeds_and_drops_outdated_settings():
     earlier = Manifest("train", (member("1", "a", "old"), member("2", "b", "same"), member("3", "b", "same")))
     later = Manifest("train", (member("4", "a", "new"), member("3", "b", "same")))
     assert [kept.id for kept in later.after(earlier).members] == ["2", "4", "3"]
+
+
+def test_a_damaged_file_is_named(store):
+    with store.run("abc").lease():
+        (store.run("abc").path / "status.json").write_text("{")
+    with pytest.raises(InputError, match=r"abc/status\.json: is damaged"):
+        store.run("abc").status()

@@ -1,14 +1,14 @@
-"""A paused run ends with the weights and curves of an unbroken one."""
+"""A paused or killed run ends with the weights and curves of an unbroken one."""
 
 import inspect
 import threading
 
 import pytest
 
+from rlathlon.adapters import FAMILIES
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
-from rlathlon.common.files import read_json
 from rlathlon.tracking.store import Store
-from tests.helpers import QUICK_PPO, advance_here, curves, one_spec, saved_weights
+from tests.helpers import QUICK_PPO, advance_here, assert_same_run, kill_at, one_spec, saved_weights
 
 SMALL = {"policy_kwargs": {"net_arch": [16]}}
 REPLAY = SMALL | {"batch_size": 16, "train_freq": 8, "buffer_size": 300, "learning_starts": 50}
@@ -22,6 +22,15 @@ DQN_OPTIONS = {
     "exploration_decay": "exponential",
 }
 PIXELS = {"random_shift": 4, "policy_kwargs": {"features_extractor_class": "SmallCNN", "net_arch": []}}
+WRAPPERS = {
+    "env_wrapper": [
+        {"rl_zoo3.wrappers.FrameSkip": {"skip": 3}},
+        "gymnasium.wrappers.NormalizeReward",  # it learns from episode to episode
+        "rl_zoo3.wrappers.HistoryWrapper",
+        "sb3_contrib.common.wrappers.TimeFeatureWrapper",
+    ],
+    "vec_env_wrapper": {"stable_baselines3.common.vec_env.VecFrameStack": {"n_stack": 2}},
+}
 CASES = [
     ("ppo", "classic/CartPole", ROLLOUT | {"learning_rate": "lin_1e-3", "clip_range": "lin_0.2"}),
     ("ppo", "box2d/LunarLander", ROLLOUT | {"normalize": True, "frame_stack": 2}),
@@ -32,6 +41,7 @@ CASES = [
         ROLLOUT | {"n_epochs": 1},
     ),
     ("ppo", "classic/Pendulum", ROLLOUT | {"use_sde": True}),
+    ("ppo", "classic/Pendulum", ROLLOUT | WRAPPERS),
     ("a2c", "box2d/LunarLander", {"n_envs": 2, "normalize": True}),
     ("trpo", "classic/Pendulum", ROLLOUT),
     ("dqn", "classic/CartPole", REPLAY | {"target_update_interval": 70, "exploration_fraction": 0.9}),
@@ -54,37 +64,49 @@ CASES = [
 ]
 
 
-def assert_same_run(one, other, spec):
-    assert saved_weights(one.final.model) == saved_weights(other.final.model)
-    assert saved_weights(one.best.model) == saved_weights(other.best.model)
-    assert curves(one) == curves(other)
-    assert read_json(one.score(spec.evaluation.score_key)) == read_json(other.score(spec.evaluation.score_key))
-
-
 def test_every_algorithm_that_claims_it_is_covered():
     claims = {name for name, entry in (ALGORITHMS | STOCK_ALGORITHMS).items() if entry.resumes_exactly}
     assert {algorithm for algorithm, _, _ in CASES} == claims
 
 
+def test_every_family_is_covered():
+    tasks = {task if isinstance(task, str) else task["id"] for _, task, _ in CASES}
+    assert {task.partition("/")[0] for task in tasks} == set(FAMILIES)
+
+
 @pytest.mark.parametrize(
     ("algorithm", "task", "params"), CASES, ids=lambda value: value if isinstance(value, str) else ""
 )
-def test_pausing_twice_changes_nothing(algorithm, task, params, store, tmp_path):
-    spec, unbroken = one_spec({"id": algorithm, "preset": False, "params": params}, task), Store(tmp_path / "unbroken")
-    assert advance_here(spec, unbroken)[-1].kind == "done"
+def test_a_pause_and_a_kill_change_nothing(algorithm, task, params, store, tmp_path):
+    entry, unbroken = {"id": algorithm, "preset": False, "params": params}, Store(tmp_path / "unbroken")
+    assert advance_here(one_spec(entry, task), unbroken)[-1].kind == "done"
 
-    pauses = [advance_here(spec, store, until)[-1] for until in (100, 350)]
-    folder = store.run(spec.id)
-    assert [event.kind for event in pauses] == ["paused", "paused"]
+    spec = one_spec(entry, task, checkpoint={"every": 320})
+    folder, pause = store.run(spec.id), advance_here(spec, store, until=100)[-1]
+    assert (pause.kind, folder.status().state, folder.status().steps) == ("paused", "interrupted", pause.steps)
+    kill_at(440, spec, store)
+    saved = folder.status().steps
     assert (folder.status().state, folder.final.model.exists()) == ("interrupted", False)
+    assert 320 <= saved <= folder.journal.records()[-1].step
     events = advance_here(spec, store)
 
-    assert [event.steps for event in events if event.kind == "started"] == [pauses[1].steps]
-    assert [(resume["step"], resume["exact"]) for resume in folder.status().resumes] == [
-        (e.steps, True) for e in pauses
+    assert [event.steps for event in events if event.kind == "started"] == [saved]
+    assert [(entry["step"], entry["exact"]) for entry in folder.status().resumes] == [
+        (pause.steps, True),
+        (saved, True),
     ]
     assert_same_run(folder, unbroken.run(spec.id), spec)
-    assert not folder.checkpoint.exists()
+    assert not folder.checkpoints.exists()
+
+
+def test_a_users_callback_and_wrapper_keep_their_counts(store, tmp_path):
+    parts = {"callback": "tests.user_code.SlowsDown", "env_wrapper": {"tests.user_code.Curious": {"bonus": "2"}}}
+    spec = one_spec(QUICK_PPO | {"params": QUICK_PPO["params"] | parts}, checkpoint={"every": 128})
+    unbroken = Store(tmp_path / "unbroken")
+    advance_here(spec, unbroken)
+    kill_at(320, spec, store)
+    assert "resumed at step 256, with no guarantee" in advance_here(spec, store)[0].message
+    assert_same_run(store.run(spec.id), unbroken.run(spec.id), spec)
 
 
 @pytest.mark.parametrize("at_call", [1, 3, 4, 6])

@@ -137,6 +137,8 @@ def test_a_class_with_its_own_loop_is_still_evaluated(store):
     [
         (QUICK_PPO | {"id": "tests.user_code:StopsEarly"}, "classic/CartPole", "returned at step 128 of 512"),
         (QUICK_PPO, {"id": "tests.user_code:Goal-v0", "options": {"pay": float("inf")}}, "DivergedError"),
+        ({"id": "sb3:DQN", "params": {"learning_rate": 1e30}}, "classic/CartPole", "DivergedError"),
+        ({"id": "sb3:SAC", "params": {"learning_rate": 1e30}}, "classic/Pendulum", "DivergedError"),
     ],
 )
 def test_a_run_that_goes_wrong_has_no_score_and_no_final_model(algorithm, task, cause, store):
@@ -144,6 +146,7 @@ def test_a_run_that_goes_wrong_has_no_score_and_no_final_model(algorithm, task, 
     last, folder = advance_here(spec, store)[-1], store.run(spec.id)
     assert (last.kind, last.score, folder.status().state) == ("failed", None, "failed")
     assert cause in folder.status().error
+    assert folder.status().diverged == (cause == "DivergedError")
     assert not folder.final.model.exists()
 
 

@@ -1,0 +1,36 @@
+"""What this process may use, which under a scheduler or in a container is less than the machine has."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def available_memory() -> int:
+    """In bytes, whether or not it is in use just now."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in _cgroup_limit_files():
+        with suppress(OSError, ValueError):  # it may say "max"
+            limits.append(int(path.read_text()))
+    return min(limits)
+
+
+def _cgroup_limit_files() -> list[Path]:
+    """Of this process's group and of those above it, in cgroups 2 and 1."""
+    try:
+        lines = Path("/proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return []
+    files = []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers in ("", "memory"):
+            own, name = Path(group.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
+            files += [_CGROUPS / controllers / folder / name for folder in (own, *own.parents)]
+    return files

@@ -1,0 +1,89 @@
+"""One algorithm on one task: its settings from a preset or a Zoo file and from the suite, and its budget."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rlathlon.adapters import Task, find_task
+from rlathlon.common.documents import Document, KeyPath
+from rlathlon.common.errors import InputError, SettingsError, suggest
+from rlathlon.common.fingerprints import with_absolute_paths
+from rlathlon.suites.presets import find_preset, overlay, preset_files
+from rlathlon.suites.schema import AlgorithmEntry
+from rlathlon.suites.zoo import ZooEntry, find_entry, read_zoo_file
+from rlathlon.suites.zoo_keys import read_expressions, translate
+
+
+@dataclass(frozen=True)
+class Combination:
+    task: Task | None  # with any options that the algorithm's settings add
+    params: dict[str, Any]
+    steps: int | None  # from n_timesteps
+    source: str | None  # of the settings that the suite does not give
+    notes: list[str]
+    problems: dict[str, str]  # by key of `params`
+    zoo: ZooEntry | None
+
+
+class AlgorithmSettings:
+    """An entry of `algorithms`, which lies at `path` in `document`."""
+
+    def __init__(self, entry: AlgorithmEntry, name: str, document: Document, path: KeyPath, folder: Path) -> None:
+        self.entry, self.name, self.path, self._document, self._folder = entry, name, path, document, folder
+        self._own = read_expressions(with_absolute_paths(entry.params, folder))
+        self._zoo_file = cache(lambda: read_zoo_file(folder / Path(str(entry.zoo)).expanduser()))
+
+    def source_problems(self) -> list[str]:
+        entry = self.entry
+        if isinstance(entry.preset, str) and entry.zoo is not None:
+            return [self._document.problem((*self.path, "preset"), "cannot go with `zoo`. Keep one.")]
+        if isinstance(entry.preset, str) and entry.preset.lower() not in preset_files():
+            hint = suggest(entry.preset, [*preset_files(), "false"])
+            return [
+                self._document.problem((*self.path, "preset"), f"there are no presets for '{entry.preset}'. {hint}")
+            ]
+        try:
+            if entry.zoo is not None:
+                self._zoo_file()
+        except InputError as error:
+            return [self._document.problem((*self.path, "zoo"), problem) for problem in error.problems]
+        return []
+
+    def on(self, task: Task | None) -> Combination:
+        """With no task, only the suite's own `params`. Raises InputError when a Zoo file has no entry for it."""
+        source, zoo, base = None, None, read_expressions({})
+        if task is not None and self.entry.zoo is not None:
+            zoo = find_entry(self._zoo_file(), task)
+            source, base = zoo.name, read_expressions(with_absolute_paths(zoo.params, self._folder))
+        elif task is not None and self.entry.preset is not False:
+            source, base.params = find_preset(
+                self.name if self.entry.preset is True else self.entry.preset.lower(), task.id
+            )
+        translated = translate(overlay(base.params, self._own.params), task)
+        problems = {key: text for key, text in base.problems.items() if key not in self.entry.params}
+        problems |= self._own.problems | translated.problems
+        notes = [*([zoo.note] if zoo and zoo.note else []), *translated.notes]
+        if task is not None and translated.options:
+            try:
+                task, own = find_task(task.id, translated.options | task.options), task.options
+                notes += [
+                    f"its settings give the task {key}: {task.options[key]}." for key in task.options.keys() - own
+                ]
+            except SettingsError as error:
+                problems["env_kwargs" if "env_kwargs" in base.params | self._own.params else "env_wrapper"] = str(error)
+        return Combination(task, translated.params, translated.steps, source, notes, problems, zoo)
+
+    def problem(self, combination: Combination, key: str, text: str) -> str:
+        """It names the place that the setting came from. The key "" stands for the whole entry."""
+        parts, zoo = key.split("."), combination.zoo
+        if not key:
+            return self._document.problem(self.path, text)
+        if zoo is not None and parts[0] in zoo.params and not _has(self._own.params, parts, self.entry.params):
+            return zoo.document.problem((*zoo.path, *parts), text)
+        return self._document.problem((*self.path, "params", *parts), text)
+
+
+def _has(params: dict[str, Any], parts: list[str], as_written: dict[str, Any]) -> bool:
+    inner = params.get(parts[0])
+    return parts[1] in inner if isinstance(inner, dict) and len(parts) > 1 else parts[0] in as_written

@@ -1,0 +1,26 @@
+"""Rebuilds MLflow from the run folders."""
+
+from collections.abc import Callable
+
+from rlathlon.common.errors import TrackingError, one_line
+from rlathlon.tracking.mlflow_database import set_aside_if_damaged
+from rlathlon.tracking.mlflow_mirror import Mirror
+from rlathlon.tracking.mlflow_target import Target, without_passwords
+
+
+def sync_store(target: Target, name: str | None, note: Callable[[str], None]) -> dict[str, int]:
+    """Of the suite called `name`, or of all. Returns how many runs each has in MLflow."""
+    store, counts = target.store, {}
+    manifests = store.manifests() if name is None else [store.manifest(name)]
+    try:
+        if target.uri is None and (aside := set_aside_if_damaged(store)):
+            note(f"MLflow's database was damaged. It is kept as {aside}, and a new one is made.")
+            manifests = store.manifests()
+        with target.impatient():
+            for manifest in manifests:
+                Mirror(target, manifest).sync_all(thorough=True)
+                counts[manifest.name] = len({row.id for row in store.rows(manifest) if row.state != "pending"})
+    except Exception as error:
+        cause = without_passwords(one_line(error))[:300]
+        raise TrackingError(f"MLflow at {target} cannot be written ({cause}). The runs are safe; try again.") from None
+    return counts

@@ -1,0 +1,142 @@
+"""Builds a model that is good only to be looked at, and notes what a plan needs to know of it."""
+
+import dataclasses
+import pickle
+import tempfile
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import gymnasium as gym
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
+
+from rlathlon.adapters import Task
+from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.jit import without_compiling
+from rlathlon.training.build import backend_of, build_callbacks, build_model, build_vec_env
+from rlathlon.training.checkpoint import model_state
+from rlathlon.training.replay_size import TRIAL_REPLAY, replay_size, transition_bytes
+from rlathlon.training.saved_models import SavedModel
+from rlathlon.training.settings import Settings
+
+
+class CannotActError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    observation_space: gym.Space[Any]
+    rollout: int | None
+    learning_starts: int
+    replay_size: int
+    transition_bytes: int
+    backend: str
+    notes: tuple[str, ...]
+    problems: dict[str, str]  # by key of `params`
+
+
+class _Spaces(gym.Env[Any, Any]):
+    """Stands in for each of many costly environments."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+
+
+def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any]) -> ModelFacts:
+    """`env` is one of the task's. Raises InputError."""
+    if not settings.runner.env_wrapper:  # which may change the actions
+        _check_actions(algorithm, task, env)
+    model, notes = _build(task, algorithm, settings, env)
+    if catalogue_entry(algorithm) is None:
+        _check_round_trip(algorithm, model)
+    if reason := getattr(model, "backend_reason", None):
+        notes.append(f"it trains on the torch path: {reason}.")
+    return ModelFacts(
+        observation_space=model.observation_space,
+        rollout=_rollout_length(model),
+        learning_starts=getattr(model, "learning_starts", 0),
+        replay_size=replay_size(model, settings),
+        transition_bytes=transition_bytes(model, settings, task),
+        backend=backend_of(model),
+        notes=tuple(dict.fromkeys(notes)),
+        problems=_model_problems(model, settings),
+    )
+
+
+def _check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:
+    entry, space = catalogue_entry(algorithm), env.action_space
+    needed = entry and {"continuous": gym.spaces.Box, "discrete": gym.spaces.Discrete}.get(entry.actions)
+    if entry and needed and not isinstance(space, needed):
+        raise CannotActError(
+            f"{algorithm} needs {entry.actions} actions, and {task.id} takes {space}. "
+            "Put them in separate suites, or use an algorithm such as ppo."
+        )
+
+
+def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any]) -> tuple[BaseAlgorithm, list[str]]:
+    """The model, and the warnings that building it gave."""
+    first = [env]
+    if "buffer_size" in settings.signature.parameters:
+        small = {"buffer_size": TRIAL_REPLAY * settings.runner.n_envs}
+        settings = dataclasses.replace(settings, arguments=settings.arguments | small)
+    try:
+        with ExitStack() as stack:
+            caught = stack.enter_context(warnings.catch_warnings(record=True))
+            warnings.simplefilter("always", UserWarning)
+            stack.enter_context(without_compiling())
+            # These two are most of the time that a model takes to build.
+            stack.enter_context(mock.patch.object(torch, "manual_seed", return_value=None))
+            stack.enter_context(mock.patch.object(torch.nn.init, "orthogonal_", lambda tensor, *_, **__: tensor))
+            stand_in = task.make_training if settings.runner.env_wrapper else lambda: _Spaces(env)
+            venv = build_vec_env(lambda: first.pop() if first else stand_in(), settings)
+            model = build_model(settings, venv, 0)
+            build_callbacks(settings)
+    except Exception as error:
+        cause = one_line(error)
+        raise InputError(f"{algorithm} cannot be built for {task.id} ({cause}). Change one of them.") from error
+    return model, [" ".join(str(warning.message).split()) for warning in caught if warning.category is UserWarning]
+
+
+def _rollout_length(model: BaseAlgorithm) -> int | None:
+    if isinstance(model, OnPolicyAlgorithm):
+        return model.n_steps * model.n_envs
+    frequency = model.train_freq if isinstance(model, OffPolicyAlgorithm) else None
+    if isinstance(frequency, TrainFreq) and frequency.unit == TrainFrequencyUnit.STEP:
+        return frequency.frequency * model.n_envs
+    return None
+
+
+def _model_problems(model: BaseAlgorithm, settings: Settings) -> dict[str, str]:
+    from stable_baselines3.common import logger
+
+    problems = {}
+    # SB3's on-policy networks pass over a key they do not know, and go without hidden layers for one not given.
+    net_arch = (settings.arguments.get("policy_kwargs") or {}).get("net_arch")
+    if isinstance(model, OnPolicyAlgorithm) and isinstance(net_arch, dict) and net_arch.keys() != {"pi", "vf"}:
+        problems["policy_kwargs.net_arch"] = "needs exactly the parts pi and vf. [] means no hidden layer."
+    if model.tensorboard_log is not None and vars(logger)["SummaryWriter"] is None:
+        problems["tensorboard_log"] = "needs TensorBoard. Install it with `pip install tensorboard`."
+    if isinstance(model, OffPolicyAlgorithm) and model.get_vec_normalize_env() and settings.runner.frame_stack > 1:
+        problems["frame_stack"] = "SB3's replay cannot hold stacked frames under `normalize`. Drop one."
+    return problems
+
+
+def _check_round_trip(algorithm: str, model: BaseAlgorithm) -> None:
+    """A run is checkpointed, and scored from its saved file. A failure there would come only after much training."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            pickle.dumps(model_state(model))
+            model.save(path := Path(folder) / "model.zip")
+            SavedModel(path, trust_pickles=True).load(type(model))
+        except Exception as error:
+            cause = one_line(error.__cause__ or error)
+            raise InputError(f"{algorithm} cannot be saved and loaded again ({cause}). Mend the class.") from error
