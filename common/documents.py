@@ -21,6 +21,8 @@ _CONSTANTS: dict[str, bool | None] = {"": None, "~": None, "null": None, **TRUTH
 _SPECIAL_FLOATS = {".inf": "inf", "+.inf": "inf", "-.inf": "-inf", ".nan": "nan"}
 _INTEGER = re.compile(r"[+-]?[0-9]+(_[0-9]+)*")
 _FLOAT = re.compile(r"[+-]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+# Text from a web page has no-break spaces where YAML needs plain ones.
+_PASTED_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:([a-z]+|python/tuple)")
 # RL Zoo saves a run's settings under this tag, as a list that holds the list of pairs.
 _ORDERED_DICT_TAG = "tag:yaml.org,2002:python/object/apply:collections.OrderedDict"
@@ -58,7 +60,7 @@ def read_document(path: Path, *, tolerant: bool = False) -> Document:
 def parse_document(text: str, source: str, *, tolerant: bool = False) -> Document:
     reader = _Reader(Document(source))
     try:
-        root = _compose(text)
+        root = _compose(_PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text))
     except MarkedYAMLError as error:
         place = source if error.problem_mark is None else f"{source}:{error.problem_mark.line + 1}"
         cause = " ".join(filter(None, (error.context, error.problem)))
@@ -91,7 +93,8 @@ def _scalar(node: ScalarNode) -> Any:
     """Numbers as Python reads them (YAML 1.1 takes 3e-4 for text), and yes and no as truth values (1.2 does not)."""
     text, word = node.value, node.value.lower()
     if node.style:  # quoted, or a block
-        return text
+        # JSON writes an emoji as two escapes, which the YAML reader leaves apart.
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if word in _CONSTANTS:
         return _CONSTANTS[word]
     if _INTEGER.fullmatch(text) and len(text) < 100:

@@ -1,5 +1,6 @@
 """What a suite file may say."""
 
+import unicodedata
 from collections import Counter
 from typing import Annotated, Any
 
@@ -20,9 +21,9 @@ def _positive(value: object) -> int:
 def _text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError(f"{value!r} is not text. Put it in quotes.")
-    text = str(value).strip()
-    if not 0 < len(text) <= 200 or not text.isprintable():
-        raise ValueError("must be one line of 1 to 200 characters.")
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())  # text that looks alike is one name
+    if not 0 < len(text) <= 200 or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text):
+        raise ValueError("must be 1 to 200 characters, with no control codes.")
     return text
 
 

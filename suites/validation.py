@@ -31,6 +31,7 @@ def validate(
 ) -> tuple[Schema, dict[KeyPath, str]]:
     """The settings without their faulty keys, and the problem with each of those."""
     data = {key: value for key, value in document.data.items() if not key.startswith(_ANCHOR_PREFIXES)}
+    data = {key: value for key, value in data.items() if value is not None or key not in defaults}
     data = copy.deepcopy(data)
     problems: dict[KeyPath, str] = {}
     while True:

@@ -88,3 +88,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_half()
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
+
+
+def test_text_pasted_from_a_web_page_and_escaped_emoji():
+    text = 'a:\n\xa0\xa0-\xa0b:\xa0[1,\xa02]\nc: "\\ud83d\\ude00\xa0x"'
+    assert parse_document(text, "file").data == {"a": [{"b": [1, 2]}], "c": "\U0001f600\xa0x"}

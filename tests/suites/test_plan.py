@@ -306,3 +306,10 @@ def test_ways_of_writing_one_suite(tmp_path):
         json.dumps({"tasks": "CartPole-v1", "steps": "1_000_000", "algorithms": entry}, indent="\t"), "utf-8-sig"
     )
     assert len({next(iter(plan_here(name).specs)) for name in ("plain.yaml", "é a.yml", "s.json")}) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("cafe\u0301\xa0\trun", "café run"), ("👩\u200d🔬", "👩\u200d🔬"), (None, "suite")]
+)
+def test_names(name, read):
+    assert plan_here({"name": name, "tasks": "CartPole-v1", "algorithms": "ppo", "steps": 1}).manifest.name == read
