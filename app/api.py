@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
     from rlathlon.suites.loading import Suite
+    from rlathlon.tuning.result import StudyResult
 
 PathLike = str | os.PathLike[str]
 
@@ -119,6 +120,31 @@ def train(
         progress,
         tracking_uri,
     )
+
+
+def tune(
+    study: PathLike | Mapping[str, Any],
+    store: PathLike | None = None,
+    *,
+    jobs: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    dry_run: bool = False,
+    progress: bool = True,
+    tracking_uri: str | None = None,
+) -> "StudyResult":
+    """Do what is left of a study, and test its winner. The arguments are as for `run`.
+
+    A trial that fails raises nothing: look at `trials`. `best_trial` is None if no trial has a score.
+    """
+    from rlathlon.display.progress import show_progress
+    from rlathlon.tracking.store import Store
+    from rlathlon.tuning.loading import load_study
+    from rlathlon.tuning.running import run_study
+
+    _require_at_least(1, jobs=jobs)
+    loaded = load_study(study, overrides)
+    with show_progress(quiet=not progress) as observer:
+        return run_study(loaded, Store(store), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri)
 
 
 def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataFrame":

@@ -40,6 +40,13 @@ class Signature:
                 break
             self.takes_anything = True
 
+    def number_kinds(self) -> dict[str, str | None]:
+        """For each parameter `float` or `int`, if that is the widest kind of number that it is known to take."""
+        accepted = {name: _accepted_types(parameter) for name, parameter in self.parameters.items()}
+        return {
+            name: "float" if float in kinds else "int" if int in kinds else None for name, kinds in accepted.items()
+        }
+
     def check(self, given: Mapping[str, Any], *, strict: bool = False) -> dict[str, Any]:
         """The values in the types asked for. Unless `strict`, `**kwargs` takes all but likely misspellings."""
         checked, problems = {}, {}

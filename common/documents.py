@@ -90,11 +90,15 @@ def _decode(raw: bytes) -> str:
 
 
 def _scalar(node: ScalarNode) -> Any:
-    """Numbers as Python reads them (YAML 1.1 takes 3e-4 for text), and yes and no as truth values (1.2 does not)."""
-    text, word = node.value, node.value.lower()
     if node.style:  # quoted, or a block
         # JSON writes an emoji as two escapes, which the YAML reader leaves apart.
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return plain_scalar(node.value)
+
+
+def plain_scalar(text: str) -> Any:
+    """Numbers as Python reads them (YAML 1.1 takes 3e-4 for text), and yes and no as truth values (1.2 does not)."""
+    word = text.lower()
     if word in _CONSTANTS:
         return _CONSTANTS[word]
     if _INTEGER.fullmatch(text) and len(text) < 100:

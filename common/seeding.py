@@ -18,6 +18,8 @@ class Role(IntEnum):
     FINAL_EVALUATION = 4
     KERNELS = 5
     RESTARTED_ENV = 6
+    RANDOM_PLAY = 7
+    SAMPLER = 8
 
 
 def derive_seed(seed: int, role: Role, index: int = 0) -> int:

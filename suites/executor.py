@@ -3,7 +3,7 @@
 import queue
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
@@ -30,6 +30,7 @@ class Executor:
         self._store, self._search_folder = store, search_folder
         self._workers: list[WorkerProcess] = []
         self._answers: queue.SimpleQueue[tuple[WorkerProcess, Any]] = queue.SimpleQueue()
+        self._unread: deque[tuple[WorkerProcess, Any]] = deque()  # answers that came during a `call`
         self._waiting: deque[AdvanceJob] = deque()
         self._not_before: dict[str, float] = {}  # for runs that another command holds
         self._crashes: Counter[str] = Counter()
@@ -54,18 +55,32 @@ class Executor:
                 worker.kill()
 
     def call(self, function: str, *arguments: Any) -> Any:
-        """Call `module:function` in a worker, while no run is under way. Any failure is an InputError."""
+        """Call `module:function` in an idle worker, or in a new one. Any failure is an InputError."""
         for _ in range(1 + Patience.retries):
-            worker, answer = self._idle_worker(), None
+            worker = self._idle_worker()
             worker.give(CallJob(function, arguments))
-            while worker.job is not None:
-                sender, answer = self._answers.get()
-                self._release(sender, answer)
+            answer = self._answer_from(worker)
+            self._release(worker, answer)
             if isinstance(answer, InputError):
                 raise answer
             if not isinstance(answer, Exit):
                 return answer
         raise InputError(f"{answer} while this was being checked.")
+
+    def _answer_from(self, worker: WorkerProcess) -> Any:
+        while (received := self._answers.get())[0] is not worker:
+            self._unread.append(received)
+        return received[1]
+
+    def has_room(self) -> bool:
+        """Whether a core would be left over if all that is queued were started."""
+        return self._free_cores() > len(self._waiting)
+
+    def cancel(self, run_ids: Collection[str]) -> list[str]:
+        """Take them out of the queue. Returns those that were in it."""
+        cancelled = [job.spec.id for job in self._waiting if job.spec.id in run_ids]
+        self._waiting = deque(job for job in self._waiting if job.spec.id not in run_ids)
+        return cancelled
 
     def advance(self, spec: RunSpec, until: int | None = None) -> None:
         """Queue the run, to its end or to the first update at or past step `until`. `events()` does the work."""
@@ -76,7 +91,8 @@ class Executor:
         while self._waiting or self._under_way():
             yield from self._start_what_fits()
             try:
-                worker, answer = self._answers.get(timeout=_POLL_SECONDS if self._waiting or self._under_way() else 0)
+                wait = _POLL_SECONDS if self._waiting or self._under_way() else 0
+                worker, answer = self._unread.popleft() if self._unread else self._answers.get(timeout=wait)
             except queue.Empty:
                 self._end_what_hangs()
                 continue
@@ -106,10 +122,15 @@ class Executor:
     def _under_way(self) -> list[AdvanceJob]:
         return [worker.job for worker in self._workers if isinstance(worker.job, AdvanceJob)]
 
+    def _free_cores(self) -> int:
+        return self.cores - sum(min(job.spec.cores, self.cores) for job in self._under_way())
+
     def _idle_worker(self) -> WorkerProcess:
-        if all(worker.job is not None for worker in self._workers):
-            self._workers.append(WorkerProcess(self._answers, self._search_folder))
-        return next(worker for worker in self._workers if worker.job is None)
+        for worker in self._workers:
+            if worker.job is None and not worker.has_ended():
+                return worker
+        self._workers.append(WorkerProcess(self._answers, self._search_folder))
+        return self._workers[-1]
 
     def _release(self, worker: WorkerProcess, answer: object) -> AdvanceJob | CallJob | None:
         job, worker.job = worker.job, None
@@ -120,7 +141,7 @@ class Executor:
 
     def _start_what_fits(self) -> Iterator[Event]:
         """In the order queued, as cores and memory allow. A run that wants more cores than there are gets them all."""
-        free = self.cores - sum(min(job.spec.cores, self.cores) for job in self._under_way())
+        free = self._free_cores()
         passed_over: list[AdvanceJob] = []
         while self._waiting and min(self._waiting[0].spec.cores, self.cores) <= free:
             replays = [job.spec.replay_bytes for job in self._under_way()]

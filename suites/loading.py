@@ -27,16 +27,31 @@ class Suite:
     adds_to_earlier: bool = False  # whether the earlier runs under this name stay members
 
 
-def load_suite(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Suite:
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def load_suite(source: Source, overrides: Mapping[str, Any] | None = None) -> Suite:
+    return _validate(*find_document(source, "suite", builtin_suites()), overrides)
+
+
+def find_document(source: Source, noun: str, builtins: Mapping[str, Path]) -> tuple[Document, Path, str]:
+    """The document, the folder that it names things in, and the name that it has if it gives none."""
     if isinstance(source, Mapping):
-        return _validate(Document("suite", _as_data(source)), Path.cwd(), "suite", overrides)
-    path, builtins = Path(source).expanduser(), builtin_suites()
+        return Document(noun, as_data(source)), Path.cwd(), noun
+    path = Path(source).expanduser()
     if not path.is_file() and str(source).lower() in builtins:
         path = builtins[str(source).lower()]
-        return _validate(read_document(path), Path.cwd(), path.stem, overrides)
+        return read_document(path), Path.cwd(), path.stem
     if not path.exists():
-        raise InputError(f"{source}: is neither a file nor a built-in suite. {suggest(source, builtins)}")
-    return _validate(read_document(path, tolerant=True), path.resolve().parent, path.stem, overrides)
+        raise InputError(f"{source}: is neither a file nor a built-in {noun}. {suggest(source, builtins)}")
+    return read_document(path, tolerant=True), path.resolve().parent, path.stem
+
+
+def named_folder(document: Document, folder: Path, given: str | None, problems: dict[KeyPath, str]) -> Path:
+    """Where the key `folder` leads. If that is nowhere, it joins `problems`."""
+    if given is not None and not (folder := (folder / Path(given).expanduser()).resolve()).is_dir():
+        problems["folder",] = document.problem(["folder"], f"{folder} is not a folder. Check the path.")
+    return folder
 
 
 def single_run_suite(algorithm: str, task: str, seeds: Sequence[int], overrides: Mapping[str, Any]) -> Suite:
@@ -45,11 +60,11 @@ def single_run_suite(algorithm: str, task: str, seeds: Sequence[int], overrides:
     overrides = {prefixes.get(key.partition(".")[0], "") + key: value for key, value in overrides.items()}
     data: dict[str, Any] = {"tasks": [{"id": task}], "algorithms": [{"id": algorithm}], "seeds": list(seeds)}
     data |= {} if "algorithms.0.zoo" in overrides else {"steps": TRAIN_STEPS}  # RL Zoo's entries have a budget
-    suite = _validate(Document(TRAIN_SUITE, _as_data(data)), Path.cwd(), TRAIN_SUITE, overrides)
+    suite = _validate(Document(TRAIN_SUITE, as_data(data)), Path.cwd(), TRAIN_SUITE, overrides)
     return dataclasses.replace(suite, adds_to_earlier=True)
 
 
-def _as_data(value: Mapping[str, Any]) -> Any:
+def as_data(value: Mapping[str, Any]) -> Any:
     """A copy that shares nothing with the caller's."""
 
     def plain(item: Any) -> Any:
@@ -65,6 +80,8 @@ def _as_data(value: Mapping[str, Any]) -> Any:
 def _validate(document: Document, folder: Path, name: str, overrides: Mapping[str, Any] | None) -> Suite:
     if not isinstance(document.data, dict):
         raise document.error((), "is not a suite. It needs at least the keys tasks, algorithms and steps.")
-    apply_overrides(document, _as_data(overrides or {}))
+    if "trials" in document.data and "algorithms" not in document.data:
+        raise document.error((), "is a study. Run it with `rlathlon tune`.")
+    apply_overrides(document, as_data(overrides or {}))
     settings, problems = validate(SuiteFile, document, {"name": name})
-    return Suite(settings, document, folder, problems)
+    return Suite(settings, document, named_folder(document, folder, settings.folder, problems), problems)

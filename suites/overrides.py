@@ -6,6 +6,9 @@ from typing import Any
 from rlathlon.common.documents import Document, KeyPath, parse_document
 from rlathlon.common.errors import InputError
 
+# Keys of a study whose mapping may be written as a single word, and what that word stands for.
+_SHORT_FORMS: dict[KeyPath, str] = {("algorithm",): "id", ("sampler",): "name", ("pruner",): "name"}
+
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     """Each value is read as YAML."""
@@ -29,10 +32,13 @@ def apply_overrides(document: Document, overrides: Mapping[str, Any]) -> None:
 def _assign(container: Any, parts: list[str], value: Any, path: KeyPath, key: str) -> KeyPath:
     if not isinstance(container, dict | list):
         raise InputError(f"--set {key}: {'.'.join(map(str, path))} is a single value and has no parts. Set it whole.")
+    if path == ("space",) and isinstance(container, dict):  # its keys have dots of their own
+        length = len(parts) - (len(parts) > 1 and ".".join(parts[:-1]) in container)
+        parts = [".".join(parts[:length]), *parts[length:]]
     name = parts[0] if isinstance(container, dict) else _position(container, parts[0], key)
     path = (*path, name)
     if len(parts) == 1:
-        container[name] = value  # type: ignore[index]
+        container[name] = value
         return path
     child = container.get(name) if isinstance(container, dict) else container[int(name)]
     if path in (("tasks",), ("algorithms",)):
@@ -40,7 +46,9 @@ def _assign(container: Any, parts: list[str], value: Any, path: KeyPath, key: st
             {"id": entry} if isinstance(entry, str) else entry
             for entry in (child if isinstance(child, list) else [child])
         ]
-    container[name] = child = {} if child is None else child  # type: ignore[index]
+    if path in _SHORT_FORMS and isinstance(child, str):
+        child = {_SHORT_FORMS[path]: child}
+    container[name] = child = {} if child is None else child
     return _assign(child, parts[1:], value, path, key)
 
 

@@ -22,6 +22,9 @@ class Observer(Protocol):
 
     def note(self, text: str) -> None: ...
 
+    def searching(self, name: str, ended: int, total: int, seconds_left: float | None) -> None:
+        """How far a study's trials have got."""
+
 
 def run_suite(
     suite: Suite,
@@ -37,36 +40,46 @@ def run_suite(
     target = Target.choose(store, tracking_uri)
     with sigterm_as_interrupt(), Executor(store, jobs, suite.folder) as executor:
         plan = make_plan(suite, executor.call)
+        store.require_free_name(plan.manifest.name, for_study=False)
         rows = store.rows(plan.manifest)
         observer.planned(plan, rows, executor.cores)
         if dry_run:
             return rows
 
-        manifest = store.create().save_manifest(plan.manifest, keep_earlier=suite.adds_to_earlier)
-        # Seed by seed, so that a suite which is cut short still compares everything.
-        for run_id in dict.fromkeys(row.id for row in sorted(rows, key=lambda row: row.seed) if row.state != "done"):
-            executor.advance(plan.specs[run_id])
-        with mirroring(BackgroundMirror(target, manifest, observer.note), executor, observer) as mirror:
-            for event in executor.events():
-                observer.event(event)
-                mirror.notice(event.run_id)
+        return run_plan(plan, target, executor, observer, keep_earlier=suite.adds_to_earlier)
+
+
+def run_plan(
+    plan: Plan, target: Target, executor: Executor, observer: Observer, *, keep_earlier: bool = False
+) -> list[RunRow]:
+    store = target.store.create()
+    store.save_manifest(plan.manifest, keep_earlier=keep_earlier)
+    # Seed by seed, so that a suite which is cut short still compares everything.
+    rows = sorted(store.rows(plan.manifest), key=lambda row: row.seed)
+    for run_id in dict.fromkeys(row.id for row in rows if row.state != "done"):
+        executor.advance(plan.specs[run_id])
+    with mirroring(BackgroundMirror(target, plan.manifest.name, observer.note), executor, observer) as mirror:
+        for event in executor.events():
+            observer.event(event)
+            mirror.notice(event.run_id)
     return store.rows(plan.manifest)
 
 
 @contextmanager
 def mirroring(mirror: BackgroundMirror, executor: Executor, observer: Observer) -> Iterator[BackgroundMirror]:
-    """However the block ends, the workers stop first, so that the last copy has how their runs ended."""
+    """However the block ends, the runs under way stop first, so that the last copy has how their runs ended."""
     try:
         with mirror:
             try:
                 yield mirror
             except KeyboardInterrupt:
                 mirror.deadline = time.monotonic() + GRACE_SECONDS + 1.5
-                observer.note("Saving the runs that are under way. The same command goes on from there.")
+                if executor.run_ids_under_way():
+                    observer.note("Saving the runs that are under way. The same command goes on from there.")
                 raise
             finally:
-                under_way = executor.run_ids_under_way()
-                executor.close()
+                if under_way := executor.run_ids_under_way():
+                    executor.close()
                 for run_id in under_way:
                     mirror.notice(run_id)
     finally:

@@ -27,7 +27,7 @@ def _text(value: object) -> str:
     return text
 
 
-def _seeds(value: object) -> tuple[int, ...]:
+def read_seeds(value: object) -> tuple[int, ...]:
     count = len(value) if isinstance(value, list) else _positive(value)
     if not 0 < count <= MAX_SEEDS:
         raise ValueError(f"asks for {count:,} seeds. Give a count up to {MAX_SEEDS:,}, or a list such as [7].")
@@ -127,14 +127,20 @@ class CheckpointSection(Section):
     keep: Truth = False
 
 
-class SuiteFile(Section):
+class RunKeys(Section):
+    """What suites and studies both say."""
+
     name: Text
     description: Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value))] = ""
+    folder: Annotated[str, BeforeValidator(_path)] | None = None
     tasks: Annotated[tuple[TaskEntry, ...], BeforeValidator(_entries)]
-    algorithms: Annotated[tuple[AlgorithmEntry, ...], BeforeValidator(_entries)]
-    seeds: Annotated[tuple[int, ...], BeforeValidator(_seeds)] = (0,)
+    seeds: Annotated[tuple[int, ...], BeforeValidator(read_seeds)] = (0,)
     steps: Count | None = None
     evaluation: Annotated[EvaluationSection, BeforeValidator(_mapping)] = EvaluationSection()
     checkpoint: Annotated[CheckpointSection, BeforeValidator(_mapping)] = CheckpointSection()
     timeout: Duration = Patience.timeout
     retries: Annotated[int, BeforeValidator(_retries)] = Patience.retries
+
+
+class SuiteFile(RunKeys):
+    algorithms: Annotated[tuple[AlgorithmEntry, ...], BeforeValidator(_entries)]

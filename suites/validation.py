@@ -52,6 +52,8 @@ def _remove(data: dict[str, Any], path: KeyPath) -> bool:
             continue
         child = parent.get(key) if isinstance(parent, dict) else parent[key]
         if not isinstance(child, dict | list if isinstance(next_key, int) else dict):
+            if next_key != "id" and not isinstance(next_key, int):  # a word in place of a mapping
+                return parent.pop(key, UNUSABLE) is not UNUSABLE
             parent[key] = UNUSABLE  # an id in place of a mapping
             return bool(child != UNUSABLE)
         parent = child

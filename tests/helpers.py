@@ -25,6 +25,8 @@ from rlathlon.tracking.journal import Journal
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.training.advance import advance
 from rlathlon.training.supervisor import Control
+from rlathlon.tuning.loading import load_study
+from rlathlon.tuning.plan import StudyPlan
 
 RLATHLON = [sys.executable, "-P", "-m", "rlathlon"]
 QUICK_PPO = {"id": "ppo", "preset": False, "params": {"n_steps": 64, "batch_size": 32, "n_epochs": 2}}
@@ -61,8 +63,16 @@ def flat_parameters(module):
     return torch.cat([parameter.detach().flatten() for parameter in module.parameters()]).numpy()
 
 
+def call_here(function, *arguments):
+    return import_object(function)(*arguments)
+
+
 def plan_here(suite, overrides=None):
-    return make_plan(load_suite(suite, overrides), lambda function, *arguments: import_object(function)(*arguments))
+    return make_plan(load_suite(suite, overrides), call_here)
+
+
+def study_here(study, overrides=None):
+    return StudyPlan(load_study(study, overrides), call_here)
 
 
 def one_spec(algorithm=QUICK_PPO, task="classic/CartPole", steps=512, **keys):

@@ -1,4 +1,4 @@
-"""The suites and the Python in the manual work as printed."""
+"""The suites, the studies and the Python in the manual work as printed."""
 
 import re
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import plan_here
+from tests.helpers import plan_here, study_here
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,7 +21,8 @@ def blocks(language):
 @pytest.mark.parametrize("block", blocks("yaml"))
 def test_suites(block, tmp_path):
     (tmp_path / "suite.yaml").write_text(block)
-    assert len(plan_here("suite.yaml").specs) > 1
+    plan = study_here("suite.yaml").example if "trials:" in block else plan_here("suite.yaml")
+    assert len(plan.specs) > 1
 
 
 @pytest.mark.parametrize("block", blocks("python"))

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ import stable_baselines3 as sb3
 from stable_baselines3.common.callbacks import BaseCallback
 
 import rlathlon.algorithms
+from rlathlon.common.seeding import Role, derive_seed
 
 
 class Raises(sb3.PPO):
@@ -134,3 +136,43 @@ class Goal(gym.Env):
 
 gym.register("Goal-v0", "tests.user_code:Goal", max_episode_steps=10)
 gym.register("Masked-v0", "tests.user_code:Masked", max_episode_steps=10)
+
+
+class Pays(gym.Env):
+    """One step, which pays the action times `rate`."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Box(-1000, 1000, (1,))
+
+    def __init__(self, rate: float = 1.0):
+        self.rate = rate
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), self.rate * float(action[0]), True, False, {}
+
+
+class Scripted(sb3.A2C):
+    """On Pays, its score rises in a line from 0 to `level`. A gambler gets 100 under seed 0, and else nothing."""
+
+    def __init__(self, *arguments, level: float = 60.0, temper: str = "steady", **keywords):
+        self.level, self.temper = level, temper
+        super().__init__(*arguments, **{"n_steps": 4, "policy_kwargs": {"net_arch": []}} | keywords)
+
+    def predict(self, observation, *arguments, **keywords):
+        level = 100 * (self.seed == derive_seed(0, Role.ALGORITHM)) if self.temper == "gambler" else self.level
+        return np.full((1, 1), level * self.num_timesteps / max(1, self._total_timesteps), np.float32), None
+
+    def train(self):
+        if self.temper == "broken":
+            raise ValueError("on purpose")
+        if self.temper == "wild":
+            self.policy.log_std.data.fill_(np.nan)
+        while Path("hold").exists() and self.level == float(Path("hold").read_text()) and self.num_timesteps > 20:
+            Path("holding").touch()
+            time.sleep(0.05)
+
+
+gym.register("Pays-v0", "tests.user_code:Pays", max_episode_steps=1)

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from typing import Self
 
 from rlathlon.common.errors import one_line
-from rlathlon.tracking.manifest import Manifest
 from rlathlon.tracking.mlflow_mirror import Mirror
 from rlathlon.tracking.mlflow_target import Target, without_passwords
 
@@ -18,10 +17,10 @@ _GIVE_UP_SECONDS = 45.0  # without an answer, in the last copy
 class BackgroundMirror:
     """Leaving the `with` block waits for a last full copy. `failure` then says why MLflow is behind, if it is."""
 
-    def __init__(self, target: Target, manifest: Manifest, warn: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(self, target: Target, name: str, warn: Callable[[str], None] = lambda _: None) -> None:
         self.failure: str | None = None
         self.deadline = float("inf")  # on the monotonic clock, for the last copy
-        self._target, self._name, self._warn = target, manifest.name, warn
+        self._target, self._name, self._warn = target, name, warn
         self._changed: set[str] = set()
         self._closing, self._cleanup = threading.Event(), ExitStack()
         self._answered_at = time.monotonic()
@@ -59,10 +58,12 @@ class BackgroundMirror:
         """The mirror to use next time; None after a failure."""
         changed = [self._changed.pop() for _ in range(len(self._changed))]
         try:
-            if mirror is not None:
-                mirror.sync(changed)
-            if everything:  # another command may have changed the suite since this one began
-                mirror = Mirror(self._target, self._target.store.manifest(self._name), self._note_answer)
+            # A study's manifest grows, and another command may have changed a suite's.
+            manifest = self._target.store.manifest(self._name)
+            if mirror is None or mirror.manifest != manifest:
+                mirror = Mirror(self._target, manifest, self._note_answer)
+            mirror.sync(changed)
+            if everything:
                 mirror.sync_all()
         except Exception as error:
             cause = without_passwords(one_line(error))[:200]

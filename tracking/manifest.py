@@ -1,7 +1,8 @@
-"""Which runs belong to a suite, and what it calls them. A run itself knows no labels: suites may share it."""
+"""Which runs belong to a suite or a study, and what it calls them. A run knows no labels: they may share it."""
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 
@@ -17,17 +18,51 @@ class Member:
     preset: str | None
 
 
+def trial_label(number: int) -> str:
+    """The `algorithm` of a trial's members."""
+    return f"trial {number}"
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    number: int
+    state: str  # running, complete, diverged, pruned or failed
+    settings: dict[str, Any]  # by dotted key
+    score: float | None  # of a complete one
+    cpu_seconds: float | None  # of each of its runs
+    stage_scores: list[float]  # what the pruner was told
+    error: str | None
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    """What `status` and MLflow need of a study. optuna.db is the truth."""
+
+    description: dict[str, Any]
+    trials: tuple[TrialRecord, ...]
+    results: dict[str, float]
+    done: bool
+
+
 @dataclass(frozen=True)
 class Manifest:
     name: str
     members: tuple[Member, ...]
+    study: StudyRecord | None = None
+
+    @cached_property
+    def trial_states(self) -> dict[str, str]:
+        """By label."""
+        return {trial_label(trial.number): trial.state for trial in (self.study.trials if self.study else ())}
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Manifest":
-        return cls(data["name"], tuple(Member(**member) for member in data["members"]))
+        if study := data.get("study"):
+            study = StudyRecord(**study | {"trials": tuple(TrialRecord(**trial) for trial in study["trials"])})
+        return cls(data["name"], tuple(Member(**member) for member in data["members"]), study)
 
     def after(self, earlier: "Manifest") -> "Manifest":
         """These members, following the earlier ones that they neither repeat nor outdate."""

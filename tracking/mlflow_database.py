@@ -25,7 +25,7 @@ _BUSY_SECONDS = 20
 
 
 def tracking_uri(store: Store) -> str:
-    return _sqlite_uri(store.path / "mlflow.db")
+    return sqlite_uri(store.path / "mlflow.db")
 
 
 def artifact_root(store: Store) -> Path:
@@ -104,12 +104,12 @@ def _write_empty_database(database: Path) -> None:
     with suppress(OSError):
         shutil.copyfile(template, database)
         return
-    SqlAlchemyStore(_sqlite_uri(database), database.parent.as_uri()).engine.dispose()
+    SqlAlchemyStore(sqlite_uri(database), database.parent.as_uri()).engine.dispose()
     with suppress(OSError):  # a home folder that cannot be written only costs time
         template.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(template, database.read_bytes())
 
 
-def _sqlite_uri(path: Path) -> str:
+def sqlite_uri(path: Path) -> str:
     # Only what SQLAlchemy would misread is escaped: MLflow also takes the text as a path, to make its folder.
     return "sqlite:///" + "".join(quote(letter) if letter in "%?" else letter for letter in path.as_posix())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rlathlon.common.files import read_json
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.mlflow_curves import Curves
+from rlathlon.tracking.mlflow_study import StudyMirror
 from rlathlon.tracking.mlflow_target import Target
 from rlathlon.tracking.mlflow_values import flatten, milliseconds, points, same_value
 from rlathlon.tracking.run_folder import RunFolder, Status
@@ -24,24 +25,28 @@ _MLFLOW_STATUS = {
     "done": "FINISHED",
 }
 RUN_ID_TAG, _STORE_TAG = "run_id", "store"
-_SUPERSEDED, _SCORE_KEY, _DESCRIBED, _STARTED = "superseded", "mirror.score_key", "mirror.described", "mirror.started"
+_SUPERSEDED, _SCORE_KEY, _DESCRIBED = "superseded", "mirror.score_key", "mirror.described"
+_STARTED, _ATTEMPTS = "mirror.started", "mirror.attempts"
 
 
 class Mirror:
     """One MLflow experiment for the suite, with one MLflow run for each of its runs that has started."""
 
     def __init__(self, target: Target, manifest: Manifest, on_progress: Callable[[], None] = lambda: None) -> None:
-        self._target, self._store, self._manifest, self._on_progress = target, target.store, manifest, on_progress
+        self._target, self._store, self.manifest, self._on_progress = target, target.store, manifest, on_progress
         self._client, self._store_id = target.client(), target.store.id
         self._members: dict[str, list[Member]] = defaultdict(list)
         for member in manifest.members:
             self._members[member.id].append(member)
         with self._store.lock("mlflow"):
             self.experiment_id = self._open_experiment()
+        self._study = StudyMirror(self._client, self._store, manifest, self.experiment_id)
+        self._parents: dict[str, str] | None = None  # a trial's MLflow run, by its label
 
     def sync_all(self, *, thorough: bool = False) -> None:
         """`thorough` takes nothing on trust: it looks at every point, and attaches every file again."""
         with self._store.lock("mlflow"):
+            self._parents = self._study.sync(thorough=thorough)
             mirrored = self._search()
             for run_id, run in mirrored.items():
                 if run_id not in self._members:
@@ -50,6 +55,9 @@ class Mirror:
                 self._sync(run_id, mirrored.get(run_id), thorough)
 
     def sync(self, run_ids: Iterable[str]) -> None:
+        if self._parents is None:
+            with self._store.lock("mlflow"):
+                self._parents = self._study.sync()
         for run_id in filter(self._members.__contains__, run_ids):
             with self._store.lock("mlflow"):
                 self._sync(run_id, self._search(f" AND tags.{RUN_ID_TAG} = '{run_id}'").get(run_id), False)
@@ -59,7 +67,7 @@ class Mirror:
         self.sync(self._search(" AND attributes.status = 'RUNNING'"))
 
     def _open_experiment(self) -> str:
-        name = self._manifest.name
+        name = self.manifest.name
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
             return self._client.create_experiment(name, self._target.artifact_location)
@@ -95,13 +103,15 @@ class Mirror:
 
     def _sync(self, run_id: str, run: "Run | None", thorough: bool) -> None:
         members, folder = self._members[run_id], self._store.run(run_id)
-        row, status = self._store.row(self._manifest.name, members[0]), folder.written_status()
+        row, status = self._store.row(self.manifest, members[0]), folder.written_status()
         if run is None and row.state == "pending":
             return
         labels = _labels(members, row) | {_STORE_TAG: self._store_id}
-        tags = labels | _outcome(row) | {_STARTED: repr(status.started)}
+        if self._parents:
+            labels["mlflow.parentRunId"] = self._parents[members[0].algorithm]
+        tags = labels | _outcome(row) | {_STARTED: repr(status.started), _ATTEMPTS: str(status.attempts)}
         tags |= {_SCORE_KEY: row.score_key} if row.state == "done" else {}
-        if run is not None and row.state == "done" and not thorough and not _changes(run, tags, row):
+        if run is not None and row.state in ("done", "pruned") and not thorough and not _changes(run, tags, row):
             return
         name, curves = f"{labels['algorithm']} {labels['task']} seed {row.seed}", Curves.of(folder, row.state, status)
         metrics = None if run is None else self._new_points(run, curves, status, thorough)

@@ -122,23 +122,25 @@ class Store:
         return next((member.score_key for member in members if member.id == run_id), None)
 
     def rows(self, manifest: Manifest) -> list[RunRow]:
-        return [self.row(manifest.name, member) for member in manifest.members]
+        return [self.row(manifest, member) for member in manifest.members]
 
     def rows_of(self, name: str | None) -> list[RunRow]:
         """Of the suite called `name`, or of all."""
         manifests = self.manifests() if name is None else [self.manifest(name)]
         return [row for manifest in manifests for row in self.rows(manifest)]
 
-    def row(self, suite: str, member: Member) -> RunRow:
+    def row(self, manifest: Manifest, member: Member) -> RunRow:
         folder = self.run(member.id)
         scored = read_json(folder.score(member.score_key)) or {}
         status = folder.status()
         # A trained model that lacks this suite's score still has work to do.
         state = "done" if scored else "pending" if status.state == "done" else status.state
+        if state in ("pending", "interrupted") and manifest.trial_states.get(member.algorithm) == "pruned":
+            state = "pruned"
         exact = all(resume["exact"] for resume in status.resumes)
         return RunRow(
             **vars(member),
-            suite=suite,
+            suite=manifest.name,
             state=state,
             steps=status.steps,
             score=scored.get("score"),
@@ -152,7 +154,35 @@ class Store:
             dir=str(folder.path),
         )
 
+    def require_free_name(self, name: str, *, for_study: bool) -> None:
+        """Suites and studies share their names, as they share MLflow's experiments."""
+        data = read_json(self._manifest_path(name))
+        if data is not None and bool(data.get("study")) != for_study:
+            other = "suite" if for_study else "study"
+            raise InputError(f"{self.path}: has a {other} called '{name}' already. Choose another `name`.")
+
+    def study_folder(self, name: str) -> Path:
+        """For best.yaml, the methods and the plots."""
+        return self.path / "studies" / _file_name(name)
+
+    def study_lock(self, name: str) -> "BaseFileLock":
+        """Held by the one command that works on the study."""
+        return self.lock(f"study-{_file_name(name)}")
+
+    def is_searching(self, name: str) -> bool:
+        from filelock import Timeout
+
+        try:
+            with self.study_lock(name).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
     def _manifest_path(self, name: str) -> Path:
-        # The digest keeps apart names that differ only in case or in characters that a file name cannot hold.
-        readable = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:60].strip("-")
-        return self.path / "suites" / f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}.json"
+        return self.path / "suites" / f"{_file_name(name)}.json"
+
+
+def _file_name(name: str) -> str:
+    # The digest keeps apart names that differ only in case or in characters that a file name cannot hold.
+    readable = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:60].strip("-")
+    return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

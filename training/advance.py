@@ -28,7 +28,7 @@ from rlathlon.training.recorder import Recorder
 from rlathlon.training.saved_models import save_model
 from rlathlon.training.scoring import score_file
 from rlathlon.training.settings import Settings, resolve_settings
-from rlathlon.training.spec import Event, RunSpec
+from rlathlon.training.spec import DISK_FULL, Event, RunSpec
 from rlathlon.training.supervisor import Control, Paused, Supervisor
 
 
@@ -43,7 +43,7 @@ def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return "the disk is full. Free some space; the same command then goes on from the last checkpoint."
+        return DISK_FULL
     return one_line(DivergedError(DIVERGED) if is_nan_complaint(error) else error)
 
 

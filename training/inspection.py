@@ -90,6 +90,7 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
         algorithm=algorithm,
         params=to_data("", given),
         defaults=to_data("", {key: value for key, value in defaults.items() if key not in given}),
+        policy_defaults=to_data("", facts.policy_defaults),
         identity=_identity(algorithm, settings, without_defaults(given, defaults)),
         protocol=to_data("", task.protocol() | {key: given[key] for key in _WRAPPERS if key in given}),
         rollout=facts.rollout,

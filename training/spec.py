@@ -15,6 +15,7 @@ SCORING_REVISION = 1
 FINAL_EPISODES = 20
 # How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
 GRACE_SECONDS = 7.0
+DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Setup:
     algorithm: str
     params: dict[str, Any]  # as given, in their proper types
     defaults: dict[str, Any]  # of the settings that were not given
+    policy_defaults: dict[str, Any]  # the policy's `net_arch` and `activation_fn`, given or not
     identity: dict[str, Any]  # all that the algorithm and its settings add to a run's id
     protocol: dict[str, Any]
     rollout: int | None  # the steps between updates, where that is fixed

@@ -35,6 +35,7 @@ class CannotActError(InputError):
 @dataclass(frozen=True)
 class ModelFacts:
     observation_space: gym.Space[Any]
+    policy_defaults: dict[str, Any]
     rollout: int | None
     learning_starts: int
     replay_size: int
@@ -62,6 +63,7 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         notes.append(f"it trains on the torch path: {reason}.")
     return ModelFacts(
         observation_space=model.observation_space,
+        policy_defaults={name: getattr(model.policy, name, None) for name in ("net_arch", "activation_fn")},
         rollout=_rollout_length(model),
         learning_starts=getattr(model, "learning_starts", 0),
         replay_size=replay_size(model, settings),

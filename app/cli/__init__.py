@@ -14,6 +14,7 @@ from rlathlon.common.errors import DivergedError, InputError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(training.run)
 app.command()(training.train)
+app.command()(training.tune)
 app.command()(browsing.status)
 app.command()(training.evaluate)
 app.command()(browsing.ui)

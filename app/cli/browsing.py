@@ -18,13 +18,14 @@ from rlathlon.cli.options import (
     task_options,
 )
 
-SuiteName = Annotated[str | None, typer.Argument(help="A suite's name. Default: every suite in the store.")]
+SuiteName = Annotated[str | None, typer.Argument(help="A suite's or study's name. Default: all in the store.")]
 
 
 class Listing(StrEnum):
     TASKS = "tasks"
     ALGORITHMS = "algorithms"
     SUITES = "suites"
+    STUDIES = "studies"
 
 
 def status(name: SuiteName = None, store: StoreOption = None, as_json: JsonOption = False) -> None:
@@ -72,10 +73,10 @@ def sync(
 
 
 def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: JsonOption = False) -> None:  # noqa: B008
-    """List the tasks, the algorithms or the built-in suites."""
+    """List the tasks, the algorithms, or the built-in suites or studies."""
     from rlathlon.display.text import table
 
-    rows = {Listing.TASKS: _tasks, Listing.ALGORITHMS: _algorithms, Listing.SUITES: _suites}[what]()
+    rows = {Listing.TASKS: _tasks, Listing.ALGORITHMS: _algorithms}.get(what, lambda: _builtin(what))()
     if as_json:
         print_json(rows)
     else:
@@ -126,10 +127,10 @@ def _algorithms() -> list[dict[str, str]]:
     ]
 
 
-def _suites() -> list[dict[str, str]]:
+def _builtin(what: Listing) -> list[dict[str, str]]:
     from rlathlon.common.documents import read_document
     from rlathlon.suites.builtin import builtin_suites
+    from rlathlon.tuning.builtin import builtin_studies
 
-    return [
-        {"id": name, "description": read_document(path).data["description"]} for name, path in builtin_suites().items()
-    ]
+    files = builtin_suites() if what is Listing.SUITES else builtin_studies()
+    return [{"id": name, "description": read_document(path).data["description"]} for name, path in files.items()]

@@ -1,5 +1,6 @@
 """The commands that train and score."""
 
+import dataclasses
 import shlex
 import shutil
 import sys
@@ -62,6 +63,30 @@ def train(
     _run(single_run_suite(algorithm, task, seed or [0], overrides), store, jobs, tracking_uri, dry_run, as_json)
 
 
+def tune(
+    study: Annotated[str, typer.Argument(help="A YAML file, or a built-in study's name.")],
+    store: StoreOption = None,
+    jobs: JobsOption = None,
+    assignments: Annotated[list[str] | None, set_option("trials=100 or algorithm.params.n_envs=4")] = None,
+    tracking_uri: TrackingOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Run what is left of a study, and test its winner on fresh seeds."""
+    from rlathlon.display.study import study_report
+    from rlathlon.suites.overrides import parse_overrides
+
+    overrides = parse_overrides(assignments or [])
+    with exiting_on_signals():
+        result = api.tune(study, store, jobs=jobs, overrides=overrides, dry_run=dry_run, tracking_uri=tracking_uri)
+    if as_json:
+        print_json(dataclasses.asdict(result))
+    elif not dry_run:
+        print(f"\n{study_report(result)}\nCompare the trials in MLflow: {_way_to_mlflow(store, tracking_uri)}")
+    has_failed = any(trial.state == "failed" for trial in result.trials) or any(t.not_counted for t in result.test)
+    raise typer.Exit(1 if not dry_run and (has_failed or result.best_trial is None) else 0)
+
+
 def evaluate(
     run: Annotated[str, typer.Argument(help="A run's id or the start of it, or an SB3 zip.")],
     task_argument: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The same as --task.")] = None,
@@ -111,7 +136,6 @@ def _run(
     from rlathlon.display.progress import show_progress
     from rlathlon.display.tables import results_table, runs_table
     from rlathlon.suites.running import run_suite
-    from rlathlon.tracking.mlflow_target import Target
     from rlathlon.tracking.store import Store
 
     with exiting_on_signals(), show_progress() as observer:
@@ -124,13 +148,20 @@ def _run(
         print(f"\n{results_table(rows)}\n")
         if len(rows) == 1:
             print(f"Run {rows[0].id} is in {rows[0].dir}")
-        where = [] if store_path is None else ["--store", str(store_path)]
-        target = Target.choose(Store(store_path), tracking_uri)
-        print(f"Compare the curves in MLflow: {target if target.uri else shlex.join([_own_command(), 'ui', *where])}")
+        print(f"Compare the curves in MLflow: {_way_to_mlflow(store_path, tracking_uri)}")
     unfinished = [] if dry_run else [row for row in rows if row.state != "done"]
     for row in unfinished[:10]:
         print(f"{row.algorithm} {row.task} seed {row.seed}: {row.state}; see {row.dir}/log.txt", file=sys.stderr)
     raise typer.Exit(1 if unfinished else 0)
+
+
+def _way_to_mlflow(store_path: Path | None, tracking_uri: str | None) -> str:
+    from rlathlon.tracking.mlflow_target import Target
+    from rlathlon.tracking.store import Store
+
+    if (target := Target.choose(Store(store_path), tracking_uri)).uri:
+        return str(target)
+    return shlex.join([_own_command(), "ui", *([] if store_path is None else ["--store", str(store_path)])])
 
 
 def _own_command() -> str:

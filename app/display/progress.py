@@ -52,6 +52,11 @@ class Lines:
     def note(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
+    def searching(self, name: str, ended: int, total: int, seconds_left: float | None) -> None:
+        if seconds_left is not None and (now := time.monotonic()) - self._last_update > 60:
+            self._last_update = now
+            self.note(f"{name}: {ended}/{total} trials, {_left(seconds_left)}")
+
     def planned(self, plan: Plan, rows: list[RunRow], cores: int) -> None:
         self._rows = {row.id: row for row in rows}
         self._time_left = TimeLeft(rows, cores)
@@ -125,9 +130,13 @@ class Bars(Lines):
     def note(self, text: str) -> None:
         self._bars.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+    def searching(self, name: str, ended: int, total: int, seconds_left: float | None) -> None:
+        detail = f"{ended}/{total} trials, {_left(seconds_left)}"
+        self._bars.update(self._suite_bar, description=name, completed=ended, total=total, detail=detail)
+
     def planned(self, plan: Plan, rows: list[RunRow], cores: int) -> None:
         super().planned(plan, rows, cores)
-        self._bars.update(self._suite_bar, description=plan.manifest.name, total=self._to_do)
+        self._bars.update(self._suite_bar, description=plan.manifest.name, completed=0, total=self._to_do, detail="")
 
     def event(self, event: Event) -> None:
         super().event(event)

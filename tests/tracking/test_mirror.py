@@ -93,14 +93,14 @@ def test_status_and_curves_stay_true_through_a_rollback_a_new_score_and_new_sett
 
 def test_a_broken_database_is_reported_and_raises_nothing(store):
     (store.create().path / "mlflow.db").write_text("this is no database" * 100)
-    with BackgroundMirror(Target(store), store.save_manifest(plan_here(SUITE).manifest)) as mirror:
+    with BackgroundMirror(Target(store), store.save_manifest(plan_here(SUITE).manifest).name) as mirror:
         mirror.notice("abc")
     assert "not a database" in mirror.failure
 
 
 def test_a_command_does_not_supersede_the_runs_of_one_that_began_after_it(store):
     first, second = plan_here(SUITE), plan_here(SUITE, {"seeds": [1]})
-    with BackgroundMirror(Target(store), store.create().save_manifest(first.manifest)) as mirror:
+    with BackgroundMirror(Target(store), store.create().save_manifest(first.manifest).name) as mirror:
         both = store.save_manifest(second.manifest, keep_earlier=True)
         for spec in (*second.specs.values(), *first.specs.values()):
             advance_here(spec, store)

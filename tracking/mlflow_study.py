@@ -1,0 +1,102 @@
+"""A study in MLflow: a parent run, with a child for each trial. The trials' own runs lie under those."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from rlathlon.common.fingerprints import digest
+from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, trial_label
+from rlathlon.tracking.mlflow_values import flatten, points, same_value
+from rlathlon.tracking.store import Store
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Run
+
+_STATUS = {"complete": "FINISHED", "diverged": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_STORE_TAG, _PART_TAG, _VERSION_TAG = "mirror.study_store", "mirror.part", "mirror.version"
+
+
+class StudyMirror:
+    def __init__(self, client: "MlflowClient", store: Store, manifest: Manifest, experiment_id: str) -> None:
+        self._client, self._store, self._manifest, self._experiment_id = client, store, manifest, experiment_id
+        self._runs: dict[str, Run] = {}
+        self._thorough = False
+
+    def sync(self, *, thorough: bool = False) -> dict[str, str]:
+        """Each trial's MLflow run, by its label. A suite has none."""
+        if (study := self._manifest.study) is None:
+            return {}
+        self._runs, self._thorough = self._search(), thorough
+        unfinished = "RUNNING" if self._store.is_searching(self._manifest.name) else "KILLED"
+        parent = self._sync_study(study, "FINISHED" if study.done else unfinished)
+        return {
+            trial_label(trial.number): self._sync_trial(trial, _STATUS.get(trial.state, unfinished), parent)
+            for trial in study.trials
+            if trial.settings
+        }
+
+    def _search(self) -> dict[str, "Run"]:
+        found: dict[str, Run] = {}
+        token, condition = None, f"tags.`{_STORE_TAG}` = '{self._store.id}'"
+        while True:
+            page = self._client.search_runs([self._experiment_id], condition, page_token=token)
+            found |= {run.data.tags[_PART_TAG]: run for run in page}
+            if not (token := page.token):
+                return found
+
+    def _sync_study(self, study: StudyRecord, status: str) -> str:
+        run = self._run("study", self._manifest.name, {"level": "study"})
+        if self._is_behind(run, version := digest([study.results, study.done, status])):
+            for path in sorted(self._store.study_folder(self._manifest.name).glob("[!.]*")) if study.done else ():
+                self._client.log_artifact(run.info.run_id, str(path))
+            self._write(run, flatten(study.description), _new_points(run, study.results), {}, status, version)
+        return str(run.info.run_id)
+
+    def _sync_trial(self, trial: TrialRecord, status: str, parent: str) -> str:
+        # Params cannot be changed. If optuna.db was deleted, a number comes again with other settings.
+        part = f"{trial.number} {digest(trial.settings, 8)}"
+        run = self._run(
+            part,
+            trial_label(trial.number),
+            {"level": "trial", "trial": str(trial.number), "mlflow.parentRunId": parent},
+        )
+        if self._is_behind(run, version := digest([vars(trial), status, parent])):
+            values = {"objective": trial.score, "cpu_seconds": trial.cpu_seconds}
+            metrics = _new_points(run, {key: value for key, value in values.items() if value is not None})
+            for stage, score in enumerate(trial.stage_scores, 1):  # with one time, so that a repeat is stored once
+                metrics += points({"stage_score": score}, stage, run.info.start_time / 1000)
+            tags = {"state": trial.state, "error": trial.error or "", "mlflow.parentRunId": parent}
+            self._write(run, flatten(trial.settings), metrics, tags, status, version)
+        return str(run.info.run_id)
+
+    def _run(self, part: str, name: str, tags: Mapping[str, str]) -> "Run":
+        if part not in self._runs:
+            tags = {**tags, _STORE_TAG: self._store.id, _PART_TAG: part}
+            self._runs[part] = self._client.create_run(self._experiment_id, tags=tags, run_name=name)
+        return self._runs[part]
+
+    def _is_behind(self, run: "Run", version: str) -> bool:
+        return self._thorough or run.data.tags.get(_VERSION_TAG) != version
+
+    def _write(
+        self,
+        run: "Run",
+        params: Mapping[str, str],
+        metrics: list["Metric"],
+        tags: Mapping[str, str],
+        status: str,
+        version: str,
+    ) -> None:
+        from mlflow.entities import Param, RunTag
+
+        new_params = [Param(key, value) for key, value in params.items() if key not in run.data.params]
+        self._client.log_batch(run.info.run_id, metrics, new_params, [RunTag(*item) for item in tags.items()])
+        if status == "RUNNING":
+            self._client.update_run(run.info.run_id, status)
+        else:
+            self._client.set_terminated(run.info.run_id, status)
+        self._client.set_tag(run.info.run_id, _VERSION_TAG, version)
+
+
+def _new_points(run: "Run", values: Mapping[str, float]) -> list["Metric"]:
+    return [point for point in points(values, 0) if not same_value(run.data.metrics.get(point.key), point.value)]

@@ -1,0 +1,69 @@
+"""The winner, the preset and the library's defaults, trained on seeds that played no part in the search."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from rlathlon.reports.summary import t_half_width
+from rlathlon.suites.plan import Plan
+from rlathlon.tracking.store import Store
+from rlathlon.tuning.plan import PRESET, StudyPlan
+from rlathlon.tuning.result import ALL_TASKS, DEFAULTS, TUNED, Estimate, Tested
+from rlathlon.tuning.scores import Scale, mean_score, run_score
+
+
+def suite_name(study: str) -> str:
+    return f"{study}-test"
+
+
+def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
+    """The fixed params hold for all three."""
+    entries = {TUNED: plan.entry(winner)}
+    if plan.preset is not None:
+        if any(member.preset for member in plan.preset.manifest.members):
+            entries[PRESET] = plan.entry({})
+        entries[DEFAULTS] = plan.entry({}, preset=False, zoo=None)
+    # A budget that came from RL Zoo's entry must hold for the defaults too.
+    budgets = [spec.steps for spec in plan.one_run_per_task().values()]
+    tasks = tuple(
+        task.model_copy(update={"steps": steps}) for task, steps in zip(plan.settings.tasks, budgets, strict=True)
+    )
+    return plan.runs(entries, name=suite_name(plan.settings.name), seeds=plan.settings.test_seeds, tasks=tasks)
+
+
+def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str, Scale]) -> list[Tested]:
+    """With several tasks, the lines for all of them together come first."""
+    scores: dict[str, dict[str, dict[int, float]]] = {}  # by task, algorithm and seed
+    for member in runs.manifest.members:
+        by_seed = scores.setdefault(member.task, {}).setdefault(member.algorithm, {})
+        if (score := run_score(runs.specs[member.id], store.run(member.id), metric)) is not None:
+            by_seed[member.seed] = score
+    seeds = sorted({member.seed for member in runs.manifest.members})
+    if len(scores) > 1:
+        together = {
+            algorithm: {
+                seed: mean_score([(task, of_task[algorithm][seed]) for task, of_task in scores.items()], scales)
+                for seed in seeds
+                if all(seed in of_task[algorithm] for of_task in scores.values())
+            }
+            for algorithm in next(iter(scores.values()))
+        }
+        scores = {ALL_TASKS: together} | scores
+    return [
+        Tested(
+            algorithm,
+            task,
+            estimate(list(own.values())),
+            None if algorithm == TUNED else estimate([of_task[TUNED][s] - own[s] for s in own if s in of_task[TUNED]]),
+            len(seeds) - len(own),
+        )
+        for task, of_task in scores.items()
+        for algorithm, own in of_task.items()
+    ]
+
+
+def estimate(values: Sequence[float]) -> Estimate | None:
+    if not values:
+        return None
+    mean, half = fmean(values), t_half_width(values)
+    return Estimate(mean, None if half is None else mean - half, None if half is None else mean + half, len(values))

@@ -1,0 +1,29 @@
+"""What a study has a worker find out, so that the coordinator needs neither torch nor a simulator."""
+
+from rlathlon.adapters import Task
+from rlathlon.common.arguments import Signature
+from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.training.settings import RunnerSettings, algorithm_class
+
+RANDOM_EPISODES = 20
+
+
+def describe_algorithm(name: str) -> tuple[list[str], dict[str, str | None]]:
+    """The names of its class and of that class's bases, and the kind of number that each setting takes."""
+    chosen = algorithm_class(name)
+    kinds = Signature(chosen).number_kinds() | Signature(RunnerSettings).number_kinds()
+    return [base.__name__ for base in chosen.__mro__], kinds
+
+
+def random_returns(task: Task) -> list[float]:
+    returns = []
+    with task.make() as env:
+        for index in range(RANDOM_EPISODES):
+            env.reset(seed=(seed := derive_seed(0, Role.RANDOM_PLAY, index)))
+            env.action_space.seed(seed)
+            total, ended = 0.0, False
+            while not ended:
+                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+                total, ended = total + float(reward), terminated or truncated
+            returns.append(total)
+    return returns

@@ -1,0 +1,116 @@
+"""Runs a study: plan, search, test the winner, write it up."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import optuna
+from filelock import Timeout
+
+from rlathlon.common.signals import sigterm_as_interrupt
+from rlathlon.suites.executor import Executor
+from rlathlon.suites.running import Observer, mirroring
+from rlathlon.tracking.background_mirror import BackgroundMirror
+from rlathlon.tracking.mlflow_target import Target
+from rlathlon.tracking.store import Store
+from rlathlon.tuning.conclusion import conclude
+from rlathlon.tuning.final_test import suite_name
+from rlathlon.tuning.loading import Study
+from rlathlon.tuning.plan import StudyPlan
+from rlathlon.tuning.records import study_manifest
+from rlathlon.tuning.result import StudyResult
+from rlathlon.tuning.scores import Scale, final_score, measured_scale, published_scale
+from rlathlon.tuning.search import Search
+from rlathlon.tuning.storage import database, find_study, open_storage, open_study
+
+_SCALES = "scales"
+
+
+def run_study(
+    source: Study,
+    store: Store,
+    observer: Observer,
+    *,
+    jobs: int | None = None,
+    dry_run: bool = False,
+    tracking_uri: str | None = None,
+) -> StudyResult:
+    """On Ctrl-C or SIGTERM, the runs under way are saved before KeyboardInterrupt is passed on."""
+    store.exists()  # refuses a store of another format before the slow part
+    target, name = Target.choose(store, tracking_uri), source.settings.name
+    with sigterm_as_interrupt(), Executor(store, jobs, source.folder) as executor, ExitStack() as lock:
+        plan = StudyPlan(source, executor.call)
+        store.require_free_name(name, for_study=True)
+        store.require_free_name(suite_name(name), for_study=False)
+        if database(store).exists():
+            with open_storage(store) as storage:
+                find_study(storage, plan)
+        _announce(plan, executor.cores, observer.note)
+        if dry_run:
+            return StudyResult(name, plan.settings.objective, plan.space.to_json())
+
+        lock.enter_context(_alone_with(store.create(), name, observer.note))
+        with open_storage(store) as storage:
+            study = open_study(storage, plan)
+            store.save_manifest(study_manifest(plan, study.get_trials(deepcopy=False)))
+            # The lock goes before the mirror's last copy, which would else find the study still running.
+            with mirroring(BackgroundMirror(target, name, observer.note), executor, observer) as mirror, lock:
+                scales = _scales(plan, study, store, executor, observer.note)
+                Search(plan, storage, study, scales, store, executor, observer).run(mirror.notice)
+                return conclude(plan, study, scales, target, executor, observer)
+
+
+def _announce(plan: StudyPlan, cores: int, note: Callable[[str], None]) -> None:
+    settings = plan.settings
+    limits = [f"{plan.trials:,} trials"] if plan.trials else []
+    limits += [f"at most {settings.time_limit:g} s of trials"] if settings.time_limit else []
+    note(
+        f"{settings.name}: {', '.join(limits)}; runs a trial: {len(plan.example.manifest.members)}; "
+        f"sampler: {settings.sampler.name}; pruner: {settings.pruner.name}; cores: {cores}"
+    )
+    for text in (*(f"  {dimension}" for dimension in plan.space.dimensions), *(f"note: {n}" for n in plan.notes)):
+        note(text)
+
+
+@contextmanager
+def _alone_with(store: Store, name: str, note: Callable[[str], None]) -> Iterator[None]:
+    """One command at a time draws a study's trials. That keeps their number exact."""
+    lock = store.study_lock(name)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        note(f"another command is working on {name}; waiting")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _scales(
+    plan: StudyPlan, study: optuna.Study, store: Store, executor: Executor, note: Callable[[str], None]
+) -> dict[str, Scale]:
+    """By task. They are settled before the first trial, and kept with the study."""
+    specs = plan.one_run_per_task()
+    if len(specs) == 1:
+        return {task: Scale() for task in specs}
+    if _SCALES not in study.user_attrs:
+        scales = {task: published_scale(spec) for task, spec in specs.items()}
+        members = [m for m in plan.preset.manifest.members if scales[m.task] is None] if plan.preset else []
+        if members:
+            note(
+                f"training the preset first, to scale the scores of {', '.join(dict.fromkeys(m.task for m in members))}"
+            )
+        for member in members:
+            executor.advance(plan.example.specs[member.id])
+        for event in executor.events():
+            if event.kind == "paused":
+                executor.advance(plan.example.specs[event.run_id])
+        settled = {}
+        for task, scale in scales.items():
+            scores = [final_score(plan.example.specs[m.id], store.run(m.id)) for m in members if m.task == task]
+            settled[task] = scale or measured_scale(
+                executor.call("rlathlon.tuning.in_worker:random_returns", specs[task].task),
+                [score for score in scores if score is not None],
+            )
+        study.set_user_attr(_SCALES, {task: vars(scale) for task, scale in settled.items()})
+    return {task: Scale(**scale) for task, scale in study.user_attrs[_SCALES].items()}

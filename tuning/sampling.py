@@ -1,0 +1,36 @@
+"""Draws a study's next trial."""
+
+import warnings
+
+import optuna
+from optuna.trial import FrozenTrial
+
+from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.tuning.plan import StudyPlan
+from rlathlon.tuning.schema import SamplerSection
+
+
+def draw_trial(plan: StudyPlan, study: optuna.Study) -> FrozenTrial:
+    """A running trial that is not yet in the study, so that it can be added whole or not at all.
+
+    Samplers are not stored. Each trial gets a new one, seeded by its number, so a restart changes nothing.
+    """
+    earlier = study.get_trials(deepcopy=False)
+    number, sampler = len(earlier), plan.settings.sampler
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        copy = optuna.create_study(directions=study.directions, sampler=_sampler(sampler, number))
+    copy.add_trials(earlier)
+    if given := plan.grid[number] if sampler.name == "grid" else plan.first_points if number == 0 else None:
+        copy.enqueue_trial(given)
+    copy.ask(plan.space.distributions())
+    return copy.get_trials(deepcopy=False)[-1]
+
+
+def _sampler(sampler: SamplerSection, number: int) -> optuna.samplers.BaseSampler:
+    seed = derive_seed(sampler.seed, Role.SAMPLER, number)
+    startup = sampler.startup_trials
+    if sampler.name == "tpe":
+        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=10 if startup is None else startup)
+    if sampler.name == "cmaes":
+        return optuna.samplers.CmaEsSampler(seed=seed, n_startup_trials=startup or 1, warn_independent_sampling=False)
+    return optuna.samplers.RandomSampler(seed=seed)

@@ -1,0 +1,115 @@
+"""A study in the store's optuna.db, and the check that a later command means the same study."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.storages import RDBStorage
+from sqlalchemy.exc import SQLAlchemyError
+
+from rlathlon.common.errors import InputError, one_line
+from rlathlon.tracking.mlflow_database import sqlite_uri
+from rlathlon.tracking.store import Store
+from rlathlon.tuning.plan import StudyPlan
+
+_DEFINITION = "definition"
+
+
+def database(store: Store) -> Path:
+    return store.path / "optuna.db"
+
+
+@contextmanager
+def open_storage(store: Store) -> Iterator[RDBStorage]:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with store.lock("optuna"):
+            if not database(store).exists():
+                _create_database(store)
+        storage = RDBStorage(sqlite_uri(database(store)), engine_kwargs={"connect_args": {"timeout": 60}})
+        try:
+            yield storage
+        finally:
+            storage.engine.dispose()
+    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        cause = one_line(getattr(error, "orig", None) or error.__cause__ or error)[:200]
+        raise OSError(f"{database(store)}: cannot be used ({cause}). The runs are safe.") from None
+
+
+def _create_database(store: Store) -> None:
+    """Built aside and then renamed, so that a kill leaves no half-made one."""
+    for abandoned in store.path.glob(".optuna-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=".optuna-", dir=store.path) as workshop:
+        RDBStorage(sqlite_uri(Path(workshop) / "optuna.db")).engine.dispose()
+        (Path(workshop) / "optuna.db").replace(database(store))
+
+
+def find_study(storage: RDBStorage, plan: StudyPlan) -> optuna.Study | None:
+    """Raises InputError if the study of this name is another one."""
+    name = plan.settings.name
+    if name not in optuna.get_all_study_names(storage):
+        return None
+    study = optuna.load_study(study_name=name, storage=storage)
+    if _DEFINITION not in study.user_attrs and not study.get_trials(deepcopy=False):  # killed as it was created
+        return None
+    if differences := list(_differences(study.user_attrs.get(_DEFINITION, {}), definition(plan), ())):
+        mend = "Trials from before and after could not be compared. Undo that, or give the study another `name`."
+        problems = [plan.study.document.problem(path, text) for path, text in differences]
+        raise InputError(*problems, f"The study '{name}' in this store began with other settings. {mend}")
+    return study
+
+
+def open_study(storage: RDBStorage, plan: StudyPlan) -> optuna.Study:
+    if (study := find_study(storage, plan)) is not None:
+        return study
+    name, directions = plan.settings.name, ["maximize", "minimize"][: len(plan.settings.objective)]
+    if name in optuna.get_all_study_names(storage):
+        optuna.delete_study(study_name=name, storage=storage)
+    study = optuna.create_study(study_name=name, storage=storage, directions=directions)  # type: ignore[arg-type]
+    study.set_user_attr(_DEFINITION, definition(plan))
+    return study
+
+
+def definition(plan: StudyPlan) -> Any:
+    """All that a trial's value depends on, apart from its own settings, and how the trials were chosen."""
+    settings, specs = plan.settings, plan.one_run_per_task()
+    chosen = {
+        "tasks": {
+            label: {"id": spec.task.id, "options": _file_names(spec.task.options)} for label, spec in specs.items()
+        },
+        "steps": {label: spec.steps for label, spec in specs.items()},
+        "evaluation": {label: vars(spec.evaluation) for label, spec in specs.items()},
+        "algorithm": {"id": next(iter(specs.values())).setup.algorithm, "params": _file_names(plan.fixed)},
+        "space": plan.space.to_json(),
+        "seeds": sorted(settings.seeds),
+        "objective": settings.objective,
+        "sampler": settings.sampler.model_dump(),
+        "pruner": settings.pruner.model_dump(),
+        "runs": {label: spec.setup_digest for label, spec in specs.items()},
+    }
+    return json.loads(json.dumps(chosen, default=repr))
+
+
+def _file_names(values: dict[str, Any]) -> dict[str, Any]:
+    """A file may be moved. Its contents are part of the runs' digests."""
+    return {
+        key: Path(value).name if isinstance(value, str) and "/" in value else value for key, value in values.items()
+    }
+
+
+def _differences(before: Any, now: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    if not path and before.get("runs") != now["runs"]:
+        named = list(_differences(before | {"runs": None}, now | {"runs": None}, ()))
+        yield from named or [(("algorithm",), "its preset, its code, or a file that the study names has changed.")]
+    elif isinstance(before, dict) and isinstance(now, dict):
+        for key in before | now:
+            yield from _differences(before.get(key), now.get(key), (*path, key))
+    elif before != now:
+        was, is_now = ("absent" if value is None else json.dumps(value, ensure_ascii=False) for value in (before, now))
+        yield path, f"was {was}, and is now {is_now}."
