@@ -40,7 +40,7 @@ def run_suite(
     target = Target.choose(store, tracking_uri)
     with sigterm_as_interrupt(), Executor(store, jobs, suite.folder) as executor:
         plan = make_plan(suite, executor.call)
-        store.require_free_name(plan.manifest.name, for_study=False)
+        store.require_free_name(plan.manifest.name, "suite")
         rows = store.rows(plan.manifest)
         observer.planned(plan, rows, executor.cores)
         if dry_run:
@@ -72,8 +72,9 @@ def mirroring(mirror: BackgroundMirror, executor: Executor, observer: Observer) 
         with mirror:
             try:
                 yield mirror
-            except KeyboardInterrupt:
-                mirror.deadline = time.monotonic() + GRACE_SECONDS + 1.5
+            except KeyboardInterrupt as interruption:
+                # It is kept on the interruption, so that blocks within each other share it.
+                mirror.deadline = vars(interruption).setdefault("deadline", time.monotonic() + GRACE_SECONDS + 1.5)
                 if executor.run_ids_under_way():
                     observer.note("Saving the runs that are under way. The same command goes on from there.")
                 raise

@@ -49,6 +49,11 @@ class Manifest:
     name: str
     members: tuple[Member, ...]
     study: StudyRecord | None = None
+    is_final_test: bool = False  # of a study
+
+    @property
+    def kind(self) -> str:
+        return "study" if self.study else "final test" if self.is_final_test else "suite"
 
     @cached_property
     def trial_states(self) -> dict[str, str]:
@@ -62,7 +67,8 @@ class Manifest:
     def from_json(cls, data: dict[str, Any]) -> "Manifest":
         if study := data.get("study"):
             study = StudyRecord(**study | {"trials": tuple(TrialRecord(**trial) for trial in study["trials"])})
-        return cls(data["name"], tuple(Member(**member) for member in data["members"]), study)
+        members = tuple(Member(**member) for member in data["members"])
+        return cls(data["name"], members, study, data.get("is_final_test", False))
 
     def after(self, earlier: "Manifest") -> "Manifest":
         """These members, following the earlier ones that they neither repeat nor outdate."""

@@ -29,6 +29,7 @@ class Status:
     diverged: bool = False  # whether it failed by reaching NaN, which is a result of its settings
     attempts: int = 0  # how often training has begun or gone on
     repeatable: bool = False  # whether steps past a checkpoint are known to come out the same after a resume
+    curve_keys: list[str] = field(default_factory=list)  # the evaluation settings that its curve was drawn under
     warnings: list[str] = field(default_factory=list)
     resumes: list[dict[str, Any]] = field(default_factory=list)  # each has `step`, `exact` and the versions
 

@@ -154,11 +154,9 @@ class Store:
             dir=str(folder.path),
         )
 
-    def require_free_name(self, name: str, *, for_study: bool) -> None:
-        """Suites and studies share their names, as they share MLflow's experiments."""
-        data = read_json(self._manifest_path(name))
-        if data is not None and bool(data.get("study")) != for_study:
-            other = "suite" if for_study else "study"
+    def require_free_name(self, name: str, kind: str) -> None:
+        """Suites, studies and their final tests share their names, as they share MLflow's experiments."""
+        if self._manifest_path(name).exists() and (other := self.manifest(name).kind) != kind:
             raise InputError(f"{self.path}: has a {other} called '{name}' already. Choose another `name`.")
 
     def study_folder(self, name: str) -> Path:

@@ -128,6 +128,7 @@ class _Advance:
             supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control)
             status.repeatable = self._is_vouched_for(settings, model)
             resumed = self._resume(supervisor, trainee)
+            status.curve_keys = sorted({*(status.curve_keys if resumed else ()), spec.evaluation.curve_key})
             status.steps, status.backend = model.num_timesteps, backend_of(model)
             folder.write_status(status)
             self._control.report(Event(spec.id, "started", status.steps, recorder.latest_score))

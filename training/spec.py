@@ -44,6 +44,11 @@ class Evaluation:
     deterministic: bool
 
     @property
+    def curve_key(self) -> str:
+        """Stands for all that decides how the evaluation curve is drawn."""
+        return digest([self.every, self.episodes, self.deterministic, SCORING_REVISION], 8)
+
+    @property
     def score_key(self) -> str:
         """Stands for all that decides the final model's score."""
         return digest([self.final_episodes, self.deterministic, SCORING_REVISION], 8)
@@ -79,10 +84,11 @@ class RunSpec:
     cores: int = 1
     needs: tuple[str, ...] = ()  # ids of runs that must be done first
     origin: dict[str, Any] = field(default_factory=dict)  # the suite's `folder` and its `git` state
+    own_curve: bool = False  # whether it is kept apart from the same run with another evaluation curve
 
     @cached_property
     def id(self) -> str:
-        return digest([self.setup_digest, self.seed])
+        return digest([self.setup_digest, self.seed, *[self.evaluation.curve_key] * self.own_curve])
 
     @property
     def replay_bytes(self) -> int:

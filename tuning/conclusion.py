@@ -14,9 +14,9 @@ from rlathlon.tracking.mlflow_target import Target
 from rlathlon.tuning.final_test import judge_final_test, plan_final_test
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import best_trial, score_of, study_manifest, trial_record
-from rlathlon.tuning.result import StudyResult, Tested
-from rlathlon.tuning.scores import Scale
-from rlathlon.tuning.write_up import best_suite, methods
+from rlathlon.tuning.result import TUNED, StudyResult, Tested
+from rlathlon.tuning.scores import Scale, with_comparable_curves
+from rlathlon.tuning.write_up import best_suite, methods, overshoot_sentence
 
 _TESTED = "winners_tested"
 _NOTABLE_OVERSHOOT = 0.01
@@ -37,12 +37,22 @@ def conclude(
         return result
     winner = plan.space.values(best.params)
     test: list[Tested] = []
+    runs = plan.example
     if settings.test_seeds:
-        study.set_user_attr(_TESTED, sorted({*study.user_attrs.get(_TESTED, ()), best.number}))
         runs = plan_final_test(plan, winner)
-        observer.planned(dataclasses.replace(runs, notes=()), store.rows(runs.manifest), executor.cores)
+        runs = with_comparable_curves(runs, store) if settings.metric == "auc" else runs
+        _remember_test(study, best.number, settings.test_seeds)
+        observer.planned(runs, store.rows(runs.manifest), executor.cores)
         run_plan(runs, target, executor, observer)
         test = judge_final_test(runs, store, settings.metric, scales)
+    longest = {
+        "a trial": max(trial.user_attrs.get("overshoot", 0) for trial in trials),
+        "the winner": best.user_attrs["overshoot"],
+    }
+    for row in store.rows(runs.manifest) if test else ():
+        if row.algorithm != TUNED:
+            longest[f"the {row.algorithm}"] = max(longest.get(f"the {row.algorithm}", 0), row.steps / row.budget - 1)
+    overshoots = {who: share for who, share in longest.items() if share > _NOTABLE_OVERSHOOT}
     result = dataclasses.replace(
         result,
         best_trial=best.number,
@@ -51,7 +61,7 @@ def conclude(
         test_score=test[0].score if test else None,
         test=tuple(test),
         front=_front(study) if settings.counts_cost else (),
-        warnings=tuple(_warnings(plan, best, test)),
+        warnings=(*_warnings(plan, best, test, overshoots), *(runs.notes if test else ())),
     )
 
     from rlathlon.tuning.plots import draw_plots  # matplotlib is slow to import
@@ -61,7 +71,7 @@ def conclude(
     ]
     contents = draw_plots(study, plan.space, result, score_name) | {
         "best.yaml": best_suite(plan, winner).encode(),
-        "methods.md": methods(plan, result, scales, len(study.user_attrs.get(_TESTED, ()))).encode(),
+        "methods.md": methods(plan, result, scales, _winners_tested(study, settings.test_seeds), overshoots).encode(),
         "result.json": json.dumps(dataclasses.asdict(result), indent=1).encode(),
     }
     folder = store.study_folder(settings.name)
@@ -72,21 +82,30 @@ def conclude(
     return dataclasses.replace(result, files={name: str(folder / name) for name in sorted(contents)})
 
 
+def _remember_test(study: optuna.Study, winner: int, seeds: Sequence[int]) -> None:
+    tested = study.user_attrs.get(_TESTED, {})
+    study.set_user_attr(_TESTED, tested | {str(winner): sorted({*tested.get(str(winner), ()), *seeds})})
+
+
+def _winners_tested(study: optuna.Study, seeds: Sequence[int]) -> int:
+    """Seeds that have judged several winners are no longer quite fresh."""
+    return sum(not set(seeds).isdisjoint(used) for used in study.user_attrs.get(_TESTED, {}).values())
+
+
 def _front(study: optuna.Study) -> tuple[int, ...]:
     front = [trial for trial in study.best_trials if score_of(trial) is not None]
     return tuple(trial.number for trial in sorted(front, key=lambda trial: trial.values[1]))
 
 
-def _warnings(plan: StudyPlan, best: FrozenTrial, test: Sequence[Tested]) -> list[str]:
+def _warnings(plan: StudyPlan, best: FrozenTrial, test: Sequence[Tested], overshoots: Mapping[str, float]) -> list[str]:
     warnings = [
         f"the winner lies at the {edge} edge of {dimension}. A wider range may hold better settings."
         for dimension in plan.space.dimensions
         if (edge := dimension.edge(best.params[dimension.name]))
     ]
-    if (overshoot := best.user_attrs["overshoot"]) > _NOTABLE_OVERSHOOT:
+    if overshoots:
         warnings.append(
-            f"the winner's last rollout took it {overshoot:.0%} past the budget. For equal budgets, make `steps` a "
-            "multiple of every rollout in the space."
+            f"{overshoot_sentence(overshoots)} For equal budgets, make `steps` a multiple of every rollout."
         )
     for line in test:
         if line.task == test[0].task and line.not_counted:

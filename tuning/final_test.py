@@ -1,9 +1,12 @@
 """The winner, the preset and the library's defaults, trained on seeds that played no part in the search."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
+from rlathlon.common.errors import InputError
 from rlathlon.reports.summary import t_half_width
 from rlathlon.suites.plan import Plan
 from rlathlon.tracking.store import Store
@@ -17,18 +20,22 @@ def suite_name(study: str) -> str:
 
 
 def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
-    """The fixed params hold for all three."""
-    entries = {TUNED: plan.entry(winner)}
-    if plan.preset is not None:
-        if any(member.preset for member in plan.preset.manifest.members):
-            entries[PRESET] = plan.entry({})
-        entries[DEFAULTS] = plan.entry({}, preset=False, zoo=None)
-    # A budget that came from RL Zoo's entry must hold for the defaults too.
-    budgets = [spec.steps for spec in plan.one_run_per_task().values()]
+    """The fixed params hold for all three. Its only note says why the defaults are left out, if they are."""
+    # What RL Zoo's entry says of the budget and the task must hold for the defaults too.
     tasks = tuple(
-        task.model_copy(update={"steps": steps}) for task, steps in zip(plan.settings.tasks, budgets, strict=True)
+        task.model_copy(update={"steps": spec.steps, "options": spec.task.options})
+        for task, spec in zip(plan.settings.tasks, plan.one_run_per_task().values(), strict=True)
     )
-    return plan.runs(entries, name=suite_name(plan.settings.name), seeds=plan.settings.test_seeds, tasks=tasks)
+    planned = partial(plan.runs, name=suite_name(plan.settings.name), seeds=plan.settings.test_seeds, tasks=tasks)
+    entries, notes = {TUNED: plan.entry(winner)}, []
+    if plan.preset is not None and any(member.preset for member in plan.preset.manifest.members):
+        entries[PRESET] = plan.entry({})
+    try:
+        runs = planned(entries | {DEFAULTS: plan.entry({}, preset=False, zoo=None)})
+    except InputError as error:
+        runs = planned(entries)
+        notes.append(f"the library's defaults are not tested, because they cannot be built: {error.problems[0]}")
+    return Plan(dataclasses.replace(runs.manifest, is_final_test=True), runs.specs, tuple(notes))
 
 
 def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str, Scale]) -> list[Tested]:

@@ -1,5 +1,7 @@
 """What a study has a worker find out, so that the coordinator needs neither torch nor a simulator."""
 
+from stable_baselines3.common.vec_env import VecNormalize
+
 from rlathlon.adapters import Task
 from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
@@ -12,6 +14,9 @@ def describe_algorithm(name: str) -> tuple[list[str], dict[str, str | None]]:
     """The names of its class and of that class's bases, and the kind of number that each setting takes."""
     chosen = algorithm_class(name)
     kinds = Signature(chosen).number_kinds() | Signature(RunnerSettings).number_kinds()
+    policies = [("policy_kwargs", policy) for policy in chosen.policy_aliases.values()]
+    for key, kind in (("normalize", VecNormalize), *policies):
+        kinds |= {f"{key}.{name}": number for name, number in Signature(kind).number_kinds().items()}
     return [base.__name__ for base in chosen.__mro__], kinds
 
 

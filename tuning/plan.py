@@ -1,5 +1,6 @@
 """Checks a study, and turns a trial's values into runs. Nothing is written."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,7 @@ from rlathlon.tuning.space import ABSENT, Space, builtin_space, nested, overlap,
 
 MAX_TRIALS = 100_000
 PRESET = "preset"
+_ROLLOUT_KEYS, _TOLERATED_OVERSHOOT = ("n_steps", "n_envs", "train_freq"), 0.05
 _FIRST_PRUNABLE = 5  # a signed-rank test of 4 pairs is the first to reach p < 0.1, and one must be left to skip
 
 
@@ -53,6 +55,8 @@ class StudyPlan:
         self.space = self._read_space()
         self.trials = self._count_trials()
         self.example = self.preset or self._plan_example(unbuilt)
+        if not self._problems:
+            self._try_the_space()
         if self._problems:
             raise InputError(*self._problems)
         self.first_points = self.space.points(self._preset_values(self.space.dimensions))
@@ -77,12 +81,12 @@ class StudyPlan:
 
     @cached_property
     def grid(self) -> list[dict[str, Any]]:
-        """Every point, the preset's first."""
-        axes = [dimension.grid() for dimension in self.space.dimensions]
-        for axis, name in zip(axes, self.space.distributions(), strict=True):
+        """Every point, the preset's first. The order of the file's keys plays no part."""
+        axes = {part.name: part.grid() for part in sorted(self.space.dimensions, key=lambda part: part.name)}
+        for name, axis in axes.items():
             if (first := self.first_points.get(name, ABSENT)) in axis:
                 axis.insert(0, axis.pop(axis.index(first)))
-        return [dict(zip(self.space.distributions(), point, strict=True)) for point in itertools.product(*axes)]
+        return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
 
     def _problem(self, path: KeyPath, text: str) -> None:
         self._problems.append(self.study.document.problem(path, text))
@@ -118,7 +122,37 @@ class StudyPlan:
             if not self._is_fixed(dimension.key) and (is_mlp or not dimension.key.startswith("policy_kwargs."))
         ]
         values = self._preset_values(kept)
+        kept = [self._within_budget(part) if part.key == "n_steps" else part for part in kept]
         return [widened(part, values[part.key]) if values.get(part.key) is not None else part for part in kept]
+
+    def _within_budget(self, rollouts: Dimension) -> Dimension:
+        """Without the long rollouts that would carry a trial well past the others."""
+        while isinstance(rollouts, Range) and rollouts.powers_of_two and rollouts.high > rollouts.low:
+            if self._overshoot({rollouts.key: rollouts.high}) <= _TOLERATED_OVERSHOOT:
+                break
+            rollouts = dataclasses.replace(rollouts, high=int(rollouts.high) // 2)
+        return rollouts
+
+    def _overshoot(self, values: Mapping[str, Any]) -> float:
+        """The largest share of its budget by which a run with these values would pass it."""
+        with suppress(InputError):
+            specs = self.runs({"trial": self.entry(values)}, seeds=(0,)).specs.values()
+            return max(-spec.steps % (spec.setup.rollout or 1) / spec.steps for spec in specs)
+        return 0.0
+
+    def _try_the_space(self) -> None:
+        """A corner that cannot be built may be a trial that fails. If neither can, all trials would."""
+        for corner in (0, -1):
+            try:
+                self.runs(
+                    {"trial": self.entry({part.key: part.samples()[corner] for part in self.space.dimensions})},
+                    seeds=(0,),
+                )
+                return
+            except InputError as error:
+                problems = error.problems
+        for problem in problems:
+            self._problem(("space",), f"a trial cannot be built: {problem}")
 
     def _misfits(self, dimensions: Mapping[KeyPath, Dimension]) -> dict[KeyPath, str]:
         """Each bound and each choice is checked as a suite's value would be."""
@@ -179,6 +213,14 @@ class StudyPlan:
         if outside := [part.key for part in self.space.dimensions if part.name not in self.first_points]:
             self.notes.append(
                 f"the first trial is the preset but for {', '.join(outside)}, which it has outside the space."
+            )
+        lengths = {part.key: part.samples() for part in self.space.dimensions if part.key in _ROLLOUT_KEYS}
+        corners = itertools.islice(itertools.product(*lengths.values()), 50 * bool(lengths))
+        worst = max((self._overshoot(dict(zip(lengths, corner, strict=True))) for corner in corners), default=0)
+        if worst > _TOLERATED_OVERSHOOT:
+            self.notes.append(
+                f"budgets are UNEQUAL: a trial's last rollout can take it {worst:.0%} past `steps`. "
+                "Make that a multiple of every rollout in the space."
             )
         if settings.pruner.name == "wilcoxon" and len(self.example.manifest.members) < _FIRST_PRUNABLE:
             self.notes.append(f"the Wilcoxon test needs {_FIRST_PRUNABLE} or more runs a trial to prune any.")

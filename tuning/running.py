@@ -39,8 +39,8 @@ def run_study(
     target, name = Target.choose(store, tracking_uri), source.settings.name
     with sigterm_as_interrupt(), Executor(store, jobs, source.folder) as executor, ExitStack() as lock:
         plan = StudyPlan(source, executor.call)
-        store.require_free_name(name, for_study=True)
-        store.require_free_name(suite_name(name), for_study=False)
+        store.require_free_name(name, "study")
+        store.require_free_name(suite_name(name), "final test")
         if database(store).exists():
             with open_storage(store) as storage:
                 find_study(storage, plan)
@@ -105,6 +105,10 @@ def _scales(
         for event in executor.events():
             if event.kind == "paused":
                 executor.advance(plan.example.specs[event.run_id])
+            elif event.kind == "failed" and not store.run(event.run_id).written_status().diverged:
+                raise OSError(
+                    f"the preset's run {event.run_id} is needed to scale the scores, and failed: {event.message}"
+                )
         settled = {}
         for task, scale in scales.items():
             scores = [final_score(plan.example.specs[m.id], store.run(m.id)) for m in members if m.task == task]

@@ -1,5 +1,6 @@
 """What a run, and a set of runs, is worth."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, pstdev
@@ -7,7 +8,9 @@ from statistics import fmean, pstdev
 import numpy as np
 
 from rlathlon.common.files import read_json
+from rlathlon.suites.plan import Plan
 from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
 
 
@@ -39,6 +42,19 @@ def measured_scale(random_returns: Sequence[float], preset_scores: Sequence[floa
     if preset_scores and (gain := fmean(preset_scores) - zero) > spread:
         return Scale(zero, zero + gain, "measured random play and the preset's score")
     return Scale(zero, zero + (spread or 1.0), "measured random play and that plus its standard deviation, or 1")
+
+
+def with_comparable_curves(runs: Plan, store: Store) -> Plan:
+    """A run whose curve was drawn under other evaluation settings is trained anew, under another id."""
+    specs = {
+        run_id: dataclasses.replace(spec, own_curve=True)
+        if set(store.run(run_id).written_status().curve_keys) - {spec.evaluation.curve_key}
+        else spec
+        for run_id, spec in runs.specs.items()
+    }
+    members = tuple(dataclasses.replace(member, id=specs[member.id].id) for member in runs.manifest.members)
+    manifest = dataclasses.replace(runs.manifest, members=members)
+    return Plan(manifest, {spec.id: spec for spec in specs.values()}, runs.notes)
 
 
 def curve(folder: RunFolder) -> tuple[list[int], list[float]]:

@@ -24,7 +24,7 @@ from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.pruning import Stage, make_pruner, stages
 from rlathlon.tuning.records import describe_outcome, study_manifest
 from rlathlon.tuning.sampling import draw_trial
-from rlathlon.tuning.scores import Scale, mean_score, run_score
+from rlathlon.tuning.scores import Scale, mean_score, run_score, with_comparable_curves
 
 SECONDS = "seconds"  # the study's attribute with the time that its search has taken
 
@@ -107,7 +107,9 @@ class Search:
         except InputError as error:
             self._end(trial.number, TrialState.FAIL, [], {"error": " ".join(error.problems)})
             return
-        members = sorted(runs.manifest.members, key=lambda member: member.seed)
+        if self._plan.settings.metric == "auc" or any(stage.share for stage in self._stages):
+            runs = with_comparable_curves(runs, self._store)
+        members = sorted(runs.manifest.members, key=lambda member: (member.seed, member.task))
         self._set(trial.number, {"runs": [dataclasses.asdict(member) for member in members]})
         # The last stage that has its value may lack its decision.
         stage = max(0, len(trial.intermediate_values) - 1)

@@ -70,7 +70,13 @@ def _may_name_code(value: Any) -> bool:
     )
 
 
-def methods(plan: StudyPlan, result: StudyResult, scales: Mapping[str, Scale], winners_tested: int) -> str:
+def methods(
+    plan: StudyPlan,
+    result: StudyResult,
+    scales: Mapping[str, Scale],
+    winners_tested: int,
+    overshoots: Mapping[str, float],
+) -> str:
     settings, specs = plan.settings, plan.one_run_per_task()
     first = next(iter(specs.values()))
     tasks = _listed(
@@ -99,12 +105,18 @@ def methods(plan: StudyPlan, result: StudyResult, scales: Mapping[str, Scale], w
         _normalisation(scales),
         "CPU time per run was minimised as a second objective." if settings.counts_cost else "",
         _pruning(plan),
+        overshoot_sentence(overshoots) if overshoots else "",
         f"The best was trial {result.best_trial}, with {brief(result.trials[result.best_trial or 0].settings)}.",
         f"Its tuning score, {result.tuning_score:.4g}, is biased upward by the selection.",
         _final_test(plan, result, winners_tested),
         _versions(first.setup.protocol["versions"]),
     ]
     return " ".join(filter(None, sentences)) + "\n"
+
+
+def overshoot_sentence(overshoots: Mapping[str, float]) -> str:
+    each = (f"{share:.0%} for {who}" for who, share in overshoots.items())
+    return f"Runs finished their last rollout, and so passed the budget by up to {_listed(each)}."
 
 
 def _listed(items: Iterable[object]) -> str:

@@ -146,7 +146,9 @@ def test_bad_input_exits_with_2_and_writes_nothing(arguments, message, tmp_path)
     assert (result.stdout, list(tmp_path.iterdir())) == ("", [])
 
 
-@pytest.mark.parametrize("arguments", ["--help", "list tasks", "list algorithms", "list suites", "list studies", "status"])
+@pytest.mark.parametrize(
+    "arguments", ["--help", "list tasks", "list algorithms", "list suites", "list studies", "status"]
+)
 def test_quick_commands_import_nothing_heavy(arguments, store):
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "RLATHLON_STORE": str(store.create().path)}
     imported = set(re.findall(r"\| +(\w+)$", rlathlon(*arguments.split(), env=environment).stderr, re.MULTILINE))

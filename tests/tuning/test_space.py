@@ -13,6 +13,7 @@ from rlathlon.common.documents import parse_document, read_document
 from rlathlon.common.imports import searching
 from rlathlon.suites.presets import preset_files
 from rlathlon.tuning.builtin import builtin_studies
+from rlathlon.tuning.final_test import plan_final_test
 from rlathlon.tuning.sampling import draw_trial
 from rlathlon.tuning.space import read_space
 from rlathlon.tuning.write_up import best_suite
@@ -121,6 +122,7 @@ def test_a_grid_has_each_point_once_and_the_preset_first():
     plan = study_here(STUDY | {"space": space, "sampler": "grid"})
     points = [tuple(values.values()) for values in drawn(plan, plan.trials)]
     assert points[0] == (0.9, [64, 64])
+    assert study_here(STUDY | {"space": dict(reversed(space.items())), "sampler": "grid"}).grid == plan.grid
     assert sorted(points) == [(gamma, layers) for gamma in (0.7, 0.8, 0.9) for layers in ([8], [64, 64])]
 
 
@@ -203,6 +205,7 @@ def test_overrides_reach_any_key():
         ({"sampler": "grid", "space": {"gamma": {"low": 0.5, "high": 1}}}, "a grid needs points"),
         ({"objective": ["auc", "cpu_seconds"], "pruner": "median"}, "cannot go with two objectives"),
         ({"objective": "cpu_seconds"}, "needs one of final and auc"),
+        ({"space": {"policy_kwargs.net_arch.pi": [[8], [16]]}}, "a trial cannot be built: .* pi and vf"),
         ({"space": {}}, "nothing to search"),
         ({"space": {"gama": [0.5]}}, "space.gama: .*Did you mean 'gamma'"),
         ({"space": {"gamma": 0.5}}, "A fixed value goes"),
@@ -230,3 +233,28 @@ def test_a_studys_problems_come_together_with_their_lines(tmp_path):
     with pytest.raises(InputError) as caught:
         study_here("s.yaml")
     assert sorted(problem.split(": ")[0] for problem in caught.value.problems) == [f"s.yaml:{n}" for n in (2, 4, 6, 8)]
+
+
+def test_a_nested_float_with_whole_bounds_is_still_a_float():
+    space = {"policy_kwargs.log_std_init": {"low": -4, "high": 1}, "normalize.clip_obs": {"low": 1, "high": 10}}
+    assert not any(part.whole for part in study_here(STUDY | {"space": space}).space.dimensions)
+
+
+def test_rollouts_that_overshoot_are_left_out_or_announced():
+    study = STUDY | {"tasks": "box2d/LunarLander", "steps": 20_480}
+    plan = study_here(study)
+    assert (plan.space.to_json()["log2_n_steps"]["high"], plan.notes) == (512, [])
+    assert "can take it 60% past" in study_here(study | {"space": {"n_steps": [256, 2048]}}).notes[-1]
+
+
+def test_the_defaults_meet_the_same_task_and_budget_or_are_left_out(tmp_path):
+    (tmp_path / "zoo.yml").write_text("Pendulum-v1: {n_timesteps: 4096, env_kwargs: {g: 2.0}, gamma: 0.5}")
+    runs = plan_final_test(
+        study_here(STUDY | {"algorithm": {"id": "ppo", "zoo": "zoo.yml"}, "steps": None}), {"gamma": 0.7}
+    )
+    assert {(spec.task.options["g"], spec.steps, spec.setup.params.get("gamma")) for spec in runs.specs.values()} == {
+        (2, 4096, gamma) for gamma in (0.7, 0.5, None)
+    }
+    runs = plan_final_test(study_here(STUDY | {"algorithm": {"id": "td3", "params": {"noise_std": 0.2}}}), {})
+    assert {member.algorithm for member in runs.manifest.members} == {"tuned", "preset"}
+    assert "defaults are not tested" in runs.notes[0]

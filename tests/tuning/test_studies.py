@@ -59,7 +59,7 @@ def test_steady_beats_lucky_and_errors_and_nan_are_told_apart(store):
         "broken": (TrialState.FAIL, None),
         "wild": (TrialState.COMPLETE, -math.inf),
     }
-    assert [trial.user_attrs["scores"] for trial in trials[:4:3]] == [[60, 60, 60], [100, 0, 0]]
+    assert [trial.user_attrs["scores"] for trial in trials[:2]] == [[60, 60, 60], [100, 0, 0]]
     assert all("ValueError: on purpose" in trial.user_attrs["error"] for trial in trials if trial.state.name == "FAIL")
     assert "12 trials (6 complete, 3 failed, 3 diverged)" in result.stdout
     assert "On 2 test seeds it scores 60.0 (60.0 to 60.0)" in result.stdout
@@ -165,6 +165,10 @@ def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
         "test_seeds": 2,
         "objective": "auc",
     }
+    # A run that the first trial would share, with a curve too coarse for it.
+    suite = {"tasks": PAYS, "algorithms": {"id": algorithm["id"], "params": {"n_steps": 12, "level": 60}}, "steps": 32}
+    [coarse] = plan_here(suite | {"evaluation": {"every": 32}}).specs.values()
+    advance_here(coarse, store)
     result = library.tune(STUDY | keys | {"sampler": "grid", "pruner": "wilcoxon"}, store.path, jobs=1, progress=False)
     assert [(trial.state, len(trial.stage_scores)) for trial in result.trials] == [
         ("complete", 6),
@@ -172,6 +176,7 @@ def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
         ("complete", 6),
     ]
     assert result.trials[0].stage_scores == pytest.approx([result.trials[0].score] * 6)
+    assert [row.id == coarse.id for row in store.rows_of("s") if row.setup == coarse.setup_digest] == [False] * 3
     assert Counter(row.state for row in store.rows_of("s")) == {"done": 16, "pruned": 2}
     assert [(line.task, line.algorithm, line.score.mean, line.lead and line.lead.mean) for line in result.test[2:]] == [
         ("cheap", "tuned", 45, None),
@@ -183,7 +188,7 @@ def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
         pytest.approx(result.tuning_score),
         {"n_steps": 12, "level": 90},
     )
-    assert any("12% past the budget" in warning for warning in result.warnings)
+    assert any("12% for the winner and 12% for the defaults" in warning for warning in result.warnings)
 
 
 def test_cost_gives_a_front_and_a_time_limit_ends_the_search(store):
@@ -195,7 +200,7 @@ def test_cost_gives_a_front_and_a_time_limit_ends_the_search(store):
     assert (result.front[-1], Path(result.files["front.png"]).read_bytes()[1:4]) == (result.best_trial, b"PNG")
     assert library.tune(STUDY | keys | {"time_limit": "3s"}, store.path, progress=False).trials == result.trials
     with pytest.raises(library.InputError, match="has a study called 's'"):
-        store.require_free_name("s", for_study=False)
+        store.require_free_name("s", "suite")
 
 
 def test_hyperband_prunes_as_optunas_successive_halving_does_within_each_bracket():
