@@ -32,6 +32,8 @@ class TrialRecord:
     cpu_seconds: float | None  # of each of its runs
     stage_scores: list[float]  # what the pruner was told
     error: str | None
+    started: float | None
+    ended: float | None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rlathlon.common.fingerprints import digest
 from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, trial_label
-from rlathlon.tracking.mlflow_values import flatten, points, same_value
+from rlathlon.tracking.mlflow_values import flatten, milliseconds, points, same_value
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ class StudyMirror:
                 return found
 
     def _sync_study(self, study: StudyRecord, status: str) -> str:
-        run = self._run("study", self._manifest.name, {"level": "study"})
+        run = self._run(
+            "study", self._manifest.name, {"level": "study"}, study.trials[0].started if study.trials else None
+        )
         if self._is_behind(run, version := digest([study.results, study.done, status])):
             for path in sorted(self._store.study_folder(self._manifest.name).glob("[!.]*")) if study.done else ():
                 self._client.log_artifact(run.info.run_id, str(path))
@@ -66,13 +68,13 @@ class StudyMirror:
             for stage, score in enumerate(trial.stage_scores, 1):  # with one time, so that a repeat is stored once
                 metrics += points({"stage_score": score}, stage, run.info.start_time / 1000)
             tags = {"state": trial.state, "error": trial.error or "", "mlflow.parentRunId": parent}
-            self._write(run, flatten(trial.settings), metrics, tags, status, version)
+            self._write(run, flatten(trial.settings), metrics, tags, status, version, trial.ended)
         return str(run.info.run_id)
 
-    def _run(self, part: str, name: str, tags: Mapping[str, str]) -> "Run":
+    def _run(self, part: str, name: str, tags: Mapping[str, str], started: float | None) -> "Run":
         if part not in self._runs:
             tags = {**tags, _STORE_TAG: self._store.id, _PART_TAG: part}
-            self._runs[part] = self._client.create_run(self._experiment_id, tags=tags, run_name=name)
+            self._runs[part] = self._client.create_run(self._experiment_id, milliseconds(started), tags, name)
         return self._runs[part]
 
     def _is_behind(self, run: "Run", version: str) -> bool:
@@ -86,6 +88,7 @@ class StudyMirror:
         tags: Mapping[str, str],
         status: str,
         version: str,
+        ended: float | None = None,
     ) -> None:
         from mlflow.entities import Param, RunTag
 
@@ -94,7 +97,7 @@ class StudyMirror:
         if status == "RUNNING":
             self._client.update_run(run.info.run_id, status)
         else:
-            self._client.set_terminated(run.info.run_id, status)
+            self._client.set_terminated(run.info.run_id, status, milliseconds(ended))
         self._client.set_tag(run.info.run_id, _VERSION_TAG, version)
 
 

@@ -34,6 +34,8 @@ def trial_record(trial: FrozenTrial) -> TrialRecord:
         cpu_seconds=attributes.get("cpu_seconds"),
         stage_scores=[value for _, value in sorted(trial.intermediate_values.items())],
         error=attributes.get("error"),
+        started=None if trial.datetime_start is None else trial.datetime_start.timestamp(),
+        ended=None if trial.datetime_complete is None else trial.datetime_complete.timestamp(),
     )
 
 
