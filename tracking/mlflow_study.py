@@ -57,11 +57,8 @@ class StudyMirror:
     def _sync_trial(self, trial: TrialRecord, status: str, parent: str) -> str:
         # Params cannot be changed. If optuna.db was deleted, a number comes again with other settings.
         part = f"{trial.number} {digest(trial.settings, 8)}"
-        run = self._run(
-            part,
-            trial_label(trial.number),
-            {"level": "trial", "trial": str(trial.number), "mlflow.parentRunId": parent},
-        )
+        place = {"level": "trial", "trial": str(trial.number), "mlflow.parentRunId": parent}
+        run = self._run(part, trial_label(trial.number), place, trial.started)
         if self._is_behind(run, version := digest([vars(trial), status, parent])):
             values = {"objective": trial.score, "cpu_seconds": trial.cpu_seconds}
             metrics = _new_points(run, {key: value for key, value in values.items() if value is not None})

@@ -10,9 +10,10 @@ from rlathlon.common.errors import InputError
 from rlathlon.reports.summary import t_half_width
 from rlathlon.suites.plan import Plan
 from rlathlon.tracking.store import Store
-from rlathlon.tuning.plan import PRESET, StudyPlan
+from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.result import ALL_TASKS, DEFAULTS, TUNED, Estimate, Tested
 from rlathlon.tuning.scores import Scale, mean_score, run_score
+from rlathlon.tuning.trial_runs import PRESET
 
 
 def suite_name(study: str) -> str:

@@ -1,0 +1,81 @@
+"""A study's space as it fits its algorithm, its tasks and its fixed params."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import partial
+
+from rlathlon.algorithms.catalogue import canonical_algorithm
+from rlathlon.common.documents import KeyPath
+from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.common.fingerprints import with_absolute_paths
+from rlathlon.tuning.dimensions import Dimension, Range
+from rlathlon.tuning.space import ABSENT, Space, builtin_space, nested, overlap, read_space, value_at, widened
+from rlathlon.tuning.trial_runs import TOLERATED_OVERSHOOT, TrialRuns
+
+
+def fit_space(trials: TrialRuns) -> tuple[Space, dict[KeyPath, str]]:
+    """The space, and the problems by their places within `space`."""
+    try:
+        algorithm = canonical_algorithm(trials.settings.algorithm.id)
+        lineage, kinds = trials.call("rlathlon.tuning.in_worker:describe_algorithm", algorithm)
+    except InputError:  # the suite planner has named it
+        return Space(()), {}
+    if trials.settings.space is None:
+        dimensions, problems = _fitted(trials, builtin_space(lineage, kinds)), dict[KeyPath, str]()
+    else:
+        by_path, problems = read_space(trials.settings.space, kinds)
+        dimensions, problems = list(by_path.values()), problems | _misfits(trials, by_path)
+    if not dimensions and not problems:
+        problems[()] = "has nothing to search. Add a setting, like `gamma: {low: 0.9, high: 0.999}`."
+    return Space(tuple(dimensions)), problems
+
+
+def _is_fixed(trials: TrialRuns, key: str) -> bool:
+    return value_at(trials.fixed, key) is not ABSENT
+
+
+def _fitted(trials: TrialRuns, dimensions: list[Dimension]) -> list[Dimension]:
+    """A built-in space without what is fixed or cannot apply, and wide enough for the preset."""
+    specs = trials.preset.specs.values() if trials.preset else ()
+    is_mlp = all(str((spec.setup.defaults | spec.setup.params)["policy"]).startswith("Mlp") for spec in specs)
+    kept = [
+        dimension
+        for dimension in dimensions
+        if not _is_fixed(trials, dimension.key) and (is_mlp or not dimension.key.startswith("policy_kwargs."))
+    ]
+    values = trials.preset_values(kept)
+    kept = [_within_budget(trials, part) if part.key == "n_steps" else part for part in kept]
+    return [widened(part, values[part.key]) if values.get(part.key) is not None else part for part in kept]
+
+
+def _within_budget(trials: TrialRuns, rollouts: Dimension) -> Dimension:
+    """Without the long rollouts that would carry a trial well past the others."""
+    while isinstance(rollouts, Range) and rollouts.powers_of_two and rollouts.high > rollouts.low:
+        if trials.overshoot({rollouts.key: rollouts.high}) <= TOLERATED_OVERSHOOT:
+            break
+        rollouts = dataclasses.replace(rollouts, high=int(rollouts.high) // 2)
+    return rollouts
+
+
+def _misfits(trials: TrialRuns, dimensions: Mapping[KeyPath, Dimension]) -> dict[KeyPath, str]:
+    """Each bound and each choice is checked as a suite's value would be."""
+    problems = {}
+    others = {dimension.key: dimension.samples()[0] for dimension in dimensions.values()}
+    base = next(iter(trials.preset.specs.values())).setup.params if trials.preset else trials.fixed
+    for path, dimension in dimensions.items():
+        if _is_fixed(trials, dimension.key):
+            problems[path] = f"{dimension.key} is fixed in the algorithm's params. Remove it from one of the two."
+        elif trials.settings.sampler.name == "grid" and not dimension.grid():
+            problems[path] = "a grid needs points. Give a `step`, or `choices`."
+        for value in dimension.samples():
+            params = with_absolute_paths(nested(base, others | {dimension.key: value}), trials.study.folder)
+            try:
+                trials.call(
+                    "rlathlon.training.inspection:inspect_params",
+                    canonical_algorithm(trials.settings.algorithm.id),
+                    params,
+                )
+            except SettingsError as error:
+                for key in filter(partial(overlap, dimension.key), error.by_key):
+                    problems[path] = error.by_key[key]
+    return problems

@@ -1,0 +1,77 @@
+"""From a trial's values to ordinary runs, by way of the suite planner."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlathlon.common.documents import Document
+from rlathlon.common.errors import InputError
+from rlathlon.suites.loading import Suite
+from rlathlon.suites.plan import Call, Plan, make_plan
+from rlathlon.suites.schema import AlgorithmEntry, RunKeys, SuiteFile
+from rlathlon.suites.zoo_keys import read_expressions
+from rlathlon.training.spec import RunSpec
+from rlathlon.tuning.dimensions import Dimension
+from rlathlon.tuning.loading import Study
+from rlathlon.tuning.space import ABSENT, nested, value_at
+
+PRESET = "preset"
+TOLERATED_OVERSHOOT = 0.05
+
+
+@dataclass
+class _AsSuite(Document):
+    """The study's document, for the suite planner, which knows the algorithm as `algorithms.0`."""
+
+    study: Document = field(default_factory=lambda: Document(""))
+
+    def problem(self, path: Sequence[str | int], text: str) -> str:
+        return self.study.problem(("algorithm", *path[2:]) if path and path[0] == "algorithms" else path, text)
+
+
+class TrialRuns:
+    def __init__(self, study: Study, call: Call) -> None:
+        self.study, self.settings, self.call = study, study.settings, call
+        self.fixed = read_expressions(self.settings.algorithm.params).params
+        self.preset: Plan | None = None  # none when the algorithm cannot be built without what the space gives it
+        self.preset_problems: Sequence[str] = ()
+        try:
+            self.preset = self.runs({PRESET: self.entry({})})
+        except InputError as error:
+            self.preset_problems = error.problems
+
+    def entry(self, values: Mapping[str, Any], **changes: Any) -> AlgorithmEntry:
+        """The algorithm with the fixed params and these, which have dotted keys."""
+        # A string that cannot be read stays in, for the planner to refuse.
+        params = nested(self.settings.algorithm.params | self.fixed, values)
+        return self.settings.algorithm.model_copy(update={"params": params} | changes)
+
+    def runs(self, entries: Mapping[str, AlgorithmEntry], **changes: Any) -> Plan:
+        """For these algorithms, by their labels, on the study's tasks. `changes` are keys of a suite."""
+        algorithms = tuple(entry.model_copy(update={"label": label}) for label, entry in entries.items())
+        keys = {key: getattr(self.settings, key) for key in RunKeys.model_fields}
+        settings = SuiteFile.model_construct(**keys | changes, algorithms=algorithms)
+        document = _AsSuite(self.study.document.source, study=self.study.document)
+        return make_plan(Suite(settings, document, self.study.folder, self.study.problems), self.call)
+
+    def overshoot(self, values: Mapping[str, Any]) -> float:
+        """The largest share of its budget by which a run with these values would pass it."""
+        with suppress(InputError):
+            specs = self.runs({"trial": self.entry(values)}, seeds=(0,)).specs.values()
+            return max(-spec.steps % (spec.setup.rollout or 1) / spec.steps for spec in specs)
+        return 0.0
+
+    def preset_values(self, dimensions: Sequence[Dimension]) -> dict[str, Any]:
+        """Of the settings on which the presets of all tasks agree."""
+        values = {}
+        for dimension in dimensions:
+            found = [_effective(spec, dimension.key) for spec in (self.preset.specs.values() if self.preset else ())]
+            if found and found[0] is not ABSENT and found.count(found[0]) == len(found):
+                values[dimension.key] = found[0]
+        return values
+
+
+def _effective(spec: RunSpec, key: str) -> Any:
+    layers = (spec.setup.params, spec.setup.defaults, {"policy_kwargs": spec.setup.policy_defaults})
+    return next((value for layer in layers if (value := value_at(layer, key)) is not ABSENT), ABSENT)
