@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.adapters.atari_scores import RANDOM_AND_HUMAN, SOURCE
+from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN, SOURCE
 from rlathlon.adapters.task import Family, Reference, Task
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import SettingsError
@@ -100,7 +100,7 @@ class AtariTask(Task):
         if not same_game or self._name not in RANDOM_AND_HUMAN:
             return None
         random, human = RANDOM_AND_HUMAN[self._name]
-        return Reference(SOURCE, random=random, human=human)
+        return Reference(SOURCE, random=random, human=human, atari5_weight=ATARI5_WEIGHTS.get(self._name))
 
 
 def task_from_gymnasium(spec: "EnvSpec", options: Mapping[str, Any]) -> Task:

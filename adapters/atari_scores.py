@@ -2,6 +2,15 @@
 
 SOURCE = "DeepMind's DQN Zoo (1 to 30 no-ops, no sticky actions, at most 108,000 frames)"
 
+# For the Atari-5 score of Aitchison, Sweetser and Hutter: their regression, fitted to the data in maitchison/Atari-5.
+ATARI5_WEIGHTS = {
+    "BattleZone": 0.3820,
+    "DoubleDunk": 0.0679,
+    "NameThisGame": 0.3108,
+    "Phoenix": 0.1241,
+    "Qbert": 0.0805,
+}
+
 RANDOM_AND_HUMAN = {
     "Alien": (227.8, 7127.7),
     "Amidar": (5.8, 1719.5),

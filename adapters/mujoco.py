@@ -1,11 +1,13 @@
 """Gymnasium's MuJoCo tasks, in version 5."""
 
 import ctypes.util
+import dataclasses
 import os
 from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
 from rlathlon.adapters.screen import has_screen
+from rlathlon.adapters.task import Reference
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -26,6 +28,9 @@ _RANDOM_SCORES = {
     "Swimmer": 0.8,
     "Walker2d": 1.8,
 }
+# For the robots with no registered threshold.
+_EXPERT_SCORES = {"Humanoid": 5165.0, "Walker2d": 3946.0}
+_EXPERT_SOURCE = "expert: TD3 on version 4, as tabulated by SimbaV2"
 
 
 def headless_backend() -> str | None:
@@ -42,6 +47,12 @@ class MuJoCoTask(GymnasiumTask):
             # Gymnasium would try a window first, and that aborts the process.
             os.environ["MUJOCO_GL"] = headless_backend() or "osmesa"
         return super().make(render_mode)
+
+    def reference(self) -> Reference | None:
+        reference, expert = super().reference(), _EXPERT_SCORES.get(self.id.removeprefix("mujoco/"))
+        if reference is None or expert is None:
+            return reference
+        return dataclasses.replace(reference, source=f"{reference.source}; {_EXPERT_SOURCE}", expert=expert)
 
 
 FAMILY = gymnasium_family(

@@ -23,6 +23,8 @@ class Reference:
     random: float | None = None
     solved: float | None = None
     human: float | None = None
+    expert: float | None = None  # a trained agent's
+    atari5_weight: float | None = None
 
 
 class Resumable(Protocol):

@@ -1,6 +1,7 @@
 """Compare reinforcement-learning algorithms. The learners themselves are in `rlathlon.algorithms`."""
 
-from rlathlon.api import describe, evaluate, make, make_vec, results, run, sync, tasks, train, tune
+from rlathlon.api import describe, evaluate, make, make_vec, run, sync, tasks, train, tune
+from rlathlon.api_results import aggregate, curves, report, results, video
 from rlathlon.common.errors import DivergedError, InputError, TrackingError
 
 __version__ = "0.1.0"
@@ -8,14 +9,18 @@ __all__ = [
     "DivergedError",
     "InputError",
     "TrackingError",
+    "aggregate",
+    "curves",
     "describe",
     "evaluate",
     "make",
     "make_vec",
+    "report",
     "results",
     "run",
     "sync",
     "tasks",
     "train",
     "tune",
+    "video",
 ]

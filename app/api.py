@@ -147,14 +147,6 @@ def tune(
         return run_study(loaded, Store(store), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri)
 
 
-def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataFrame":
-    """One row per run of the suite called `name`, or of every suite in the store."""
-    from rlathlon.reports.frames import runs_frame
-    from rlathlon.tracking.store import Store
-
-    return runs_frame(Store(store).require().rows_of(name))
-
-
 def sync(name: str | None = None, store: PathLike | None = None, *, tracking_uri: str | None = None) -> dict[str, int]:
     """Rebuild MLflow from the run folders, for the suite called `name` or for all. Returns each one's run count."""
     from rlathlon.tracking.mlflow_sync import sync_store

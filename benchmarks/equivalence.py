@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 import rlathlon
+from rlathlon.reports.curves import Curve
 from rlathlon.tracking.run_folder import RunFolder
 
 TOLERATED_LOSS = 0.15
@@ -31,9 +32,8 @@ COMPARISONS = [
 
 
 def mean_height(folder: str) -> float:
-    records = [record for record in RunFolder(Path(folder)).journal.records() if record.kind == "eval"]
-    steps, scores = [record.step for record in records], [record.metrics["eval/score"] for record in records]
-    return float(np.trapezoid(scores, steps) / steps[-1])
+    curve = Curve.of(RunFolder(Path(folder)))
+    return curve.mean_height(curve.steps[-1])
 
 
 def main() -> None:

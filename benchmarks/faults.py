@@ -40,7 +40,7 @@ CREATION_KILLS, STOPS = 8, 6
 def outcome(store: Store) -> dict[str, Any]:
     client = open_client(store)
     runs = client.search_runs([client.get_experiment_by_name("faults").experiment_id])
-    found: dict[str, Any] = {"MLflow's runs": sorted(run.data.tags["run_id"] for run in runs)}
+    found: dict[str, Any] = {"MLflow's runs": sorted(run.info.run_name for run in runs)}
     for row in store.rows_of("faults"):
         folder = store.run(row.id)
         weights = [zipfile.ZipFile(files.model).read("policy.pth") for files in (folder.final, folder.best)]
@@ -49,7 +49,7 @@ def outcome(store: Store) -> dict[str, Any]:
     for run in runs:
         keys = sorted(key for key in run.data.metrics if "cpu_seconds" not in key)
         points = [sorted((p.step, p.value) for p in client.get_metric_history(run.info.run_id, key)) for key in keys]
-        found[f"{run.data.tags['run_id']} in MLflow"] = [run.info.status, keys, repr(points)]
+        found[f"{run.info.run_name} in MLflow"] = [run.info.status, keys, repr(points)]
     return found
 
 

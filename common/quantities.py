@@ -1,4 +1,4 @@
-"""Counts and durations as people write them: 100k, 1.5M, 1e6, 5min."""
+"""Numbers, counts and durations as people write them: 100k, 1.5M, 1e6, 5min."""
 
 import math
 import re
@@ -29,3 +29,9 @@ def parse_seconds(value: object) -> float | None:
     if match is None or match[2] not in _SECONDS:
         return None
     return float(match[1].replace("_", "")) * _SECONDS[match[2]]
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if abs(value) >= 10 or value == 0 else f"{value:#.3g}"

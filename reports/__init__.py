@@ -1,1 +1,1 @@
-"""Statistics and tables over finished runs."""
+"""Statistics, figures and tables over runs."""

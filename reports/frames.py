@@ -1,11 +1,12 @@
 """Runs as pandas tables."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from rlathlon.tracking.store import RunRow
+from rlathlon.reports.summary import Estimate
+from rlathlon.tracking.store import RunRow, Store
 
 
 def runs_frame(rows: Iterable[RunRow]) -> pd.DataFrame:
@@ -13,3 +14,21 @@ def runs_frame(rows: Iterable[RunRow]) -> pd.DataFrame:
     columns = [field.name for field in dataclasses.fields(RunRow)]
     frame = pd.DataFrame([vars(row) for row in rows], columns=columns)
     return frame.astype({"score": float, "success_rate": float, "episodes": "Int64"})
+
+
+def curves_frame(store: Store, rows: Iterable[RunRow], metric: str | None) -> pd.DataFrame:
+    """One row per run, step and metric."""
+    points = [
+        (row.id, row.suite, row.task, row.algorithm, row.seed, row.state, record.step, record.cpu_seconds, key, value)
+        for row in rows
+        for record in store.run(row.id).journal.records("eval" if str(metric).startswith("eval/") else None)
+        for key, value in record.metrics.items()
+        if metric in (None, key)
+    ]
+    labels = ["id", "suite", "task", "algorithm", "seed", "state"]
+    return pd.DataFrame(points, columns=[*labels, "step", "cpu_seconds", "metric", "value"])
+
+
+def estimates_frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
+    frame = pd.DataFrame.from_dict({name: vars(estimate) for name, estimate in estimates.items()}, orient="index")
+    return frame.astype({"low": float, "high": float}).rename_axis("statistic")

@@ -6,9 +6,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
+from rlathlon.common.quantities import number
 from rlathlon.tracking.store import RunRow
 
 INTERVAL_METHOD = "95% Student's t interval over seeds"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval over seeds. One seed gives no interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+    seeds: int
+
+    def __str__(self) -> str:
+        return number(self.value) + ("" if self.low is None else f" ({number(self.low)} to {number(self.high)})")
+
+
+def mean_estimate(values: Sequence[float]) -> Estimate | None:
+    """With Student's t interval."""
+    if not len(values):
+        return None
+    mean, half = fmean(values), t_half_width(values)
+    return Estimate(mean, None if half is None else mean - half, None if half is None else mean + half, len(values))
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,12 @@ def single_run_suite(algorithm: str, task: str, seeds: Sequence[int], overrides:
     """The suite behind `rlathlon train`. `params.x` and `options.x` are short for the only entry's keys."""
     prefixes = dict.fromkeys(("params", "preset", "zoo", "cores"), "algorithms.0.") | {"options": "tasks.0."}
     overrides = {prefixes.get(key.partition(".")[0], "") + key: value for key, value in overrides.items()}
-    data: dict[str, Any] = {"tasks": [{"id": task}], "algorithms": [{"id": algorithm}], "seeds": list(seeds)}
+    data: dict[str, Any] = {
+        "tasks": [{"id": task}],
+        "algorithms": [{"id": algorithm}],
+        "seeds": list(seeds),
+        "report": False,
+    }
     data |= {} if "algorithms.0.zoo" in overrides else {"steps": TRAIN_STEPS}  # RL Zoo's entries have a budget
     suite = _validate(Document(TRAIN_SUITE, as_data(data)), Path.cwd(), TRAIN_SUITE, overrides)
     return dataclasses.replace(suite, adds_to_earlier=True)

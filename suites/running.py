@@ -7,6 +7,7 @@ from typing import Protocol
 
 from rlathlon.common.signals import sigterm_as_interrupt
 from rlathlon.suites.executor import Executor
+from rlathlon.suites.finishing import film_runs, report_on
 from rlathlon.suites.loading import Suite
 from rlathlon.suites.plan import Plan, make_plan
 from rlathlon.tracking.background_mirror import BackgroundMirror
@@ -46,11 +47,26 @@ def run_suite(
         if dry_run:
             return rows
 
-        return run_plan(plan, target, executor, observer, keep_earlier=suite.adds_to_earlier)
+        return run_plan(
+            plan,
+            target,
+            executor,
+            observer,
+            keep_earlier=suite.adds_to_earlier,
+            report=suite.settings.report,
+            videos=suite.settings.videos,
+        )
 
 
 def run_plan(
-    plan: Plan, target: Target, executor: Executor, observer: Observer, *, keep_earlier: bool = False
+    plan: Plan,
+    target: Target,
+    executor: Executor,
+    observer: Observer,
+    *,
+    keep_earlier: bool = False,
+    report: bool = True,
+    videos: int = 0,
 ) -> list[RunRow]:
     store = target.store.create()
     store.save_manifest(plan.manifest, keep_earlier=keep_earlier)
@@ -62,7 +78,11 @@ def run_plan(
         for event in executor.events():
             observer.event(event)
             mirror.notice(event.run_id)
-    return store.rows(plan.manifest)
+        rows = store.rows(plan.manifest)
+        film_runs(rows, videos, store, executor, observer.note)
+        if report:
+            report_on(plan.manifest.name, store, observer.note)
+    return rows
 
 
 @contextmanager

@@ -70,6 +70,11 @@ def _preset(value: object) -> bool | str:
     return truth if isinstance(truth := _truth(value), bool) else _text(value)
 
 
+def _videos(value: object) -> int:
+    truth = _truth(value)
+    return MAX_SEEDS * truth if isinstance(truth, bool) else 0 if value == 0 else _positive(value)
+
+
 def _path(value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f"{value!r} is not a file's path.")
@@ -144,3 +149,5 @@ class RunKeys(Section):
 
 class SuiteFile(RunKeys):
     algorithms: Annotated[tuple[AlgorithmEntry, ...], BeforeValidator(_entries)]
+    report: Truth = True
+    videos: Annotated[int, BeforeValidator(_videos)] = 0  # for so many seeds of each algorithm on each task

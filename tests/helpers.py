@@ -123,7 +123,7 @@ def assert_same_run(one, other, spec):
 def mlflow_statuses(store, name):
     client = open_client(store)
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
-    return sorted(run.info.status for run in runs)
+    return sorted(run.info.status for run in runs if "run_id" in run.data.tags)
 
 
 def is_alive(process):

@@ -30,10 +30,11 @@ class Journal:
         with self.path.open("ab") as file:
             os.fsync(file.fileno())
 
-    def records(self) -> list[Record]:
+    def records(self, kind: str | None = None) -> list[Record]:
         """Every whole line. The last may still be on its way."""
         try:
             *lines, _ = self.path.read_bytes().split(b"\n")
         except FileNotFoundError:
             return []
-        return [Record(**json.loads(line)) for line in lines]
+        start = b"" if kind is None else json.dumps({"kind": kind}).encode()[:-1]  # spares parsing the others
+        return [Record(**json.loads(line)) for line in lines if line.startswith(start)]

@@ -8,8 +8,9 @@ from rlathlon.common.files import read_json
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.mlflow_curves import Curves
 from rlathlon.tracking.mlflow_study import StudyMirror
+from rlathlon.tracking.mlflow_summaries import SummaryMirror
 from rlathlon.tracking.mlflow_target import Target
-from rlathlon.tracking.mlflow_values import flatten, milliseconds, points, same_value
+from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, points, same_value
 from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow
 
@@ -26,7 +27,8 @@ _MLFLOW_STATUS = {
 }
 RUN_ID_TAG, _STORE_TAG = "run_id", "store"
 _SUPERSEDED, _SCORE_KEY, _DESCRIBED = "superseded", "mirror.score_key", "mirror.described"
-_STARTED, _ATTEMPTS = "mirror.started", "mirror.attempts"
+_STARTED, _ATTEMPTS, _VIDEOS = "mirror.started", "mirror.attempts", "mirror.videos"
+_PARENT = "mlflow.parentRunId"
 
 
 class Mirror:
@@ -40,13 +42,14 @@ class Mirror:
             self._members[member.id].append(member)
         with self._store.lock("mlflow"):
             self.experiment_id = self._open_experiment()
-        self._study = StudyMirror(self._client, self._store, manifest, self.experiment_id)
-        self._parents: dict[str, str] | None = None  # a trial's MLflow run, by its label
+        above = StudyMirror if manifest.study else SummaryMirror
+        self._above = above(self._client, self._store, manifest, self.experiment_id)
+        self._parents: dict[str, str] | None = None  # by run id
 
     def sync_all(self, *, thorough: bool = False) -> None:
         """`thorough` takes nothing on trust: it looks at every point, and attaches every file again."""
         with self._store.lock("mlflow"):
-            self._parents = self._study.sync(thorough=thorough)
+            self._parents = self._above.sync(thorough=thorough)
             mirrored = self._search()
             for run_id, run in mirrored.items():
                 if run_id not in self._members:
@@ -57,7 +60,7 @@ class Mirror:
     def sync(self, run_ids: Iterable[str]) -> None:
         if self._parents is None:
             with self._store.lock("mlflow"):
-                self._parents = self._study.sync()
+                self._parents = self._above.sync()
         for run_id in filter(self._members.__contains__, run_ids):
             with self._store.lock("mlflow"):
                 self._sync(run_id, self._search(f" AND tags.{RUN_ID_TAG} = '{run_id}'").get(run_id), False)
@@ -78,21 +81,22 @@ class Mirror:
     def _search(self, condition: str = "") -> dict[str, "Run"]:
         """This store's, by run id. Call it under the lock, or only to learn the ids."""
         found: dict[str, Run] = {}
-        token, condition = None, f"tags.{_STORE_TAG} = '{self._store_id}'{condition}"
-        while True:
-            page = self._client.search_runs([self.experiment_id], condition, page_token=token)
-            for run in page:
-                if (first := found.setdefault(run.data.tags[RUN_ID_TAG], run)).info.run_id != run.info.run_id:
-                    # A request that timed out had made one after all. The one that was written to stays.
-                    spare, found[run.data.tags[RUN_ID_TAG]] = sorted((first, run), key=lambda r: len(r.data.tags))
-                    self._client.delete_run(spare.info.run_id)
-            self._on_progress()
-            if not (token := page.token):
-                return found
+        for run in all_runs(self._client, self.experiment_id, f"tags.{_STORE_TAG} = '{self._store_id}'{condition}"):
+            if (first := found.setdefault(run.data.tags[RUN_ID_TAG], run)).info.run_id != run.info.run_id:
+                # A request that timed out had made one after all. The one that was written to stays.
+                spare, found[run.data.tags[RUN_ID_TAG]] = sorted((first, run), key=lambda r: len(r.data.tags))
+                self._client.delete_run(spare.info.run_id)
+        self._on_progress()
+        return found
+
+    def _free_from_parent(self, run: "Run") -> None:
+        if _PARENT in run.data.tags:
+            self._client.delete_tag(run.info.run_id, _PARENT)
 
     def _supersede(self, run: "Run") -> None:
         """A run that the suite no longer has must not be averaged with those that took over its label."""
         tags, mlflow_id = run.data.tags, run.info.run_id
+        self._free_from_parent(run)
         if tags.get(_SUPERSEDED) != "true":
             label = f"{tags['algorithm']} (superseded {tags['setup'][:6]})"
             self._log(mlflow_id, tags={"algorithm": label, _SUPERSEDED: "true"})
@@ -107,9 +111,12 @@ class Mirror:
         if run is None and row.state == "pending":
             return
         labels = _labels(members, row) | {_STORE_TAG: self._store_id}
-        if self._parents:
-            labels["mlflow.parentRunId"] = self._parents[members[0].algorithm]
+        if parent := (self._parents or {}).get(run_id):
+            labels[_PARENT] = parent
+        elif run is not None:
+            self._free_from_parent(run)
         tags = labels | _outcome(row) | {_STARTED: repr(status.started), _ATTEMPTS: str(status.attempts)}
+        tags[_VIDEOS] = " ".join(str(path.stat().st_mtime_ns) for path in folder.videos())
         tags |= {_SCORE_KEY: row.score_key} if row.state == "done" else {}
         if run is not None and row.state in ("done", "pruned") and not thorough and not _changes(run, tags, row):
             return
@@ -127,8 +134,10 @@ class Mirror:
         if row.state == "done":
             metrics += _final_points(folder, row, run)
         changed = _changes(run, tags | description | curves.progress_tags(), row)
-        if row.state in ("done", "failed") and (changed or thorough):
+        if row.state in ("done", "failed") and (changed.keys() - {_PARENT, _VIDEOS} or thorough):
             self._attach_files(mlflow_id, folder, row)
+        for video in folder.videos() if _VIDEOS in changed or thorough else ():
+            self._client.log_artifact(mlflow_id, str(video))
         self._log(mlflow_id, metrics, params)
         if run.info.run_name != name:
             self._client.update_run(mlflow_id, name=name)

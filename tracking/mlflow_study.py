@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rlathlon.common.fingerprints import digest
 from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, trial_label
-from rlathlon.tracking.mlflow_values import flatten, milliseconds, points, same_value
+from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, points, same_value
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -23,26 +23,22 @@ class StudyMirror:
         self._thorough = False
 
     def sync(self, *, thorough: bool = False) -> dict[str, str]:
-        """Each trial's MLflow run, by its label. A suite has none."""
-        if (study := self._manifest.study) is None:
-            return {}
+        """The MLflow run of each run's trial, by run id."""
+        study = self._manifest.study
+        assert study is not None
         self._runs, self._thorough = self._search(), thorough
         unfinished = "RUNNING" if self._store.is_searching(self._manifest.name) else "KILLED"
         parent = self._sync_study(study, "FINISHED" if study.done else unfinished)
-        return {
+        trials = {
             trial_label(trial.number): self._sync_trial(trial, _STATUS.get(trial.state, unfinished), parent)
             for trial in study.trials
             if trial.settings
         }
+        return {member.id: trials[member.algorithm] for member in reversed(self._manifest.members)}
 
     def _search(self) -> dict[str, "Run"]:
-        found: dict[str, Run] = {}
-        token, condition = None, f"tags.`{_STORE_TAG}` = '{self._store.id}'"
-        while True:
-            page = self._client.search_runs([self._experiment_id], condition, page_token=token)
-            found |= {run.data.tags[_PART_TAG]: run for run in page}
-            if not (token := page.token):
-                return found
+        runs = all_runs(self._client, self._experiment_id, f"tags.`{_STORE_TAG}` = '{self._store.id}'")
+        return {run.data.tags[_PART_TAG]: run for run in runs}
 
     def _sync_study(self, study: StudyRecord, status: str) -> str:
         run = self._run(

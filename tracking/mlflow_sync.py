@@ -24,3 +24,15 @@ def sync_store(target: Target, name: str | None, note: Callable[[str], None]) ->
         cause = without_passwords(one_line(error))[:300]
         raise TrackingError(f"MLflow at {target} cannot be written ({cause}). The runs are safe; try again.") from None
     return counts
+
+
+def sync_run(target: Target, run_id: str) -> str | None:
+    """In every suite that has it. Returns why that failed, if it did."""
+    try:
+        with target.impatient():
+            for manifest in target.store.manifests():
+                if any(member.id == run_id for member in manifest.members):
+                    Mirror(target, manifest).sync([run_id])
+    except Exception as error:
+        return without_passwords(one_line(error))[:300]
+    return None

@@ -1,4 +1,4 @@
-"""Keys, values and times as MLflow accepts them."""
+"""Keys, values, times and searches as MLflow accepts them."""
 
 import json
 import math
@@ -8,7 +8,18 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mlflow.entities import Metric
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Run
+
+
+def all_runs(client: "MlflowClient", experiment_id: str, condition: str) -> list["Run"]:
+    """Every page, before any is changed: a page's token is a plain offset."""
+    runs: list[Run] = []
+    token = None
+    while True:
+        runs += (page := client.search_runs([experiment_id], condition, page_token=token))
+        if not (token := page.token):
+            return runs
 
 
 def points(values: Mapping[str, float], step: int, seconds: float | None = None) -> list["Metric"]:

@@ -11,6 +11,7 @@ from rlathlon.common.files import read_json, write_json
 from rlathlon.tracking.journal import Journal
 
 State = Literal["pending", "running", "interrupted", "failed", "pruned", "done"]
+VIDEO_KINDS = ("mp4", "gif")
 
 
 class LeaseHeldError(Exception):
@@ -89,6 +90,14 @@ class RunFolder:
     def records(self) -> tuple[Path, ...]:
         """What training writes as it goes. A resume puts these back as they were at the checkpoint."""
         return self.journal.path, self.best.normalizer, self.best.model, self.best_score
+
+    def video(self, kind: str, *, best: bool = False) -> Path:
+        return self.path / f"{'best_' * best}video.{kind}"
+
+    def videos(self) -> list[Path]:
+        return [
+            path for kind in VIDEO_KINDS for best in (False, True) if (path := self.video(kind, best=best)).exists()
+        ]
 
     def score(self, key: str) -> Path:
         """The final model's score under the evaluation settings that `key` stands for."""

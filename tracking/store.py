@@ -163,6 +163,10 @@ class Store:
         """For best.yaml, the methods and the plots."""
         return self.path / "studies" / _file_name(name)
 
+    def report_folder(self, name: str) -> Path:
+        """For the report that ends a suite."""
+        return self.path / "reports" / _file_name(name)
+
     def study_lock(self, name: str) -> "BaseFileLock":
         """Held by the one command that works on the study."""
         return self.lock(f"study-{_file_name(name)}")

@@ -121,7 +121,7 @@ class _Advance:
         spec, folder, status = self._spec, self._folder, self._status
         model = build_model(settings, venv, spec.seed)
         trainee = Trainee(model, venv, build_callbacks(settings))
-        evaluator = Evaluator(spec.task, model.get_vec_normalize_env(), settings.wrapping)
+        evaluator = Evaluator(spec.task.make, model.get_vec_normalize_env(), settings.wrapping)
         recorder = Recorder(spec, folder, model, evaluator)
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
         with closing(evaluator), closing(model.logger):

@@ -4,15 +4,14 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from statistics import fmean, pstdev
 from typing import Any, cast
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
-from rlathlon.adapters import Task
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.algorithms.acting import deterministic_actor
@@ -67,14 +66,14 @@ class Evaluator:
     """`normalizer` is the one that the model is trained with. Its statistics are read and never changed."""
 
     def __init__(
-        self, task: Task, normalizer: VecNormalize | None, wrapping: Wrapping, render_mode: str | None = None
+        self, make_env: Callable[[], gym.Env[Any, Any]], normalizer: VecNormalize | None, wrapping: Wrapping
     ) -> None:
         self._source = normalizer if normalizer is not None and normalizer.norm_obs else None
         frozen = None
         if self._source is not None:
             frozen = {name: getattr(self._source, name) for name in ("clip_obs", "epsilon", "norm_obs_keys")}
             frozen |= {"training": False, "norm_reward": False}
-        self.venv = vectorize(partial(task.make, render_mode), 1, wrapping, frozen)
+        self.venv = vectorize(make_env, 1, wrapping, frozen)
         self._lean = cast(LeanVecEnv, self.venv.unwrapped)
 
     def close(self) -> None:

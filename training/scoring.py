@@ -3,9 +3,11 @@
 import dataclasses
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
@@ -37,6 +39,7 @@ def score_file(
     deterministic: bool,
     trust_pickles: bool,
     render: bool = False,
+    camera: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] | None = None,
     check: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     if render and not has_screen():
@@ -44,7 +47,10 @@ def score_file(
     task.try_out()
     model = SavedModel(path, trust_pickles=trust_pickles).load(algorithm)
     statistics = None if normalizer is None else load_normalizer(normalizer)
-    with closing(Evaluator(task, statistics, wrapping, "human" if render else None)) as evaluator:
+    make_env = (
+        partial(task.make, "human" if render else None) if camera is None else lambda: camera(task.make("rgb_array"))
+    )
+    with closing(Evaluator(make_env, statistics, wrapping)) as evaluator:
         _require_fit(path, model, task, evaluator)
         played = evaluator.evaluate(
             model, seed, Role.FINAL_EVALUATION, episodes, deterministic=deterministic, check=check

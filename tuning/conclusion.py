@@ -8,6 +8,7 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from rlathlon.common.files import write_bytes
+from rlathlon.reports.scales import Scale
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.running import Observer, run_plan
 from rlathlon.tracking.mlflow_target import Target
@@ -15,7 +16,7 @@ from rlathlon.tuning.final_test import judge_final_test, plan_final_test
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import best_trial, score_of, study_manifest, trial_record
 from rlathlon.tuning.result import TUNED, StudyResult, Tested
-from rlathlon.tuning.scores import Scale, with_comparable_curves
+from rlathlon.tuning.scores import with_comparable_curves
 from rlathlon.tuning.write_up import best_suite, methods, overshoot_sentence
 
 _TESTED = "winners_tested"
@@ -119,5 +120,5 @@ def _headlines(result: StudyResult) -> dict[str, float]:
     for line in result.test:
         if line.task == result.test[0].task and line.score is not None:
             key = f"test/{line.algorithm}"
-            values |= {key: line.score.mean, f"{key}_low": line.score.low, f"{key}_high": line.score.high}
+            values |= {key: line.score.value, f"{key}_low": line.score.low, f"{key}_high": line.score.high}
     return {key: value for key, value in values.items() if value is not None}

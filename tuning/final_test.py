@@ -1,18 +1,18 @@
 """The winner, the preset and the library's defaults, trained on seeds that played no part in the search."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-from statistics import fmean
 from typing import Any
 
 from rlathlon.common.errors import InputError
-from rlathlon.reports.summary import t_half_width
+from rlathlon.reports.scales import Scale
+from rlathlon.reports.summary import mean_estimate
 from rlathlon.suites.plan import Plan
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.plan import StudyPlan
-from rlathlon.tuning.result import ALL_TASKS, DEFAULTS, TUNED, Estimate, Tested
-from rlathlon.tuning.scores import Scale, mean_score, run_score
+from rlathlon.tuning.result import ALL_TASKS, DEFAULTS, TUNED, Tested
+from rlathlon.tuning.scores import mean_score, run_score
 from rlathlon.tuning.trial_runs import PRESET
 
 
@@ -61,17 +61,12 @@ def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str,
         Tested(
             algorithm,
             task,
-            estimate(list(own.values())),
-            None if algorithm == TUNED else estimate([of_task[TUNED][s] - own[s] for s in own if s in of_task[TUNED]]),
+            mean_estimate(list(own.values())),
+            None
+            if algorithm == TUNED
+            else mean_estimate([of_task[TUNED][s] - own[s] for s in own if s in of_task[TUNED]]),
             len(seeds) - len(own),
         )
         for task, of_task in scores.items()
         for algorithm, own in of_task.items()
     ]
-
-
-def estimate(values: Sequence[float]) -> Estimate | None:
-    if not values:
-        return None
-    mean, half = fmean(values), t_half_width(values)
-    return Estimate(mean, None if half is None else mean - half, None if half is None else mean + half, len(values))

@@ -1,6 +1,5 @@
 """A study's figures, as PNG."""
 
-import io
 import itertools
 import math
 import warnings
@@ -12,12 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from optuna.trial import FrozenTrial
 
+from rlathlon.reports.drawing import COLOURS, literal, rendered
 from rlathlon.tuning.dimensions import Choices, Dimension
 from rlathlon.tuning.records import score_of, trial_record
 from rlathlon.tuning.result import StudyResult
 from rlathlon.tuning.space import Space
 
-_POINTS, _BEST, _OTHERS = "#0072b2", "#d55e00", "#888888"
+_POINTS, _BEST, _OTHERS = *COLOURS[:2], "#888888"
 _MARKS = {"pruned": "|", "diverged": "v", "failed": "x"}
 
 
@@ -32,23 +32,12 @@ def draw_plots(study: optuna.Study, space: Space, result: StudyResult, score_nam
     }
     if len(result.objective) > 1:
         figures["front.png"] = _front(scored, result, score_name)
-    return {name: _png(figure) for name, figure in figures.items()}
-
-
-def _png(figure: Figure) -> bytes:
-    with warnings.catch_warnings(action="ignore"):  # such as of a letter that the font lacks
-        figure.savefig(content := io.BytesIO(), format="png", dpi=120)
-    return content.getvalue()
+    return {name: rendered(figure, "png") for name, figure in figures.items()}
 
 
 def _new_axes(height: float = 4.0) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(7, height), layout="constrained")
     return figure, figure.subplots()
-
-
-def _literal(text: object) -> str:
-    """Matplotlib would read dollars as mathematics."""
-    return str(text).replace("$", r"\$")
 
 
 def _history(trials: Sequence[FrozenTrial], result: StudyResult, score_name: str) -> Figure:
@@ -63,10 +52,10 @@ def _history(trials: Sequence[FrozenTrial], result: StudyResult, score_name: str
             edge = axes.get_xaxis_transform()
             axes.plot(others, [0.02] * len(others), mark, color=_OTHERS, transform=edge, label=state)
     if (test := result.test_score) is not None:
-        axes.axhline(test.mean, color="black", linestyle="--", linewidth=1, label="winner on test seeds")
+        axes.axhline(test.value, color="black", linestyle="--", linewidth=1, label="winner on test seeds")
         if test.low is not None and test.high is not None:
             axes.axhspan(test.low, test.high, color="black", alpha=0.08, linewidth=0, label="its 95% t interval")
-    axes.set(xlabel="trial", ylabel=score_name, title=_literal(result.name), ymargin=0.08)
+    axes.set(xlabel="trial", ylabel=score_name, title=literal(result.name), ymargin=0.08)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
@@ -83,7 +72,7 @@ def _importance(scored: Sequence[FrozenTrial]) -> Figure:
         with warnings.catch_warnings(action="ignore"):
             shares = optuna.importance.get_param_importances(copy)
     figure, axes = _new_axes(1.5 + 0.3 * len(shares))
-    axes.barh([*map(_literal, reversed(shares))], [*reversed(shares.values())], color=_POINTS)
+    axes.barh([*map(literal, reversed(shares))], [*reversed(shares.values())], color=_POINTS)
     title = f"PED-ANOVA over {len(scored)} complete trials" if shares else "Too few different scores to tell"
     axes.set(xlabel="importance", title=title)
     return figure
@@ -118,11 +107,11 @@ def _slice(axes: Axes, dimension: Dimension, trials: Sequence[FrozenTrial], best
         edge = axes.get_xaxis_transform()
         axes.plot(others, [0.03] * len(others), "|", color=_OTHERS, transform=edge, label="pruned, diverged or failed")
     if isinstance(dimension, Choices):
-        labels = [_literal(point)[:24] for point in dimension.grid()]
+        labels = [literal(point, 24) for point in dimension.grid()]
         axes.set_xticks(range(len(labels)), labels, rotation=30 * (len("".join(labels)) > 32))
-        axes.set(xlim=(-0.5, len(labels) - 0.5), xlabel=_literal(dimension.key))
+        axes.set(xlim=(-0.5, len(labels) - 0.5), xlabel=literal(dimension.key))
     else:
-        axes.set_xlabel(_literal(dimension.written_key))
+        axes.set_xlabel(literal(dimension.written_key))
         if dimension.log or dimension.powers_of_two:
             axes.set_xscale("log", base=2 if dimension.powers_of_two else 10)
             axes.xaxis.set_major_formatter("{x:g}")
@@ -139,6 +128,6 @@ def _front(scored: Sequence[FrozenTrial], result: StudyResult, score_name: str) 
     axes.step(costs, scores, "o-", where="post", color=_BEST, label="front, with trial numbers")
     for trial, cost, score in zip(front, costs, scores, strict=True):
         axes.annotate(str(trial.number), (cost, score), xytext=(-4, 5), textcoords="offset points", ha="right")
-    axes.set(xlabel="CPU seconds a run", ylabel=score_name, title=_literal(result.name), xmargin=0.08, ymargin=0.08)
+    axes.set(xlabel="CPU seconds a run", ylabel=score_name, title=literal(result.name), xmargin=0.08, ymargin=0.08)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure

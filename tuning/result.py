@@ -3,25 +3,13 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rlathlon.reports.summary import Estimate
 from rlathlon.tracking.manifest import TrialRecord
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TUNED, DEFAULTS, ALL_TASKS = "tuned", "defaults", "all tasks, normalised"
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A mean over seeds, with its 95% Student's t interval. One seed gives no interval."""
-
-    mean: float
-    low: float | None
-    high: float | None
-    seeds: int
-
-    def __str__(self) -> str:
-        return f"{self.mean:.4g}" + ("" if self.low is None else f" ({self.low:.4g} to {self.high:.4g})")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import optuna
 from filelock import Timeout
 
 from rlathlon.common.signals import sigterm_as_interrupt
+from rlathlon.reports.scales import Scale, published_scale
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.running import Observer, mirroring
 from rlathlon.tracking.background_mirror import BackgroundMirror
@@ -18,7 +19,7 @@ from rlathlon.tuning.loading import Study
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import study_manifest
 from rlathlon.tuning.result import StudyResult
-from rlathlon.tuning.scores import Scale, final_score, measured_scale, published_scale
+from rlathlon.tuning.scores import final_score, measured_scale
 from rlathlon.tuning.search import Search
 from rlathlon.tuning.storage import database, find_study, open_storage, open_study
 
@@ -94,7 +95,7 @@ def _scales(
     if len(specs) == 1:
         return {task: Scale() for task in specs}
     if _SCALES not in study.user_attrs:
-        scales = {task: published_scale(spec) for task, spec in specs.items()}
+        scales = {task: published_scale(spec.task.reference()) for task, spec in specs.items()}
         members = [m for m in plan.preset.manifest.members if scales[m.task] is None] if plan.preset else []
         if members:
             note(

@@ -2,38 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean, pstdev
 
-import numpy as np
-
 from rlathlon.common.files import read_json
+from rlathlon.reports.curves import Curve
+from rlathlon.reports.scales import Scale
 from rlathlon.suites.plan import Plan
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
-
-
-@dataclass(frozen=True)
-class Scale:
-    """A task's scores that count as 0 and as 1."""
-
-    zero: float = 0.0
-    one: float = 1.0
-    source: str = "raw scores"
-
-    def __call__(self, score: float) -> float:
-        return (score - self.zero) / (self.one - self.zero)
-
-
-def published_scale(spec: RunSpec) -> Scale | None:
-    reference = spec.task.reference()
-    if reference is None or reference.random is None:
-        return None
-    for target, name in ((reference.human, "a human's score"), (reference.solved, "the solved threshold")):
-        if target is not None and target > reference.random:
-            return Scale(reference.random, target, f"random play and {name}")
-    return None
 
 
 def measured_scale(random_returns: Sequence[float], preset_scores: Sequence[float]) -> Scale:
@@ -57,11 +34,6 @@ def with_comparable_curves(runs: Plan, store: Store) -> Plan:
     return Plan(manifest, {spec.id: spec for spec in specs.values()}, runs.notes)
 
 
-def curve(folder: RunFolder) -> tuple[list[int], list[float]]:
-    records = [record for record in folder.journal.records() if record.kind == "eval"]
-    return [record.step for record in records], [record.metrics["eval/score"] for record in records]
-
-
 def final_score(spec: RunSpec, folder: RunFolder) -> float | None:
     scored = read_json(folder.score(spec.evaluation.score_key))
     return None if scored is None else float(scored["score"])
@@ -74,14 +46,10 @@ def run_score(spec: RunSpec, folder: RunFolder, metric: str, step: int | None = 
     """
     if step is None and ((final := final_score(spec, folder)) is None or metric == "final"):
         return final
-    steps, scores = curve(folder)
-    end = spec.steps if step is None else step
-    if not steps or steps[-1] < end:
+    curve, end = Curve.of(folder), spec.steps if step is None else step
+    if not curve.reaches(end):
         return None
-    if metric == "final":
-        return float(np.interp(end, steps, scores))
-    knots = [*(at for at in steps if at < end), end]
-    return float(np.trapezoid(np.interp(knots, steps, scores), knots) / (end - knots[0]))
+    return curve.at(end) if metric == "final" else curve.mean_height(end)
 
 
 def mean_score(scores: Sequence[tuple[str, float]], scales: Mapping[str, Scale]) -> float:

@@ -15,6 +15,7 @@ from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from rlathlon.common.errors import InputError
+from rlathlon.reports.scales import Scale
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.running import Observer
 from rlathlon.tracking.manifest import Member, trial_label
@@ -24,7 +25,7 @@ from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.pruning import Stage, make_pruner, stages
 from rlathlon.tuning.records import describe_outcome, study_manifest
 from rlathlon.tuning.sampling import draw_trial
-from rlathlon.tuning.scores import Scale, mean_score, run_score, with_comparable_curves
+from rlathlon.tuning.scores import mean_score, run_score, with_comparable_curves
 
 SECONDS = "seconds"  # the study's attribute with the time that its search has taken
 

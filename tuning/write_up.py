@@ -12,13 +12,13 @@ from ruamel.yaml.representer import SafeRepresenter
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import plain_scalar
 from rlathlon.common.fingerprints import with_absolute_paths
+from rlathlon.reports.scales import Scale
 from rlathlon.training.provenance import machine
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.pruning import rung_shares
 from rlathlon.tuning.records import brief
 from rlathlon.tuning.result import TUNED, StudyResult
 from rlathlon.tuning.schema import METRICS
-from rlathlon.tuning.scores import Scale
 
 _SAMPLERS = {
     "tpe": "Optuna's tree-structured Parzen estimator",

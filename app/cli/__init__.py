@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rlathlon import __version__
-from rlathlon.cli import browsing, training
+from rlathlon.cli import browsing, reporting, training
 from rlathlon.common.errors import DivergedError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,7 +16,9 @@ app.command()(training.run)
 app.command()(training.train)
 app.command()(training.tune)
 app.command()(browsing.status)
+app.command()(reporting.report)
 app.command()(training.evaluate)
+app.command()(reporting.video)
 app.command()(browsing.ui)
 app.command()(browsing.sync)
 app.command("list")(browsing.list_things)

@@ -114,7 +114,8 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a run or any SB3 zip."""
-    from rlathlon.display.text import number, outline
+    from rlathlon.common.quantities import number
+    from rlathlon.display.text import outline
 
     with exiting_on_signals(), output_to_stderr():
         scored = api.evaluate(

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from rlathlon.display.text import counted, duration, number
+from rlathlon.common.quantities import number
+from rlathlon.display.text import counted, duration
 from rlathlon.suites.plan import Plan
 from rlathlon.suites.time_left import TimeLeft
 from rlathlon.tracking.store import RunRow

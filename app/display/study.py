@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from rlathlon.display.text import number, table
+from rlathlon.common.quantities import number
+from rlathlon.display.text import table
 from rlathlon.reports.summary import INTERVAL_METHOD
 from rlathlon.tuning.records import brief
-from rlathlon.tuning.result import Estimate, StudyResult, Tested
+from rlathlon.tuning.result import StudyResult, Tested
 from rlathlon.tuning.schema import METRICS
 
 
@@ -19,7 +20,7 @@ def study_report(result: StudyResult) -> str:
     if result.test_score is None:
         lines.append(f"It has no score on test seeds. Its tuning score is {tuning}.")
     else:
-        lines.append(f"On {result.test_score.seeds} test seeds it scores {_text(result.test_score)}.")
+        lines.append(f"On {result.test_score.seeds} test seeds it scores {result.test_score}.")
         lines.append(f"Its tuning score was {tuning}.")
     if result.test:
         lines += ["", table([*map(_cells, result.test)])]
@@ -36,19 +37,12 @@ def study_report(result: StudyResult) -> str:
     return "\n".join(lines)
 
 
-def _text(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "-"
-    interval = "" if estimate.low is None else f" ({number(estimate.low)} to {number(estimate.high)})"
-    return number(estimate.mean) + interval
-
-
 def _cells(line: Tested) -> dict[str, object]:
     return {
         "task": line.task,
         "settings": line.algorithm,
         "seeds": line.score.seeds if line.score else 0,
-        "score": _text(line.score),
-        "lead of the tuned": None if line.lead is None else _text(line.lead),
+        "score": line.score or "-",
+        "lead of the tuned": line.lead,
         "not counted": f"{line.not_counted} failed" if line.not_counted else None,
     }

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from rlathlon.display.text import number, table
+from rlathlon.common.quantities import number
+from rlathlon.display.text import table
 from rlathlon.reports.summary import INTERVAL_METHOD, Summary, summarize
 from rlathlon.tracking.store import RunRow
 

@@ -33,12 +33,6 @@ def outline(values: Mapping[str, Any], indent: str = "") -> str:
     return "\n".join(lines)
 
 
-def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.1f}" if abs(value) >= 10 or value == 0 else f"{value:#.3g}"
-
-
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"

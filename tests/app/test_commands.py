@@ -7,12 +7,15 @@ import re
 import subprocess
 import sys
 import urllib.request
+from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 import rlathlon as library
+from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.store import Store
 from tests.helpers import RLATHLON, curves, mlflow_statuses, rlathlon, saved_weights
 
@@ -25,6 +28,7 @@ algorithms:
 seeds: 2
 steps: 512
 evaluation: {episodes: 2}
+videos: 1
 """
 
 
@@ -60,20 +64,41 @@ def test_a_suite_ends_in_a_table_a_status_and_mlflow(finished):
     )
 
 
+def test_a_suite_ends_with_its_report_summaries_and_videos_in_mlflow(finished):
+    _, store, result = finished
+    client, rows = open_client(store), store.rows_of("small")
+    assert f"Report: {store.report_folder('small')}/index.html" in result.stderr
+    runs = client.search_runs([client.get_experiment_by_name("small").experiment_id])
+    assert Counter(run.data.tags.get("level") for run in runs) == {None: 8, "summary": 4, "report": 1}
+    files = {
+        run.data.tags.get("run_id", run.info.run_name): {a.path for a in client.list_artifacts(run.info.run_id)}
+        for run in runs
+    }
+    assert {"index.html", "results.csv", "figures", "tables"} < files["report"]
+    assert ["video.mp4" in files[row.id] for row in rows] == [True, False] * 4
+
+    assert rlathlon("video", rows[1].id[:8], "--out", "a b/film.GIF", "--store", store.path).stdout == "a b/film.GIF\n"
+    [run] = [run for run in runs if run.data.tags.get("run_id") == rows[1].id]
+    assert "video.gif" in [artifact.path for artifact in client.list_artifacts(run.info.run_id)]
+    assert Path("a b/film.GIF").read_bytes().startswith(b"GIF89a")
+    assert rlathlon("report", "small", "--out", "there", "--store", store.path).stdout == "there/index.html\n"
+
+
 def test_results_do_not_depend_on_jobs_and_only_a_new_seed_is_run(finished, tmp_path):
     folder, store, _ = finished
     (tmp_path / "script.py").write_text(  # with no __main__ guard
-        f"import rlathlon\nrlathlon.run({str(folder / 'suite.yaml')!r}, jobs=1, overrides={{'seeds': [1]}})\n"
+        "import rlathlon\n"
+        f"rlathlon.run({str(folder / 'suite.yaml')!r}, jobs=1, overrides={{'seeds': [1], 'videos': 0}})\n"
     )
     subprocess.run([sys.executable, "script.py"], check=True)
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/runs/*/*")}
-    result = rlathlon("run", folder / "suite.yaml", "--jobs", 1, "--json")
+    result = rlathlon("run", folder / "suite.yaml", "--jobs", 1, "--set", "videos=no", "--json")
     assert re.findall(r"seed (\d): started", result.stderr) == ["0"] * 4
     assert {path: path.stat().st_mtime_ns for path in written} == written
     for row in json.loads(result.stdout):
         one, other = Store("runs").run(row["id"]), store.run(row["id"])
         assert (saved_weights(one.final.model), curves(one)) == (saved_weights(other.final.model), curves(other))
-    assert "started" not in rlathlon("run", folder / "suite.yaml").stderr
+    assert "started" not in rlathlon("run", folder / "suite.yaml", "--set", "videos=no").stderr
     assert mlflow_statuses(Store("runs"), "small") == ["FINISHED"] * 8
 
 
@@ -84,7 +109,7 @@ def test_ui_serves_the_runs_on_loopback_and_stops_whole(finished):
         address, experiment = re.fullmatch(
             r"small: (http://127.0.0.1:\d+)/#/experiments/(\d+)/runs\?workflowType=machine_learning\n", line
         ).groups()
-        body = json.dumps({"experiment_ids": [experiment]}).encode()
+        body = json.dumps({"experiment_ids": [experiment], "filter": "tags.state = 'done'"}).encode()
         request = urllib.request.Request(
             f"{address}/api/2.0/mlflow/runs/search", body, {"Content-Type": "application/json"}
         )
@@ -134,6 +159,8 @@ def test_a_dry_run_writes_nothing(tmp_path):
         ("status", "no store here"),
         ("ui", "no store here"),
         ("sync", "no store here"),
+        ("report x --threshold 5", "is not TASK=SCORE"),
+        ("video 12 --out x.avi", "neither .mp4 nor .gif"),
         ("run smoke --tracking-uri localhost:5000", "is no MLflow server"),
         ("describe atari/Pang", "Did you mean 'atari/Pong'"),
         ("describe box2d/LunarLander --set options.gravity=-20", "Check its options"),

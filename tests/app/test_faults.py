@@ -34,7 +34,8 @@ from tests.helpers import (
 def suite(tmp_path):
     def write(*algorithms, **keys):
         entries = [QUICK_PPO | {"id": name} for name in algorithms]
-        keys = {"tasks": "classic/CartPole", "algorithms": entries, "steps": 256, "evaluation": {"episodes": 1}} | keys
+        keys = {"tasks": "classic/CartPole", "algorithms": entries, "steps": 256, "report": False} | keys
+        keys["evaluation"] = {"episodes": 1}
         (tmp_path / "s.json").write_text(json.dumps(keys))
         return "s.json"
 

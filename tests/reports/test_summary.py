@@ -7,7 +7,7 @@ from scipy import stats
 
 from rlathlon.display.tables import results_table
 from rlathlon.reports.summary import summarize, t_half_width
-from rlathlon.tracking.manifest import Member
+from rlathlon.tracking.manifest import Manifest, Member
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2, max_size=30, unique=True))
@@ -17,7 +17,7 @@ def test_the_interval_is_scipys(scores):
 
 
 def test_failed_runs_are_shown_and_other_setups_are_not_pooled(store):
-    row = store.row("suite", Member("id", "task", "[bold]a", 0, 100, "setup", "key", None))
+    row = store.row(Manifest("suite", ()), Member("id", "task", "[bold]a", 0, 100, "setup", "key", None))
     rows = [
         dataclasses.replace(row, state="done", score=10.0),
         dataclasses.replace(row, state="done", score=20.0),

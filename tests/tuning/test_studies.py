@@ -14,9 +14,9 @@ from optuna.trial import TrialState
 from scipy import stats
 
 import rlathlon as library
+from rlathlon.reports.summary import mean_estimate
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.store import Store
-from rlathlon.tuning.final_test import estimate
 from rlathlon.tuning.pruning import Hyperband
 from rlathlon.tuning.scores import measured_scale
 from tests.helpers import RLATHLON, advance_here, plan_here, rlathlon, wait_for
@@ -178,13 +178,15 @@ def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
     assert result.trials[0].stage_scores == pytest.approx([result.trials[0].score] * 6)
     assert [row.id == coarse.id for row in store.rows_of("s") if row.setup == coarse.setup_digest] == [False] * 3
     assert Counter(row.state for row in store.rows_of("s")) == {"done": 16, "pruned": 2}
-    assert [(line.task, line.algorithm, line.score.mean, line.lead and line.lead.mean) for line in result.test[2:]] == [
+    assert [
+        (line.task, line.algorithm, line.score.value, line.lead and line.lead.value) for line in result.test[2:]
+    ] == [
         ("cheap", "tuned", 45, None),
         ("cheap", "defaults", 30, 15),
         ("dear", "tuned", 45_000, None),
         ("dear", "defaults", 30_000, 15_000),
     ]
-    assert (result.test_score.mean, result.best_params) == (
+    assert (result.test_score.value, result.best_params) == (
         pytest.approx(result.tuning_score),
         {"n_steps": 12, "level": 90},
     )
@@ -221,6 +223,6 @@ def test_hyperband_prunes_as_optunas_successive_halving_does_within_each_bracket
 
 
 def test_the_interval_is_scipys_and_a_scale_never_divides_by_noise():
-    found, scores = estimate([1.0, 4.0, 9.5]), [1.0, 4.0, 9.5]
+    found, scores = mean_estimate([1.0, 4.0, 9.5]), [1.0, 4.0, 9.5]
     assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_1samp(scores, 0).confidence_interval()))
     assert [measured_scale([-2, 2], preset)(4) for preset in ([8], [0.001], [])] == [0.5, 2, 2]

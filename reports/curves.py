@@ -1,0 +1,63 @@
+"""Evaluation curves: one run's, and the mean over seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import stdtrit
+
+from rlathlon.tracking.run_folder import RunFolder
+
+Axis = Literal["steps", "cpu_seconds"]
+_MOST_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Curve:
+    steps: np.ndarray
+    cpu_seconds: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, folder: RunFolder) -> "Curve":
+        records = folder.journal.records("eval")
+        columns = [(record.step, record.cpu_seconds, record.metrics["eval/score"]) for record in records]
+        return cls(*np.array(columns, float).reshape(-1, 3).T)
+
+    def reaches(self, step: int) -> bool:
+        return bool(len(self.steps) and self.steps[-1] >= step)
+
+    def at(self, step: int) -> float:
+        return float(np.interp(step, self.steps, self.scores))
+
+    def mean_height(self, end: int) -> float:
+        """The area under it up to exactly `end`, divided by the steps. A long last rollout adds nothing."""
+        knots = [*self.steps[self.steps < end], end]
+        heights = np.interp(knots, self.steps, self.scores)
+        return float(np.trapezoid(heights, knots) / (end - knots[0]) if len(knots) > 1 else heights[0])
+
+    def steps_to(self, threshold: float) -> int | None:
+        """The first evaluation at or above it."""
+        return next((int(step) for step in self.steps[self.scores >= threshold]), None)
+
+
+@dataclass(frozen=True)
+class MeanCurve:
+    x: np.ndarray
+    mean: np.ndarray
+    half_width: np.ndarray | None  # of the pointwise 95% t interval; None for one seed
+
+
+def mean_curve(curves: Sequence[Curve], axis: Axis = "steps") -> MeanCurve:
+    """It ends with the shortest, so that every point is of the same seeds."""
+    xs = [getattr(curve, axis) for curve in curves]
+    end = min(x[-1] for x in xs)
+    grid = np.unique(np.concatenate(xs))
+    grid = grid[grid <= end]
+    if len(grid) > _MOST_POINTS:
+        grid = np.linspace(0, end, _MOST_POINTS + 1)
+    heights = np.array([np.interp(grid, x, curve.scores) for x, curve in zip(xs, curves, strict=True)])
+    count = len(curves)
+    half = heights.std(0, ddof=1) * stdtrit(count - 1, 0.975) / np.sqrt(count) if count > 1 else None
+    return MeanCurve(grid, heights.mean(0), half)

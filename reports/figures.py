@@ -1,0 +1,184 @@
+"""A report's figures."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from rlathlon.reports.analysis import Analysis, Cell
+from rlathlon.reports.curves import Axis, mean_curve
+from rlathlon.reports.drawing import MOST_SERIES, Style, literal
+from rlathlon.reports.statistics import AGGREGATE_METHOD, performance_profile
+from rlathlon.reports.summary import INTERVAL_METHOD, Estimate
+from rlathlon.reports.tables import TITLES
+
+_WIDTH = 9.0
+_AXES: dict[Axis, str] = {"steps": "environment steps", "cpu_seconds": "CPU seconds"}
+
+
+class Figures:
+    """An algorithm has the same style in all of them."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        ranked = sorted(analysis.aggregates, key=lambda name: -analysis.aggregates[name]["iqm"].value)
+        kept = [*dict.fromkeys([*ranked, *analysis.algorithms])][:MOST_SERIES]
+        self.styles = {
+            name: Style.number(index) for index, name in enumerate(filter(kept.__contains__, analysis.algorithms))
+        }
+
+    def learning_curves(self, cells: Sequence[Cell]) -> Figure | None:
+        """For one condition. The margins are fixed: a layout engine would double the time of a report."""
+        cells = [
+            cell for cell in cells if cell.algorithm in self.styles and any(len(r.curve.steps) > 1 for r in cell.runs)
+        ]
+        if not cells:
+            return None
+        labels = {
+            cell.algorithm: f"{cell.algorithm} (n = {len(cell.curves)}{'' if cell.done else ', unfinished'})"
+            for cell in cells
+        }
+        figure, below = self._figure_with_legend(labels, f"bands: pointwise {INTERVAL_METHOD}")
+        panels = figure.subplots(1, 2, sharey=True)
+        figure.subplots_adjust(0.085, below, 0.985, 1 - 0.35 / figure.get_figheight(), wspace=0.05)
+        for axes, (axis, name) in zip(panels, _AXES.items(), strict=True):
+            for cell in cells:
+                _draw_seeds(axes, cell, axis, self.styles[cell.algorithm])
+            if (threshold := cells[0].threshold) is not None and _is_near(axes, threshold.score):
+                axes.axhline(threshold.score, color="grey", linestyle=":", linewidth=1)
+            axes.set_xlabel(name)
+            axes.set_xmargin(0)
+            _tidy(axes)
+        # The limits go by the runs. A band of few seeds can be many times as tall.
+        panels[0].autoscale_view()
+        panels[0].set_ylim(panels[0].get_ylim())
+        for axes, axis in zip(panels, _AXES, strict=True):
+            for cell in cells:
+                _draw_mean(axes, cell, axis, self.styles[cell.algorithm])
+        panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+        panels[0].set_ylabel("evaluation score")
+        figure.suptitle(literal(cells[0].condition.name, 90), y=1 - 0.06 / figure.get_figheight())
+        return figure
+
+    def aggregates(self) -> Figure:
+        estimates = {name: found for name, found in self._analysis.aggregates.items() if name in self.styles}
+        keys = list(next(iter(estimates.values())))
+        figure = Figure(figsize=(_WIDTH, 1.1 + 0.32 * len(estimates)), layout="constrained")
+        for axes, key in zip(figure.subplots(1, len(keys), sharey=True), keys, strict=True):
+            _draw_intervals(axes, [(name, found[key], self.styles[name].colour) for name, found in estimates.items()])
+            axes.set_title(TITLES[key], fontsize="medium")
+            axes.xaxis.set_major_locator(MaxNLocator(3))
+        figure.supxlabel(f"normalised score; bars: {AGGREGATE_METHOD}", fontsize="small")
+        return figure
+
+    def profiles(self) -> Figure:
+        scores = {name: tasks for name, tasks in self._analysis.normalised.items() if name in self.styles}
+        everything = np.concatenate([task for tasks in scores.values() for task in tasks])
+        # A few games far above human would squeeze all else to the left.
+        thresholds = np.linspace(min(0, everything.min()) - 0.05, min(8, max(1, everything.max())) + 0.05, 400)
+        figure, below = self._figure_with_legend(
+            {name: name for name in scores}, f"bands: pointwise {INTERVAL_METHOD}, stratified by task"
+        )
+        axes = figure.subplots()
+        figure.subplots_adjust(0.085, below, 0.985, 0.97)
+        for name, tasks in scores.items():
+            profile, style = performance_profile(tasks, thresholds), self.styles[name]
+            axes.plot(thresholds, profile.share, color=style.colour, linestyle=style.dashes)
+            if profile.low is not None and profile.high is not None:
+                axes.fill_between(thresholds, profile.low, profile.high, color=style.colour, alpha=0.12, linewidth=0)
+        axes.set(xlabel="normalised score", ylabel="share of runs above it", xmargin=0, ylim=(-0.02, 1.02))
+        _tidy(axes)
+        return figure
+
+    def improvement(self) -> Figure | None:
+        pairs = [
+            each
+            for each in self._analysis.comparisons
+            if each.task is None and {each.first, each.second} <= self.styles.keys()
+        ]
+        if not pairs:
+            return None
+        figure = Figure(figsize=(_WIDTH, 0.9 + 0.32 * len(pairs)), layout="constrained")
+        axes = figure.subplots()
+        _draw_intervals(
+            axes, [(f"{each.first} over {each.second}", each.effect, self.styles[each.first].colour) for each in pairs]
+        )
+        axes.axvline(0.5, color="grey", linestyle=":", linewidth=1)
+        axes.set(xlabel="probability of improvement; bars: 95% Brunner-Munzel t interval", xlim=(-0.02, 1.02))
+        return figure
+
+    def _figure_with_legend(self, labels: Mapping[str, str], method: str) -> tuple[Figure, float]:
+        """`labels` is by algorithm. Also returns the share of the height that the legend and the axis labels take."""
+        texts = [*map(literal, labels.values())]
+        columns = max(1, min(len(texts), 110 // (8 + max(map(len, texts)))))
+        height, legend_height = 3.6, 0.3 + 0.22 * math.ceil(len(texts) / columns)
+        figure = Figure(figsize=(_WIDTH, height + legend_height))
+        handles = [
+            Line2D([], [], color=self.styles[name].colour, linestyle=self.styles[name].dashes) for name in labels
+        ]
+        figure.legend(
+            handles,
+            texts,
+            loc="lower center",
+            ncols=columns,
+            frameon=False,
+            borderaxespad=0.2,
+            title=method,
+            title_fontsize="x-small",
+        )
+        return figure, (legend_height + 0.5) / (height + legend_height)
+
+
+def _tidy(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+
+
+def _is_near(axes: Axes, score: float) -> bool:
+    low, high = axes.dataLim.intervaly
+    return bool(low - (high - low) <= score <= high + (high - low))
+
+
+def _draw_seeds(axes: Axes, cell: Cell, axis: Axis, style: Style) -> None:
+    runs = [run for run in cell.runs if len(run.curve.steps) > 1]
+    lines = [np.column_stack([getattr(run.curve, axis), run.curve.scores]) for run in runs]
+    dashes = ["-" if run.row.state == "done" else ":" for run in runs]
+    faint = min(0.4, 1.5 / math.sqrt(len(lines) * 5))
+    axes.add_collection(LineCollection(lines, colors=style.colour, linewidths=0.7, linestyles=dashes, alpha=faint))
+    if ends := [line[-1] for line, run in zip(lines, runs, strict=True) if run.row.state == "failed"]:
+        axes.plot(*np.transpose(ends), "x", color=style.colour)
+
+
+def _draw_mean(axes: Axes, cell: Cell, axis: Axis, style: Style) -> None:
+    if cell.curves:
+        curve = mean_curve(cell.curves, axis)
+        axes.plot(curve.x, curve.mean, color=style.colour, linestyle=style.dashes, linewidth=1.8)
+        if (half := curve.half_width) is not None:
+            axes.fill_between(
+                curve.x, curve.mean - half, curve.mean + half, color=style.colour, alpha=0.13, linewidth=0
+            )
+
+
+def _draw_intervals(axes: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> None:
+    for place, (_, estimate, colour) in enumerate(rows):
+        if estimate.low is not None and estimate.high is not None:
+            axes.plot(
+                [estimate.low, estimate.high],
+                [place] * 2,
+                color=colour,
+                linewidth=10,
+                alpha=0.45,
+                solid_capstyle="butt",
+            )
+        axes.plot(estimate.value, place, "|", color=colour, markersize=14, markeredgewidth=2)
+    axes.set_yticks(range(len(rows)), [literal(name, 50) for name, _, _ in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x", alpha=0.3)

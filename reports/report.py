@@ -1,0 +1,150 @@
+"""Writes a report: one page, with its figures and tables beside it."""
+
+import base64
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from rlathlon.common.errors import InputError
+from rlathlon.common.files import read_json, write_bytes
+from rlathlon.reports import tables
+from rlathlon.reports.analysis import Analysis, Cell
+from rlathlon.reports.comparisons import IMPROVEMENT_METHOD
+from rlathlon.reports.curves import mean_curve
+from rlathlon.reports.drawing import MOST_SERIES, rendered
+from rlathlon.reports.figures import Figures
+from rlathlon.reports.statistics import AGGREGATE_METHOD
+from rlathlon.reports.summary import INTERVAL_METHOD
+from rlathlon.reports.table_formats import shown
+from rlathlon.tracking.mlflow_summaries import INDEX, SeedSummary
+from rlathlon.tracking.store import Store
+
+
+def write_report(store: Store, names: Sequence[str], out: Path, thresholds: Mapping[str, float] | None = None) -> Path:
+    """Returns the page. Of what is in `out`, only the files of an earlier report are removed."""
+    analysis = Analysis(store, names, thresholds)
+    files = _Files(analysis).all()
+    index = {"files": sorted(files), "summaries": [vars(summary) for summary in _summaries(analysis.cells)]}
+    try:
+        for name in _earlier_files(out) - files.keys():
+            (out / name).unlink(missing_ok=True)
+        for name, content in (files | {INDEX: json.dumps(index).encode()}).items():
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(out / name, content)
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written ({error.strerror}). Give another --out.") from error
+    return out / "index.html"
+
+
+def _earlier_files(out: Path) -> set[str]:
+    with suppress(InputError, KeyError, TypeError):
+        return {name for name in read_json(out / INDEX)["files"] if re.fullmatch(r"(figures|tables)/[\w-]+\.\w+", name)}
+    return set()
+
+
+class _Files:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._figures = analysis, Figures(analysis)
+        self._files: dict[str, bytes] = {}
+
+    def all(self) -> dict[str, bytes]:
+        analysis, figures = self._analysis, self._figures
+        whole = [tables.scores_table(analysis.cells)]
+        whole += [
+            make(analysis)
+            for make in (
+                tables.aggregates_table,
+                tables.improvement_table,
+                tables.differences_table,
+                tables.normalisation_table,
+                tables.unfinished_table,
+            )
+        ]
+        self._files["results.csv"] = tables.runs_table(analysis).csv()
+        for table in (table for table in whole if table.rows):
+            formats = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
+            self._files |= {f"tables/{table.name}.{suffix}": content for suffix, content in formats.items()}
+        across = {"aggregates": figures.aggregates, "profiles": figures.profiles, "improvement": figures.improvement}
+        runs = [run.row for cell in analysis.cells for run in cell.runs]
+        crowded = [f"The figures show the {MOST_SERIES} algorithms with the highest IQM. The tables have all."]
+        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+        environment.filters["shown"] = shown
+        page = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
+            title=", ".join(analysis.names),
+            overview=f"Tasks: {len(analysis.conditions)}. Algorithms: {len(analysis.algorithms)}. "
+            f"Runs done: {sum(row.state == 'done' for row in runs):,} of {len(runs):,}.",
+            notes=analysis.notes + crowded * (len(analysis.algorithms) > MOST_SERIES) + self._fallback_note(),
+            tables={table.name: table for table in whole},
+            figures={name: self._add(name, draw() if analysis.normalised else None) for name, draw in across.items()},
+            tasks=list(self._tasks()),
+            machines=_machines(analysis),
+            interval_method=INTERVAL_METHOD,
+            aggregate_method=AGGREGATE_METHOD,
+            improvement_method=IMPROVEMENT_METHOD,
+        )
+        return self._files | {"index.html": page.encode()}
+
+    def _fallback_note(self) -> list[str]:
+        names = [c.name for c in self._analysis.common if self._analysis.scales[c.name].source.startswith("FALLBACK")]
+        return (
+            [f"With no reference scores, these are normalised by a fallback (see Methods): {', '.join(names)}."]
+            if names
+            else []
+        )
+
+    def _tasks(self) -> Iterator[dict[str, Any]]:
+        analysis = self._analysis
+        for number, condition in enumerate(analysis.conditions, 1):
+            cells = [cell for cell in analysis.cells if cell.condition is condition]
+            readable = re.sub(r"[^A-Za-z0-9]+", "-", condition.name)[:60].strip("-")
+            yield {
+                "name": condition.name,
+                "facts": condition.facts,
+                "threshold": analysis.thresholds.get(condition.name),
+                "figure": self._add(f"curves-{number}-{readable}", self._figures.learning_curves(cells)),
+                "scores": tables.scores_table(cells),
+                "differences": tables.differences_table(analysis, condition.name),
+            }
+
+    def _add(self, name: str, figure: Figure | None) -> str | None:
+        """The PNG, for the page."""
+        if figure is None:
+            return None
+        self._files |= {f"figures/{name}.{kind}": rendered(figure, kind) for kind in ("png", "pdf")}
+        return base64.b64encode(self._files[f"figures/{name}.png"]).decode()
+
+
+def _machines(analysis: Analysis) -> list[str]:
+    found: Counter[str] = Counter()
+    for run in (run for cell in analysis.cells for run in cell.done):
+        if origin := read_json(Path(run.row.dir) / "provenance.json"):
+            versions = ", ".join(f"{name} {version}" for name, version in origin["versions"].items())
+            found[f"on {origin['processor']}, with {versions}"] += 1
+    return [f"{count:,} of the runs began {text}." for text, count in found.items()]
+
+
+def _summaries(cells: Sequence[Cell]) -> Iterator[SeedSummary]:
+    for cell in cells:
+        if cell.score is None or not cell.curves:
+            continue
+        curve, final = mean_curve(cell.curves), cell.score
+        lines = {"mean/score": curve.mean}
+        if curve.half_width is not None:
+            lines |= {"mean/score_low": curve.mean - curve.half_width, "mean/score_high": curve.mean + curve.half_width}
+        finals = {"mean/final": final.value, "mean/final_low": final.low, "mean/final_high": final.high}
+        yield SeedSummary(
+            task=cell.condition.name,
+            algorithm=cell.algorithm,
+            runs={run.row.id: run.row.score for run in cell.runs},
+            steps=curve.x.round().astype(int).tolist(),
+            curves={key: line.tolist() for key, line in lines.items()},
+            results={key: value for key, value in (finals | {"mean/seeds": final.seeds}).items() if value is not None},
+            interval=INTERVAL_METHOD,
+        )

@@ -1,0 +1,86 @@
+"""A table as CSV, Markdown and LaTeX. In each, a user's label stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from rlathlon.common.quantities import number
+from rlathlon.reports.summary import Estimate
+
+Value = str | int | float | Estimate | None
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {letter: "\\" + letter for letter in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    caption: str
+    rows: Sequence[Mapping[str, Value]]
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.rows[0]) if self.rows else []
+
+    def cells(self) -> list[list[str]]:
+        return [[shown(value) for value in row.values()] for row in self.rows]
+
+    def csv(self) -> bytes:
+        """Numbers in full, and an interval's ends in columns of their own. A BOM tells spreadsheets of UTF-8."""
+        ranged = {header for row in self.rows for header, value in row.items() if isinstance(value, Estimate)}
+
+        def spread(row: Mapping[str, Value]) -> Iterator[tuple[str, object]]:
+            for header, value in row.items():
+                key = re.sub(r"\W+", "_", header.lower()).strip("_")
+                if header in ranged:
+                    parts = (value.value, value.low, value.high) if isinstance(value, Estimate) else (None,) * 3
+                    yield from zip((key, f"{key}_low", f"{key}_high"), parts, strict=True)
+                else:
+                    yield key, _no_formula(value) if isinstance(value, str) else value
+
+        rows, text = [dict(spread(row)) for row in self.rows], io.StringIO()
+        csv.writer(text).writerows([*rows[:1], *(row.values() for row in rows)])
+        return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+
+    def markdown(self) -> bytes:
+        def line(cells: list[str]) -> str:
+            return "| " + " | ".join(map(_markdown, cells)) + " |"
+
+        lines = [line(self.headers), "|" + "---|" * len(self.headers), *map(line, self.cells())]
+        return "\n".join([*lines, "", _markdown(self.caption), ""]).encode()
+
+    def latex(self) -> bytes:
+        def line(cells: list[str]) -> str:
+            return " & ".join(map(_latex, cells)) + r" \\"
+
+        is_text = [any(isinstance(row[header], str) for row in self.rows) for header in self.headers]
+        lines = [r"% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}.", r"\begin{table}", r"\centering"]
+        lines += [
+            rf"\caption{{{_latex(self.caption)}}}",
+            rf"\begin{{tabular}}{{{''.join('rl'[text] for text in is_text)}}}",
+        ]
+        lines += [r"\toprule", line(self.headers), r"\midrule", *map(line, self.cells()), r"\bottomrule"]
+        return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""]).encode()
+
+
+def shown(value: Value) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return number(value) if value is None or isinstance(value, float) else str(value)
+
+
+def _no_formula(text: str) -> str:
+    """A spreadsheet would run it."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~]", lambda found: "\\" + found[0], text)
+
+
+def _latex(text: str) -> str:
+    escaped = "".join(_LATEX.get(letter, letter) for letter in text)
+    return re.sub(r"(?<![^ (])-(?=[0-9])", "$-$", escaped).replace("--", "-{}-")

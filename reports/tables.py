@@ -1,0 +1,126 @@
+"""A report's tables."""
+
+from statistics import fmean
+from typing import Any
+
+from rlathlon.reports.analysis import Analysis, Cell, area_of
+from rlathlon.reports.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
+from rlathlon.reports.statistics import AGGREGATE_METHOD
+from rlathlon.reports.summary import INTERVAL_METHOD
+from rlathlon.reports.table_formats import Table
+
+TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap", "atari5": "Atari-5 (%)"}
+_NO_PROOF = "No difference shown is no proof of equality."
+
+
+def runs_table(analysis: Analysis) -> Table:
+    rows: list[dict[str, Any]] = []
+    for cell in analysis.cells:
+        scale = analysis.scales.get(cell.condition.name)
+        for run in cell.runs:
+            rows.append(
+                vars(run.row)
+                | {"task": cell.condition.name, "algorithm": cell.algorithm}
+                | {"normalised_score": None if scale is None or run.row.score is None else scale(run.row.score)}
+                | {"auc": area_of(run), "steps_to_threshold": cell.steps_to_threshold(run)}
+            )
+            del rows[-1]["dir"]  # a report is passed around
+    return Table("results", "One row per run.", rows)
+
+
+def unfinished_table(analysis: Analysis) -> Table:
+    rows: list[dict[str, Any]] = [
+        {"Task": cell.condition.name, "Algorithm": cell.algorithm, "Seed": str(run.row.seed), "Run": run.row.id}
+        | {"State": run.row.state, "Steps": run.row.steps, "Cause": run.row.error or ""}
+        for cell in analysis.cells
+        for run in cell.runs
+        if run.row.state != "done"
+    ]
+    return Table("unfinished", "Runs with no score. They are in no mean.", rows)
+
+
+def scores_table(cells: list[Cell]) -> Table:
+    rows: list[dict[str, Any]] = [
+        {
+            "Task": cell.condition.name,
+            "Algorithm": cell.algorithm,
+            "n": len(cell.done),
+            "Final score": cell.score,
+            "AUC": cell.area,
+            "Reached threshold": cell.reaching[0] if cell.done else None,
+            "Steps to threshold": None if cell.reaching[1] is None else round(cell.reaching[1]),
+            "CPU s": fmean(run.row.cpu_seconds for run in cell.done) if cell.done else None,
+            "Not counted": cell.not_counted,
+        }
+        for cell in cells
+    ]
+    caption = (
+        f"Means over n seeds. In brackets: {INTERVAL_METHOD}; one seed gives none. AUC is the area under the "
+        "evaluation curve divided by the budget. Steps to threshold is the median over all n seeds, if more than half "
+        "reached it."
+    )
+    return Table("scores", caption, rows)
+
+
+def aggregates_table(analysis: Analysis) -> Table:
+    rows: list[dict[str, Any]] = [
+        {"Algorithm": name, "Runs": sum(map(len, analysis.normalised[name]))}
+        | {TITLES[key]: estimate for key, estimate in estimates.items()}
+        for name, estimates in analysis.aggregates.items()
+    ]
+    caption = f"Normalised scores; tasks: {len(analysis.common)}. In brackets: {AGGREGATE_METHOD}."
+    return Table("aggregates", caption, rows)
+
+
+def normalisation_table(analysis: Analysis) -> Table:
+    rows: list[dict[str, Any]] = [
+        {"Task": condition.name, "Counts 0": float(scale.zero), "Counts 1": float(scale.one), "They are": scale.source}
+        | {
+            "Source": condition.reference.source if condition.reference else "",
+            "Threshold": str(analysis.thresholds[condition.name]),
+        }
+        for condition in analysis.conditions
+        if (scale := analysis.scales.get(condition.name))
+    ]
+    caption = "A fallback depends on the runs in this report, so its values cannot be compared with another report's."
+    return Table("normalisation", caption, rows)
+
+
+def improvement_table(analysis: Analysis) -> Table:
+    comparisons = [comparison for comparison in analysis.comparisons if comparison.task is None]
+    rows: list[dict[str, Any]] = [
+        {
+            "A": each.first,
+            "B": each.second,
+            "P(A beats B)": each.effect,
+            "Adjusted p": each.adjusted_p,
+            "Verdict": each.verdict,
+        }
+        for each in comparisons
+    ]
+    caption = (
+        f"The probability that a run of A beats a run of B on a random task. In brackets: {IMPROVEMENT_METHOD}, not "
+        "corrected. The verdict is that of a permutation test within tasks, with Holm's correction for "
+        f"{_tests(comparisons)}, at {LEVEL:.0%}. {_NO_PROOF}"
+    )
+    return Table("improvement", caption, rows)
+
+
+def differences_table(analysis: Analysis, task: str | None = None) -> Table:
+    comparisons = [comparison for comparison in analysis.comparisons if comparison.task is not None]
+    rows: list[dict[str, Any]] = [
+        {"Task": each.task, "A": each.first, "B": each.second, "A minus B": each.effect}
+        | {"Adjusted p": each.adjusted_p, "Verdict": each.verdict}
+        for each in comparisons
+        if task in (None, each.task)
+    ]
+    caption = (
+        "Differences in the final score. In brackets: Welch's 95% t interval, not corrected. The verdict is that of "
+        f"Welch's test, with Holm's correction for {_tests(comparisons)} on all tasks, at {LEVEL:.0%}. {_NO_PROOF}"
+    )
+    return Table("differences", caption, rows)
+
+
+def _tests(comparisons: list[Comparison]) -> str:
+    count = sum(comparison.p is not None for comparison in comparisons)
+    return f"{count} comparison{'s' * (count != 1)}"
