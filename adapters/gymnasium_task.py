@@ -3,11 +3,13 @@
 import dataclasses
 import importlib
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.task import Family, Reference, Task
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.fingerprints import digest
 from rlathlon.common.quantities import parse_count
 from rlathlon.common.sources import source_digest
 
@@ -83,7 +85,9 @@ class GymnasiumTask(Task):
         return [self._spec.id]
 
     def rules(self) -> dict[str, Any]:
-        return {"gymnasium_id": self._spec.id, "time_limit": self._time_limit()}
+        files = [value for value in self.options.values() if isinstance(value, str) and Path(value).is_absolute()]
+        contents = {"files": digest(files, 8)} if files else {}
+        return {"gymnasium_id": self._spec.id, "time_limit": self._time_limit()} | contents
 
     def reference(self) -> Reference | None:
         sources = []
@@ -100,6 +104,9 @@ class OtherGymnasiumTask(GymnasiumTask):
     """One that no family claims, perhaps the user's own: its registration and source decide what it is."""
 
     resumes_exactly = False  # it may carry something from episode to episode, which no replay brings back
+
+    def rules(self) -> dict[str, Any]:
+        return super().rules() | {"code": digest(self.identity() | {"options": None, "time_limit": None}, 8)}
 
     def identity(self) -> dict[str, Any]:
         from gymnasium.envs.registration import load_env_creator

@@ -47,6 +47,7 @@ def made_up_run(
     records += [Record("eval", at, 0.0, at / 100, {"eval/score": float(y)}) for at, y in zip(steps, curve, strict=True)]
     spec = {"task": task, "options": options or {}, "protocol": _protocol(task, json.dumps(options or {}))}
     status = Status(state, steps[-1], steps[-1] / 100, 1.0, error="made up" if state == "failed" else None)
+    status.curve_keys = [f"{len(curve)} points"]
     folder = store.run(member.id)
     folder.path.mkdir(parents=True, exist_ok=True)
     folder.journal.path.write_text("".join(json.dumps(vars(record)) + "\n" for record in records))

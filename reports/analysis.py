@@ -143,8 +143,8 @@ class Analysis:
                 self.notes.append(
                     f"{condition.name} is left out across tasks: it has no score for {', '.join(missing[:5])}."
                 )
-            elif scored and common.setdefault(condition.label, condition) is not condition:
-                self.notes.append(f"{condition.name} is left out across tasks, where {condition.label} counts once.")
+            elif scored and (first := common.setdefault(condition.game, condition)) is not condition:
+                self.notes.append(f"{condition.name} is left out across tasks, which have it already as {first.name}.")
         return list(common.values())
 
     def _thresholds(self, given: Mapping[str, float]) -> dict[str, Threshold]:

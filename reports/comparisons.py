@@ -31,6 +31,8 @@ class Comparison:
     def verdict(self) -> str:
         if self.adjusted_p is None:
             return f"One seed cannot show whether {self.first} and {self.second} differ."
+        if self.adjusted_p >= LEVEL and self.task is not None and self.effect.low is None and self.effect.value:
+            return f"{self.first} and {self.second} differ with no spread, on too few seeds for a rank test to tell."
         if self.adjusted_p >= LEVEL:
             return f"The data shows no difference between {self.first} and {self.second}."
         leads = self.effect.value > (0.5 if self.task is None else 0)

@@ -27,6 +27,7 @@ class Run:
     curve: Curve
     spec: dict[str, Any] | None  # None until it has started
     scored: dict[str, Any] | None  # None until it is done
+    curve_keys: list[str]
 
 
 @dataclass
@@ -38,6 +39,11 @@ class Condition:
     facts: dict[str, str]
     reference: Reference | None
     runs: dict[str, list[Run]] = field(default_factory=dict)  # by algorithm
+
+    @property
+    def game(self) -> str:
+        """The same for conditions that differ only in label, budget or scoring."""
+        return digest({key: value for key, value in self.facts.items() if key not in ("budget", "scoring")})
 
     def scores(self) -> dict[str, np.ndarray]:
         """Of the algorithms that have any."""
@@ -51,14 +57,15 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
     facts, notes = _facts_of_all(runs), list[str]()
     grouped: dict[str, list[int]] = defaultdict(list)
     for index, known in enumerate(facts):
-        grouped[json.dumps(known, sort_keys=True)].append(index)
+        grouped[json.dumps([runs[index].row.task, known], sort_keys=True)].append(index)
     names = _algorithm_names([[runs[index].row for index in group] for group in grouped.values()], notes)
     conditions = []
     for group in grouped.values():
         label, spec = runs[group[0]].row.task, next((runs[i].spec for i in group if runs[i].spec), None)
         conditions.append(condition := Condition(label, label, facts[group[0]], _reference(spec)))
         # Suites share runs, and a run counts once.
-        for (name, _), run in {(names[_source(runs[i].row)], runs[i].row.id): runs[i] for i in group}.items():
+        unique = {(names[_source(runs[i].row)], runs[i].row.setup, runs[i].row.seed): runs[i] for i in group}
+        for (name, _, _), run in unique.items():
             condition.runs.setdefault(name, []).append(run)
         notes += _algorithm_notes(condition)
     _name_apart(conditions, notes)
@@ -67,7 +74,13 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
 
 def _read(store: Store, row: RunRow) -> Run:
     folder = store.run(row.id)
-    return Run(row, Curve.of(folder), read_json(folder.spec), read_json(folder.score(row.score_key)))
+    return Run(
+        row,
+        Curve.of(folder),
+        read_json(folder.spec),
+        read_json(folder.score(row.score_key)),
+        folder.written_status().curve_keys,
+    )
 
 
 def _own_facts(run: Run) -> dict[str, str]:
@@ -80,10 +93,10 @@ def _own_facts(run: Run) -> dict[str, str]:
 
 
 def _facts_of_all(runs: Sequence[Run]) -> list[dict[str, str]]:
-    """A run that has not started goes with the same setup's others, or else with its suite's on that task."""
+    """A run that has not started goes with the same setup's others, or else with those on a task of that label."""
 
     def likes(row: RunRow) -> tuple[tuple[str, ...], ...]:
-        return (row.setup,), (row.suite, row.task)
+        return (row.setup,), (row.suite, row.task), (row.task,)
 
     own = [run.spec and _own_facts(run) for run in runs]
     known = {key: facts for run, facts in zip(runs, own, strict=True) if facts for key in likes(run.row)}
@@ -127,6 +140,11 @@ def _algorithm_names(groups: Sequence[Sequence[RunRow]], notes: list[str]) -> di
 
 def _algorithm_notes(condition: Condition) -> list[str]:
     notes = []
+    if len({key for runs in condition.runs.values() for run in runs for key in run.curve_keys}) > 1:
+        notes.append(
+            f"The curves on {condition.label} were drawn under different evaluation settings. That bears on AUC and on "
+            "steps to threshold, and not on final scores."
+        )
     for name, runs in condition.runs.items():
         if wrappers := [
             run.spec["protocol"][key]

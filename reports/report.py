@@ -31,7 +31,11 @@ def write_report(store: Store, names: Sequence[str], out: Path, thresholds: Mapp
     """Returns the page. Of what is in `out`, only the files of an earlier report are removed."""
     analysis = Analysis(store, names, thresholds)
     files = _Files(analysis).all()
-    index = {"files": sorted(files), "summaries": [vars(summary) for summary in _summaries(analysis.cells)]}
+    index: dict[str, Any] = {
+        "files": sorted(files),
+        "summaries": [vars(summary) for summary in _summaries(analysis.cells)],
+    }
+    index["scores"] = {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs}
     try:
         for name in _earlier_files(out) - files.keys():
             (out / name).unlink(missing_ok=True)
@@ -142,7 +146,7 @@ def _summaries(cells: Sequence[Cell]) -> Iterator[SeedSummary]:
         yield SeedSummary(
             task=cell.condition.name,
             algorithm=cell.algorithm,
-            runs={run.row.id: run.row.score for run in cell.runs},
+            runs=[run.row.id for run in cell.runs],
             steps=curve.x.round().astype(int).tolist(),
             curves={key: line.tolist() for key, line in lines.items()},
             results={key: value for key, value in (finals | {"mean/seeds": final.seeds}).items() if value is not None},

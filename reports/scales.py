@@ -46,7 +46,11 @@ def fallback_scale(reference: Reference | None, untrained: Sequence[float], fina
         (min(finals), "the worst run in this report"),
         (max(finals) - 1, "1 less than the score of all runs"),
     ]
-    zero, name = next((zero, name) for zero, name in zeros if zero is not None and zero < max(finals))
+    # Where nothing has learnt, the gain over a start is noise, and dividing by it would swamp the other tasks.
+    highest = (max(finals) + min(finals)) / 2
+    zero, name = next(
+        (zero, name) for zero, name in zeros if zero is not None and zero <= highest and zero < max(finals)
+    )
     return Scale(zero, max(finals), f"FALLBACK: {name} and the best run in this report")
 
 

@@ -116,7 +116,8 @@ def differences_table(analysis: Analysis, task: str | None = None) -> Table:
     ]
     caption = (
         "Differences in the final score. In brackets: Welch's 95% t interval, not corrected. The verdict is that of "
-        f"Welch's test, with Holm's correction for {_tests(comparisons)} on all tasks, at {LEVEL:.0%}. {_NO_PROOF}"
+        f"Welch's test (with no spread, of the exact rank test), with Holm's correction for {_tests(comparisons)} on "
+        f"all tasks, at {LEVEL:.0%}. {_NO_PROOF}"
     )
     return Table("differences", caption, rows)
 

@@ -33,4 +33,4 @@ def report_on(name: str, store: Store, note: Callable[[str], None]) -> None:
         with store.lock("reports"):
             note(f"Report: {write_report(store, [name], store.report_folder(name))}")
     except Exception as error:
-        note(f"warning: the report could not be written ({one_line(error)}). `rlathlon report` tries again.")
+        note(f"warning: the report could not be written ({one_line(error)}). The same command tries again.")

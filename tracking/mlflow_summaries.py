@@ -23,7 +23,7 @@ _STORE_TAG, _VERSION_TAG = "mirror.summary_store", "mirror.version"
 class SeedSummary:
     task: str
     algorithm: str
-    runs: dict[str, float | None]  # each one's score, by its id
+    runs: list[str]
     steps: list[int]
     curves: dict[str, list[float]]
     results: dict[str, float]
@@ -43,10 +43,8 @@ class SummaryMirror:
         found = all_runs(self._client, self._experiment_id, f"tags.`{_STORE_TAG}` = '{self._store.id}'")
         self._unused = {run.data.tags.get(_VERSION_TAG, run.info.run_id): run.info.run_id for run in found}
         index, parents = read_json(self._folder / INDEX), dict[str, str]()
-        summaries = [SeedSummary(**fields) for fields in index["summaries"]] if index else []
-        scores = {row.id: row.score for row in self._store.rows(self._manifest)} if index else {}
-        current = [summary for summary in summaries if summary.runs.items() <= scores.items()]
-        for summary in current:
+        is_current = index and index["scores"] == {row.id: row.score for row in self._store.rows(self._manifest)}
+        for summary in [SeedSummary(**fields) for fields in index["summaries"]] if is_current else []:
             tags = {
                 "level": "summary",
                 "task": summary.task,
@@ -56,7 +54,7 @@ class SummaryMirror:
             name = f"{summary.algorithm} {summary.task}"
             parent = self._run(digest(vars(summary)), name, tags, partial(self._log_summary, summary))
             parents |= dict.fromkeys(summary.runs, parent)
-        if current and len(current) == len(summaries):
+        if is_current:
             version = digest(str(self._folder / "index.html"))  # of the file's contents
             report = self._run(version, "report", {"level": "report"}, self._attach_report)
             if thorough:

@@ -28,7 +28,7 @@ expect.set_options(timeout=60_000)
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     (folder / "suite.json").write_text(json.dumps(SUITE))
-    subprocess.run([RLATHLON, "run", "suite.json", "--tracking-uri", "store"], cwd=folder, check=True)
+    subprocess.run([RLATHLON, "run", "suite.json", "--jobs", "1", "--tracking-uri", "store"], cwd=folder, check=True)
     return folder / "runs"
 
 
@@ -88,7 +88,8 @@ def test_mlflow_compares_the_mean_curves_with_their_bounds(link, page):
     query = {"runs": ids, "metric": keys[0], "experiments": ["1"], "plot_metric_keys": keys, "x_axis": "step"}
     parts = (f"{key}={quote(value if key == 'x_axis' else json.dumps(value))}" for key, value in query.items())
     page.goto(f"{link.partition('#')[0]}#/metric?{'&'.join(parts)}")
-    expect(page.locator(".legend .traces")).to_have_count(6)
+    expect(page.locator(".scatterlayer .js-line")).to_have_count(6)
+    expect(page.get_by_text(f"{LABEL} classic/CartPole (mean/score_low)")).to_be_visible()
 
 
 def test_mlflow_shows_the_attached_report(link, page):

@@ -4,19 +4,25 @@ import html
 import re
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
+import gymnasium
 import pandas as pd
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.envs.registration import EnvSpec
 from markdown_it import MarkdownIt
 from scipy import stats
 
 import rlathlon
 from benchmarks.made_up import made_up_run, made_up_suite
+from rlathlon.adapters import find_task
 from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.curves import mean_curve
 from rlathlon.reports.report import write_report
+from rlathlon.reports.scales import fallback_scale
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.mlflow_mirror import Mirror
 from rlathlon.tracking.mlflow_target import Target
@@ -58,7 +64,13 @@ def test_a_whole_report(store):
     assert found.tolist() == pytest.approx(rlathlon.aggregate(good).loc["iqm"][:3].tolist())
 
     text = page_text(out)
-    for words in ("FALLBACK: random play and the best run", "flatters", "made up", "good scores higher than poor"):
+    for words in (
+        "FALLBACK: random play and the best run",
+        "flatters",
+        "different evaluation settings",
+        "made up",
+        "good scores higher than poor",
+    ):
         assert words in text
     assert not re.search(r"""(src|href)=["'](?!data:|#)|url\(|@import|<script""", (out / "index.html").read_text())
     assert str(store.path) not in text + (out / "results.csv").read_text()
@@ -95,6 +107,31 @@ def test_other_protocols_budgets_and_settings_are_named_and_not_pooled(store):
     assert ("differ in budget: 1,000 and 2,000" in analysis.notes[0], len(analysis.common)) == (True, 1)
     assert [cell[0] for cell in cells("a", "moon")[0]] == [f"{SWING} (g 10.0)", f"{SWING} (g 2.0)"]
     assert cells("a", "tuned")[0] == [(SWING, "ppo (a)", 10.5, 2), (SWING, "ppo (tuned)", 40.5, 2)]
+
+
+def test_a_task_counts_once_and_a_suite_that_has_not_begun_changes_nothing(store):
+    def run(**keys):
+        return made_up_run(store, CART, keys.pop("name", "a"), 0, [0, 9], **keys)
+
+    made_up_suite(store, "s", [run(label="short"), run(label="long", budget=2000)])
+    made_up_suite(store, "later", [run(label="short", name="b", state="pending")])
+    analysis = Analysis(store, ["s", "later"])
+    assert [[c.name for c in each] for each in (analysis.conditions, analysis.common)] == [["short", "long"], ["short"]]
+
+
+def test_an_edited_environment_is_another_protocol(monkeypatch):
+    protocols = []
+    for g in (10, 2, 2):
+        monkeypatch.setitem(
+            gymnasium.registry, "Mine-v0", EnvSpec("Mine-v0", partial(PendulumEnv, g=g), max_episode_steps=9)
+        )
+        protocols.append(find_task("Mine-v0").rules())
+    assert protocols[0] != protocols[1] == protocols[2]
+
+
+def test_the_fallback_does_not_divide_by_a_chance_gain():
+    scale = fallback_scale(None, [-1250], [-1249, -1400, -1500])
+    assert [scale(score) for score in (-1249.0, -1500.0)] == [1, 0]
 
 
 def test_what_only_the_learner_sees_does_not_set_runs_apart_and_atari5_appears(store):
@@ -202,8 +239,8 @@ def test_mlflow_gets_a_summary_over_the_seeds_that_never_goes_stale(store):
         high = stats.ttest_1samp([10, 20, 60][:count], 0).confidence_interval().high
         assert max(point.value for point in history["mean/score_high"]) == pytest.approx(high)
     assert mirrored()[0][0].info.run_id == summary.info.run_id
-    made_up_suite(store, "s", members[1:])
-    assert mirrored() == ([], [None] * 3)
+    made_up_suite(store, "s", [*members, made_up_run(store, CART, "a", 3, [0, 5])])
+    assert mirrored() == ([], [None] * 4)
 
 
 def test_bad_requests(store):
