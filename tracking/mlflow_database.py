@@ -36,12 +36,18 @@ def open_client(store: Store) -> "MlflowClient":
     os.environ.update(QUIET_ENVIRONMENT)
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow.store").setLevel(logging.WARNING)
+    silence_logs()
     with store.lock("mlflow"):
         if not (store.path / "mlflow.db").exists():
             _create_database(store)
         _follow_move(store, store.path / "mlflow.db")
     return MlflowClient(tracking_uri(store))
+
+
+def silence_logs() -> None:
+    """They would print a traceback for a failure that is raised too, and that the caller reports in one line."""
+    for name in ("mlflow.store", "urllib3.connectionpool"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
 def set_aside_if_damaged(store: Store) -> Path | None:

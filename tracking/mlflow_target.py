@@ -1,6 +1,5 @@
 """Where runs are mirrored to: the store's own database, or a server or database that the user names."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
-from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT, artifact_root, open_client, tracking_uri
+from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT, artifact_root, open_client, silence_logs, tracking_uri
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -67,8 +66,7 @@ class Target:
         os.environ.update(QUIET_ENVIRONMENT)
         from mlflow import MlflowClient
 
-        for name in ("mlflow.store", "urllib3.connectionpool"):  # the caller reports a failure, once
-            logging.getLogger(name).setLevel(logging.ERROR)
+        silence_logs()
         with self.store.lock("mlflow"):  # a new database must be made by one process
             return MlflowClient(self.uri)
 
