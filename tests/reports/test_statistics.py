@@ -75,7 +75,7 @@ def test_holm_is_statsmodels():
     from statsmodels.stats.multitest import multipletests
 
     ps = [0.03, None, 0.001, 0.4, 0.012, 0.029]
-    found = comparisons.holm([comparisons.Comparison("t", "a", "b", Estimate(-1, None, None, 2), p) for p in ps])
+    found = comparisons.holm([comparisons.Comparison("t", "a", "b", Estimate(-1, -3, 1, 2), p) for p in ps])
     assert [c.adjusted_p for c in found if c.p] == pytest.approx(multipletests([*filter(None, ps)], method="holm")[1])
     assert [comparison.verdict for comparison in found[:3]] == [
         "The data shows no difference between a and b.",
@@ -94,6 +94,8 @@ def test_equal_algorithms_are_seldom_told_apart():
 
 def test_runs_with_no_spread_prove_little():
     assert comparisons.welch(np.full(2, 500.0), np.full(2, 9.0)) == (Estimate(491, None, None, 2), pytest.approx(1 / 3))
+    [comparison] = comparisons.compare_on_tasks({"t": {"a": np.full(3, 500.0), "b": np.full(3, 9.0)}})
+    assert "too few seeds" in comparison.verdict
     assert comparisons.probability_of_improvement([np.array([3.0, 4])], [np.array([1.0, 2])]).low is None
 
 
