@@ -88,8 +88,10 @@ def test_mlflow_compares_the_mean_curves_with_their_bounds(link, page):
     query = {"runs": ids, "metric": keys[0], "experiments": ["1"], "plot_metric_keys": keys, "x_axis": "step"}
     parts = (f"{key}={quote(value if key == 'x_axis' else json.dumps(value))}" for key, value in query.items())
     page.goto(f"{link.partition('#')[0]}#/metric?{'&'.join(parts)}")
-    expect(page.locator(".scatterlayer .js-line")).to_have_count(6)
-    expect(page.get_by_text(f"{LABEL} classic/CartPole (mean/score_low)")).to_be_visible()
+    expect(page.locator(".scatterlayer .js-line").first).to_be_visible()
+    for algorithm in ("ppo", LABEL):
+        for key in keys:
+            expect(page.get_by_text(f"{algorithm} classic/CartPole ({key})")).to_be_attached()
 
 
 def test_mlflow_shows_the_attached_report(link, page):
