@@ -76,11 +76,16 @@ def welch(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float | None
         p = 1.0 if first[0] == second[0] else 2 / math.comb(len(first) + len(second), len(first))
         return Estimate(difference, None, None, seeds), p
     error = math.sqrt(variances.sum())
-    freedom = variances.sum() ** 2 / (variances**2 / [len(first) - 1, len(second) - 1]).sum()
+    freedom = _freedom(variances, (first, second))
     half = float(stdtrit(freedom, 0.975)) * error
     return Estimate(difference, difference - half, difference + half, seeds), float(
         2 * stdtr(freedom, -abs(difference) / error)
     )
+
+
+def _freedom(variances: np.ndarray, samples: Sequence[np.ndarray]) -> float:
+    """Satterthwaite's degrees of freedom for the sum of `variances`, one of each sample's mean."""
+    return float(variances.sum() ** 2 / (variances**2 / [len(sample) - 1 for sample in samples]).sum())
 
 
 def _wins(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -101,7 +106,7 @@ def probability_of_improvement(first: Scores, second: Scores) -> Estimate:
     variances = np.array([part.var(ddof=1) / len(part) for part in parts]) / len(wins) ** 2
     if variances.sum() < 1e-20:
         return Estimate(value, None, None, seeds)
-    freedom = variances.sum() ** 2 / (variances**2 / [len(part) - 1 for part in parts]).sum()
+    freedom = _freedom(variances, parts)
     half = float(stdtrit(freedom, 0.975)) * math.sqrt(variances.sum())
     return Estimate(value, max(0.0, value - half), min(1.0, value + half), seeds)
 

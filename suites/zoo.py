@@ -33,7 +33,7 @@ def read_zoo_file(path: Path) -> Document:
 
 
 def find_entry(document: Document, task: Task) -> ZooEntry:
-    """As RL Zoo does: the exact id, then `atari`, then `default`. Before those two, the id's other versions."""
+    """As RL Zoo does: the exact id, then `atari`, then `default`. Before `default`, the id's other versions."""
     entries, file = document.data, Path(document.source).name
     if entries.keys() & {"policy", "n_timesteps"}:
         return ZooEntry(document, (), copy.deepcopy(entries), file, None)

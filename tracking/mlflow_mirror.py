@@ -10,7 +10,7 @@ from rlathlon.tracking.mlflow_curves import Curves
 from rlathlon.tracking.mlflow_study import StudyMirror
 from rlathlon.tracking.mlflow_summaries import SummaryMirror
 from rlathlon.tracking.mlflow_target import Target
-from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, points, same_value
+from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, new_points
 from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow
 
@@ -226,5 +226,4 @@ def _final_points(folder: RunFolder, row: RunRow, run: "Run") -> list["Metric"]:
     # At step 0, which MLflow draws as bars.
     # Stamped now: MLflow shows a key's newest value, and the score may replace one from other evaluation settings.
     values = {f"final/{key}": value for key, value in read_json(folder.score(row.score_key))["metrics"].items()}
-    wanted = points(values | {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds}, 0)
-    return [point for point in wanted if not same_value(run.data.metrics.get(point.key), point.value)]
+    return new_points(run, values | {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rlathlon.common.fingerprints import digest
 from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, trial_label
-from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, points, same_value
+from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, new_points, points
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class StudyMirror:
         if self._is_behind(run, version := digest([study.results, study.done, status])):
             for path in sorted(self._store.study_folder(self._manifest.name).glob("[!.]*")) if study.done else ():
                 self._client.log_artifact(run.info.run_id, str(path))
-            self._write(run, flatten(study.description), _new_points(run, study.results), {}, status, version)
+            self._write(run, flatten(study.description), new_points(run, study.results), {}, status, version)
         return str(run.info.run_id)
 
     def _sync_trial(self, trial: TrialRecord, status: str, parent: str) -> str:
@@ -57,7 +57,7 @@ class StudyMirror:
         run = self._run(part, trial_label(trial.number), place, trial.started)
         if self._is_behind(run, version := digest([vars(trial), status, parent])):
             values = {"objective": trial.score, "cpu_seconds": trial.cpu_seconds}
-            metrics = _new_points(run, {key: value for key, value in values.items() if value is not None})
+            metrics = new_points(run, {key: value for key, value in values.items() if value is not None})
             for stage, score in enumerate(trial.stage_scores, 1):  # with one time, so that a repeat is stored once
                 metrics += points({"stage_score": score}, stage, run.info.start_time / 1000)
             tags = {"state": trial.state, "error": trial.error or "", "mlflow.parentRunId": parent}
@@ -92,7 +92,3 @@ class StudyMirror:
         else:
             self._client.set_terminated(run.info.run_id, status, milliseconds(ended))
         self._client.set_tag(run.info.run_id, _VERSION_TAG, version)
-
-
-def _new_points(run: "Run", values: Mapping[str, float]) -> list["Metric"]:
-    return [point for point in points(values, 0) if not same_value(run.data.metrics.get(point.key), point.value)]

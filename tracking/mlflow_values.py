@@ -32,6 +32,11 @@ def points(values: Mapping[str, float], step: int, seconds: float | None = None)
     ]
 
 
+def new_points(run: "Run", values: Mapping[str, float]) -> list["Metric"]:
+    """At step 0, for the values that the run does not show yet."""
+    return [point for point in points(values, 0) if not same_value(run.data.metrics.get(point.key), point.value)]
+
+
 def same_value(one: float | None, other: float) -> bool:
     """Some databases keep only single precision."""
     return one is not None and (math.isclose(one, other, rel_tol=1e-6) or (math.isnan(one) and math.isnan(other)))
