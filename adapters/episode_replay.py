@@ -55,3 +55,14 @@ class EpisodeReplay(gym.Wrapper[Any, Any, Any, Any]):
 
     def _generator_state(self) -> Any:
         return self.np_random.bit_generator.state
+
+
+class CountingEpisodeReplay(EpisodeReplay):
+    """For an environment whose episodes depend on their number, which its reset counts up in `episode`."""
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"episode": self.get_wrapper_attr("episode")}
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        self.set_wrapper_attr("episode", max(0, state["episode"] - 1))
+        return super().restore(state)

@@ -6,20 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.adapters.task import Family, Reference, Task
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Family, Reference, Task, pop_time_limit
 from rlathlon.common.arguments import Signature, without_defaults
-from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.fingerprints import digest
-from rlathlon.common.quantities import parse_count
 from rlathlon.common.sources import source_digest
+from rlathlon.envs_custom.registration import register
 
 if TYPE_CHECKING:
     import gymnasium as gym
     from gymnasium.envs.registration import EnvSpec
-
-# Without a time limit, a policy that walks into a wall would be evaluated for ever.
-FALLBACK_TIME_LIMIT = 10_000
-_TIME_LIMIT = "max_episode_steps"
 
 
 class GymnasiumTask(Task):
@@ -30,21 +26,14 @@ class GymnasiumTask(Task):
     ) -> None:
         self.id, self._spec, self._random_score = task_id, spec, random_score
         self.options = self._check(dict(options)) if options else {}
-        if spec.max_episode_steps is None and _TIME_LIMIT not in options:
+        if spec.max_episode_steps is None and TIME_LIMIT not in options:
             self.notes = [
                 f"{task_id} has no time limit, so its episodes are cut off after {FALLBACK_TIME_LIMIT:,} steps. "
-                f"The option {_TIME_LIMIT} changes that."
+                f"The option {TIME_LIMIT} changes that."
             ]
 
     def _check(self, options: dict[str, Any]) -> dict[str, Any]:
-        checked = {}
-        if _TIME_LIMIT in options:
-            try:
-                checked[_TIME_LIMIT] = parse_count(options.pop(_TIME_LIMIT))
-            except ValueError as error:
-                raise SettingsError({_TIME_LIMIT: str(error)}) from error
-            if checked[_TIME_LIMIT] < 1:
-                raise SettingsError({_TIME_LIMIT: "must be at least 1."})
+        checked = pop_time_limit(options)
         checked |= self._signature().check(options, strict=source_digest(self._creator()) is None)
         return without_defaults(checked, self.default_options())
 
@@ -61,16 +50,16 @@ class GymnasiumTask(Task):
         return Signature(self._creator(), hidden=["render_mode"])
 
     def _time_limit(self) -> int:
-        return int(self.options.get(_TIME_LIMIT, self._spec.max_episode_steps or FALLBACK_TIME_LIMIT))
+        return int(self.options.get(TIME_LIMIT, self._spec.max_episode_steps or FALLBACK_TIME_LIMIT))
 
     def default_options(self) -> dict[str, Any]:
         limit = self._spec.max_episode_steps or FALLBACK_TIME_LIMIT
-        return self._signature().defaults | self._spec.kwargs | {_TIME_LIMIT: limit}
+        return self._signature().defaults | self._spec.kwargs | {TIME_LIMIT: limit}
 
     def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
         import gymnasium as gym
 
-        arguments = self.options | {_TIME_LIMIT: self._time_limit()}
+        arguments = self.options | {TIME_LIMIT: self._time_limit()}
         if render_mode is not None:
             arguments["render_mode"] = render_mode
         # The two checking wrappers would cost a sixth of a CartPole step.
@@ -128,6 +117,7 @@ def gymnasium_family(
     def task(task_name: str, options: Mapping[str, Any]) -> Task:
         import gymnasium as gym
 
+        register()
         return kind(f"{name}/{task_name}", gym.spec(gymnasium_ids[task_name]), options, random_scores.get(task_name))
 
     return Family(name, lambda: list(gymnasium_ids), task, **details)

@@ -31,6 +31,7 @@ _RANDOM_SCORES = {
 # For the robots with no registered threshold.
 _EXPERT_SCORES = {"Humanoid": 5165.0, "Walker2d": 3946.0}
 _EXPERT_SOURCE = "expert: TD3 on version 4, as tabulated by SimbaV2"
+RENDERING_MEND = "Training works without it. Install OSMesa (Debian: libosmesa6)."
 
 
 def headless_backend() -> str | None:
@@ -55,10 +56,4 @@ class MuJoCoTask(GymnasiumTask):
         return dataclasses.replace(reference, source=f"{reference.source}; {_EXPERT_SOURCE}", expert=expert)
 
 
-FAMILY = gymnasium_family(
-    "mujoco",
-    GYMNASIUM_IDS,
-    _RANDOM_SCORES,
-    MuJoCoTask,
-    rendering_mend="Training works without it. Install OSMesa (Debian: libosmesa6).",
-)
+FAMILY = gymnasium_family("mujoco", GYMNASIUM_IDS, _RANDOM_SCORES, MuJoCoTask, rendering_mend=RENDERING_MEND)

@@ -4,16 +4,20 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from rlathlon.adapters import atari, box2d, classic, mujoco
+from rlathlon.adapters import atari, board, box2d, classic, minatar, mujoco, parallel, ple, transfer
 from rlathlon.adapters.gymnasium_task import find_registered, other_task, registered_ids
 from rlathlon.adapters.task import Family, Task
 from rlathlon.common.errors import InputError, suggest
 
-FAMILIES = {family.name: family for family in (classic.FAMILY, box2d.FAMILY, mujoco.FAMILY, atari.FAMILY)}
+FAMILIES = {
+    module.FAMILY.name: module.FAMILY for module in (classic, box2d, mujoco, atari, transfer, ple, minatar, board)
+}
+# For `family/PATH`. Each gives None where the rest is no path.
+_BY_PATH = {"ple": ple.imported_task, "board": board.imported_task, "parallel": parallel.imported_task}
 
 _BY_GYMNASIUM_ID = {
     gymnasium_id: f"{module.FAMILY.name}/{name}"
-    for module in (classic, box2d, mujoco)
+    for module in (classic, box2d, mujoco, transfer, ple)
     for name, gymnasium_id in module.GYMNASIUM_IDS.items()
 }
 
@@ -23,11 +27,14 @@ def task_ids() -> list[str]:
 
 
 def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
-    """`name` is `family/Name` or a Gymnasium id. Raises InputError, or SettingsError for the options."""
+    """`name` is `family/Name`, `family/PATH` or a Gymnasium id. Raises InputError, or SettingsError for the options."""
     name, options = name.strip(), options or {}
     if name.lower() in _catalogue():
         _, family, task_name = _catalogue()[name.lower()]
         return family.task(task_name, options)
+    prefix, _, path = name.partition("/")
+    if prefix.lower() in _BY_PATH and (imported := _BY_PATH[prefix.lower()](path, options)) is not None:
+        return imported
     spec = find_registered(name)
     if spec is None:
         same_name = [task_id for task_id, _, task_name in _catalogue().values() if task_name.lower() == name.lower()]

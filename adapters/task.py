@@ -1,5 +1,6 @@
 """What an adapter declares about a task."""
 
+import importlib.util
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,10 +8,15 @@ from functools import cache
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.quantities import parse_count
 
 if TYPE_CHECKING:
     import gymnasium as gym
+
+TIME_LIMIT = "max_episode_steps"
+# Without a time limit, a policy that walks into a wall would be evaluated for ever.
+FALLBACK_TIME_LIMIT = 10_000
 
 _version = cache(metadata.version)
 
@@ -47,6 +53,7 @@ class Task(ABC):
 
     id: str
     options: dict[str, Any]  # only those that differ from the defaults
+    adapts: bool = False  # whether an algorithm that can use `source()` does so unasked
     notes: Sequence[str] = ()  # what the user should hear before running it
 
     @abstractmethod
@@ -78,8 +85,36 @@ class Task(ABC):
         """What other tools' settings call this task."""
         return ()
 
+    def preset_keys(self) -> Sequence[str]:
+        """Where an algorithm's presets are searched, in order."""
+        return self.id, f"{self.id.partition('/')[0]}/*"
+
     def reference(self) -> Reference | None:
         return None
+
+    def variants(self) -> Mapping[str, "Task"]:
+        """Tasks with the same spaces, by name, on which a final model is scored too."""
+        return {}
+
+    def continuous_options(self) -> dict[str, Any]:
+        """What lets an algorithm for continuous actions play it, if anything must."""
+        return {}
+
+    def self_play(self) -> dict[str, Any] | None:
+        """`SelfPlay`'s arguments, if the training environment needs snapshots of the learner."""
+        return None
+
+    def source(self) -> "Task | None":
+        """The domain in which practice is cheap, for a task that has one."""
+        return None
+
+    def situation(self, training_env: "gym.Env[Any, Any]") -> dict[str, Any]:
+        """Where a task that changes during training has got to, as plain data for `at`."""
+        return {}
+
+    def at(self, situation: Mapping[str, Any]) -> "Task":
+        """The task that a model from that moment is scored on."""
+        return self
 
     def identity(self) -> dict[str, Any]:
         """All that the task adds to a run's id."""
@@ -107,7 +142,29 @@ class Family:
     task_names: Callable[[], Sequence[str]]  # must not import the simulator
     task: Callable[[str, Mapping[str, Any]], Task]  # from a name and options; raises SettingsError
     rendering_mend: str = "Reinstall pygame-ce."  # what `doctor` advises when no frame can be drawn
+    extra: str | None = None  # of rlathlon's, which installs a package of the same name
+
+    def missing(self) -> str | None:
+        """How to install it, if it is not."""
+        if self.extra is None or importlib.util.find_spec(self.extra) is not None:
+            return None
+        return (
+            f"the {self.name} tasks need an extra. Install it with `pip install {self.extra}`, "
+            f"or in rlathlon's folder with `pip install '.[{self.extra}]'`."
+        )
 
     @property
     def example(self) -> str:
         return f"{self.name}/{self.task_names()[0]}"
+
+
+def pop_time_limit(options: dict[str, Any]) -> dict[str, Any]:
+    """The time limit alone, checked, if `options` has one. Raises SettingsError."""
+    if TIME_LIMIT not in options:
+        return {}
+    try:
+        if (steps := parse_count(options.pop(TIME_LIMIT))) < 1:
+            raise ValueError("must be at least 1.")
+    except ValueError as error:
+        raise SettingsError({TIME_LIMIT: str(error)}) from error
+    return {TIME_LIMIT: steps}

@@ -1,12 +1,14 @@
 """A task's environments as one SB3 VecEnv, and that VecEnv's state."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack
 
+from rlathlon.adapters.parallel_env import EachAgent, Team
 from rlathlon.adapters.task import Resumable
 from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.common.object_state import object_state, restore_object
@@ -14,10 +16,12 @@ from rlathlon.common.vec_env import LeanVecEnv, LeanVecNormalize
 
 
 def vectorize(
-    make_env: Callable[[], gym.Env[Any, Any]], n_envs: int, wrapping: Wrapping, normalize: Mapping[str, Any] | None
+    makers: Sequence[Callable[[], gym.Env[Any, Any]]], wrapping: Wrapping, normalize: Mapping[str, Any] | None
 ) -> VecEnv:
     """`normalize` holds VecNormalize's arguments."""
-    venv: VecEnv = LeanVecEnv([lambda: wrapping.around(make_env())] * n_envs)
+    lean = LeanVecEnv([partial(lambda make: wrapping.around(make()), make) for make in makers])
+    first = lean.envs[0].unwrapped
+    venv: VecEnv = EachAgent(lean, first) if isinstance(first, Team) else lean
     for part in wrapping.vec_env:
         venv = part(venv)
     if normalize is not None:
@@ -26,7 +30,7 @@ def vectorize(
 
 
 def vec_env_state(venv: VecEnv) -> dict[str, Any]:
-    """The state of `vectorize(task.make_training, ...)`."""
+    """The state of what `vectorize` has made of training environments."""
     lean = cast(LeanVecEnv, venv.unwrapped)
     return {
         "envs": [cast(Resumable, env).state() for env in lean.envs],

@@ -1,4 +1,4 @@
-"""SB3-compatible learners. Each subclasses its SB3 namesake and trains in compiled kernels where it can."""
+"""SB3-compatible learners. Each subclasses an SB3 algorithm and trains in compiled kernels where it can."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,16 +7,20 @@ from rlathlon.algorithms.catalogue import ALGORITHMS
 
 if TYPE_CHECKING:
     from rlathlon.algorithms.a2c import A2C
+    from rlathlon.algorithms.darc import DARC
     from rlathlon.algorithms.dqn import DQN
     from rlathlon.algorithms.layers import SmallCNN
+    from rlathlon.algorithms.ompo import OMPO
     from rlathlon.algorithms.ppo import PPO
     from rlathlon.algorithms.sac import SAC
+    from rlathlon.algorithms.self_play import SelfPlay
     from rlathlon.algorithms.td3 import DDPG, TD3
     from rlathlon.algorithms.trpo import TRPO
 
-__all__ = ["A2C", "DDPG", "DQN", "PPO", "SAC", "TD3", "TRPO", "SmallCNN"]
+__all__ = ["A2C", "DARC", "DDPG", "DQN", "OMPO", "PPO", "SAC", "TD3", "TRPO", "SelfPlay", "SmallCNN"]
 
-_MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()} | {"SmallCNN": f"{__name__}.layers"}
+_MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()}
+_MODULES |= {"SelfPlay": f"{__name__}.self_play", "SmallCNN": f"{__name__}.layers"}
 
 
 def __getattr__(name: str) -> Any:

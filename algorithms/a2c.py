@@ -9,21 +9,26 @@ from rlathlon.algorithms.actor_critic import CompiledActorCritic
 from rlathlon.algorithms.compiled import extending
 from rlathlon.algorithms.kernels import a2c as kernels
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
-from rlathlon.algorithms.on_policy import CompiledOnPolicy
+from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
 from rlathlon.common.jit import pinned
 
 
-class A2C(CompiledOnPolicy, stable_baselines3.A2C):
-    """`stable_baselines3.A2C`, with the same arguments and files, compiled for MLP policies on a CPU."""
+class A2C(MaskedOnPolicy, stable_baselines3.A2C):
+    """`stable_baselines3.A2C`, with the same arguments and files, compiled for MLP policies on a CPU.
+
+    :param use_masking: Take only legal actions in an environment that has `action_masks()`.
+    """
 
     @extending(stable_baselines3.A2C)
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, use_masking: bool = True, **kwargs: Any) -> None:
+        self.use_masking = use_masking
         super().__init__(*args, **kwargs)
 
     def train(self) -> None:
         compiled = self._kernels()
         if compiled is None:
-            super().train()
+            with self._masking_samples():
+                super().train()
             return
         self._update_learning_rate(self.policy.optimizer)
         rollout = compiled.rollout(self.rollout_buffer)

@@ -1,8 +1,9 @@
-"""Deterministic actions from the kernels, for any of SB3's MLP policies, whoever trains it."""
+"""Actions from any SB3 model. Deterministic ones come from the kernels, for an MLP policy, whoever trains it."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
@@ -22,14 +23,46 @@ from rlathlon.algorithms.support import UnsupportedError, layers_of, require_pla
 from rlathlon.common.jit import precompile
 
 
-def deterministic_actor(model: BaseAlgorithm) -> Callable[[np.ndarray], np.ndarray] | None:
+class Actor(Protocol):
+    def __call__(self, observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
+        """The actions for a batch. `legal` is only for a model that `heeds_masks`."""
+
+
+def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
+    """A function that gives the policy for one episode, with its memory if it is recurrent."""
+    if deterministic and (compiled := deterministic_actor(model)) is not None:
+        return lambda: compiled
+    return partial(_torch_actor, model, deterministic)
+
+
+def heeds_masks(model: BaseAlgorithm) -> bool:
+    """A model that learnt without masks is not helped with them."""
+    takes_them = "action_masks" in inspect.signature(model.predict).parameters
+    return takes_them and getattr(model, "trained_with_masks", True)
+
+
+def deterministic_actor(model: BaseAlgorithm) -> Actor | None:
     """`model.predict(batch, deterministic=True)[0]` on a copy of the weights. None where only torch can do it."""
-    if not getattr(model.predict, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib.")):
+    if not getattr(model.predict, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib.", "rlathlon.")):
         return None
     try:
         return _compile(model.policy)
     except UnsupportedError:
         return None
+
+
+def _torch_actor(model: BaseAlgorithm, deterministic: bool) -> Actor:
+    memory = None
+
+    def predict(observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
+        nonlocal memory
+        batch = next(iter(observations.values())) if isinstance(observations, dict) else observations
+        masks = {} if legal is None else {"action_masks": legal}
+        starting = np.full(len(batch), memory is None)
+        actions, memory = model.predict(observations, memory, starting, deterministic=deterministic, **masks)
+        return actions
+
+    return predict
 
 
 def action_bounds(space: spaces.Box) -> np.ndarray:
@@ -46,18 +79,24 @@ def action_choices(space: spaces.Space[Any]) -> np.ndarray:
     raise UnsupportedError(f"the action space is {type(space).__name__}")
 
 
-def _compile(policy: BasePolicy) -> Callable[[np.ndarray], np.ndarray]:
+def _compile(policy: BasePolicy) -> Actor:
     require_plain_parameters(policy)
     extractor, modules = _actor_layers(policy)
     encode, space = feature_encoder(policy, extractor), policy.action_space
     weights = FlatWeights(parameter for module in modules for parameter in module.parameters())
     flat, network, shape = weights.flat, weights.network(modules), (-1, *(space.shape or ()))
+    rows = np.empty((0, 0), np.float32)
     if isinstance(space, spaces.Box):
-        act = partial(kernels.continuous_actions, flat, network, action_bounds(space), policy.squash_output)
-    else:
-        act = partial(kernels.likeliest_choices, flat, network, action_choices(space))
-    precompile(partial(act, np.empty((0, 0), np.float32)))
-    return lambda observations: act(encode(observations)).reshape(shape)
+        move = partial(kernels.continuous_actions, flat, network, action_bounds(space), policy.squash_output)
+        precompile(partial(move, rows))
+        return lambda observations, legal=None: move(encode(observations)).reshape(shape)
+    choose = partial(kernels.likeliest_choices, flat, network, action_choices(space))
+    precompile(partial(choose, rows, kernels.NO_MASKS))
+
+    def act(observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
+        return choose(encode(observations), kernels.NO_MASKS if legal is None else legal).reshape(shape)
+
+    return act
 
 
 def _actor_layers(policy: BasePolicy) -> tuple[nn.Module, list[nn.Module]]:

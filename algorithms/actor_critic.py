@@ -18,6 +18,8 @@ from rlathlon.algorithms.kernels import actor_critic as kernels
 from rlathlon.algorithms.shared_optimizer import SharedOptimizer
 from rlathlon.algorithms.support import UnsupportedError, layers_of, require_plain_parameters, require_stock
 
+_NO_MASKS = np.empty((0, 0, 0), bool)
+
 
 class Sampler(NamedTuple):
     """Draws the actions of one rollout. `act(features, step)` fills row `step` of the arrays."""
@@ -26,6 +28,7 @@ class Sampler(NamedTuple):
     actions: np.ndarray  # (steps, envs, parts), as drawn
     env_actions: np.ndarray  # (steps, envs, *action shape), within the action space
     log_probs: np.ndarray
+    legal: np.ndarray  # (steps, envs, actions), to be filled before each `act`; with no masks, it has no columns
 
 
 class CompiledActorCritic:
@@ -63,13 +66,16 @@ class CompiledActorCritic:
     def can_act(self) -> bool:
         return self.is_intact()
 
-    def sampler(self, generator: np.random.Generator, steps: int, envs: int) -> Sampler:
+    def sampler(self, generator: np.random.Generator, steps: int, envs: int, *, masked: bool = False) -> Sampler:
         networks, weights = self.networks, self.weights.flat
         log_probs = np.zeros((steps, envs), np.float32)
+        legal = np.empty((steps, envs, networks.choices.sum() if masked else 0), bool)
         if len(networks.choices):
             uniform = generator.random((steps, envs, len(networks.choices)))
             actions = env_actions = np.zeros(uniform.shape, np.int64)
-            act = partial(kernels.act_discrete, weights, networks.actor, networks.choices, uniform, actions, log_probs)
+            act = partial(
+                kernels.act_discrete, weights, networks.actor, networks.choices, legal, uniform, actions, log_probs
+            )
         else:
             log_std = self.log_std
             normal = generator.standard_normal((steps, envs, len(log_std)), np.float32)
@@ -78,7 +84,7 @@ class CompiledActorCritic:
                 kernels.act_continuous,
                 weights, networks.actor, log_std, self._bounds, normal, actions, env_actions, log_probs,
             )  # fmt: skip
-        return Sampler(act, actions, env_actions.reshape(steps, envs, *self._space.shape or ()), log_probs)
+        return Sampler(act, actions, env_actions.reshape(steps, envs, *self._space.shape or ()), log_probs, legal)
 
     def values(self, observations: np.ndarray) -> np.ndarray:
         return kernels.predict_values(self.weights.flat, self.networks.critic, self.encode(observations))
@@ -90,10 +96,16 @@ class CompiledActorCritic:
                 setattr(buffer, name, buffer.swap_and_flatten(getattr(buffer, name)))
             buffer.generator_ready = True
         columns = (buffer.values, buffer.log_probs, buffer.advantages, buffer.returns)
+        values, log_probs, advantages, returns = (np.ascontiguousarray(part, np.float32).ravel() for part in columns)
+        legal = vars(buffer).get("action_masks", _NO_MASKS)
         return kernels.Rollout(
             self.encode(buffer.observations),
             np.ascontiguousarray(buffer.actions, np.float32),
-            *(np.ascontiguousarray(column, np.float32).reshape(-1) for column in columns),
+            values,
+            log_probs,
+            advantages,
+            returns,
+            np.ascontiguousarray(legal.swapaxes(0, 1)).reshape(len(returns), legal.shape[2]),
         )
 
 

@@ -18,8 +18,10 @@ _ANY, _DISCRETE, _CONTINUOUS = "discrete, continuous", "discrete", "continuous"
 
 ALGORITHMS = {
     "a2c": Algorithm("rlathlon.algorithms.a2c", "A2C", _ANY),
+    "darc": Algorithm("rlathlon.algorithms.darc", "DARC", _CONTINUOUS),
     "ddpg": Algorithm("rlathlon.algorithms.td3", "DDPG", _CONTINUOUS),
     "dqn": Algorithm("rlathlon.algorithms.dqn", "DQN", _DISCRETE),
+    "ompo": Algorithm("rlathlon.algorithms.ompo", "OMPO", _CONTINUOUS),
     "ppo": Algorithm("rlathlon.algorithms.ppo", "PPO", _ANY),
     "sac": Algorithm("rlathlon.algorithms.sac", "SAC", _CONTINUOUS),
     "td3": Algorithm("rlathlon.algorithms.td3", "TD3", _CONTINUOUS),
@@ -37,7 +39,7 @@ STOCK_ALGORITHMS = {
         Algorithm("stable_baselines3", "TD3", _CONTINUOUS),
         Algorithm("sb3_contrib", "ARS", _ANY, resumes_exactly=False),
         Algorithm("sb3_contrib", "CrossQ", _CONTINUOUS),
-        Algorithm("sb3_contrib", "MaskablePPO", "discrete, with masks", resumes_exactly=False),
+        Algorithm("sb3_contrib", "MaskablePPO", "discrete, with masks"),
         Algorithm("sb3_contrib", "QRDQN", _DISCRETE),
         Algorithm("sb3_contrib", "RecurrentPPO", _ANY),
         Algorithm("sb3_contrib", "TQC", _CONTINUOUS),

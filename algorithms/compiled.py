@@ -154,13 +154,16 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         restore_learner(self, state)
 
 
-def extending(stock: type[BaseAlgorithm]) -> Callable[[Constructor], Constructor]:
+def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Constructor], Constructor]:
     """For a constructor that passes `*args` and `**kwargs` on to `stock`'s.
 
     It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep an MlpPolicy on the
-    CPU, where the kernels are.
+    CPU, where the kernels are. `defaults` replace `stock`'s.
     """
-    inherited = list(inspect.signature(stock.__init__).parameters.values())
+    inherited = [
+        part.replace(default=defaults.get(part.name, part.default))
+        for part in inspect.signature(stock.__init__).parameters.values()
+    ]
 
     def decorate(constructor: Constructor) -> Constructor:
         own = [part for part in inspect.signature(constructor).parameters.values() if part.kind is part.KEYWORD_ONLY]
@@ -168,12 +171,15 @@ def extending(stock: type[BaseAlgorithm]) -> Callable[[Constructor], Constructor
 
         @functools.wraps(constructor)
         def construct(self: BaseAlgorithm, *args: Any, **kwargs: Any) -> None:
-            arguments = dict(zip((part.name for part in inherited[1:]), args, strict=False)) | kwargs
+            positional = dict(zip((part.name for part in inherited[1:]), args, strict=False))
+            arguments = defaults | positional | kwargs
+            if len(positional) < len(args) or positional.keys() & kwargs.keys():
+                constructor(self, *args, **kwargs)  # Python explains what is wrong with the call
+                return
             is_mlp = arguments.get("policy") in ("MlpPolicy", self.policy_aliases["MlpPolicy"])
-            if is_mlp and arguments.get("device", "auto") == "auto" and len(arguments) == len(args) + len(kwargs):
-                constructor(self, **arguments | {"device": "cpu"})
-            else:
-                constructor(self, *args, **kwargs)
+            if is_mlp and arguments.get("device", "auto") == "auto":
+                arguments["device"] = "cpu"
+            constructor(self, **arguments)
 
         vars(construct)["__signature__"] = signature
         return construct  # type: ignore[return-value]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import stable_baselines3
 import torch
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.common.utils import obs_as_tensor
@@ -16,22 +18,24 @@ from torch.nn import functional
 from rlathlon.algorithms.compiled import extending
 from rlathlon.algorithms.frame_replay import shift_samples
 from rlathlon.algorithms.kernels import dqn as kernels
+from rlathlon.algorithms.kernels.acting import FORBIDDEN, NO_MASKS
 from rlathlon.algorithms.kernels.optimizers import polyak
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
 from rlathlon.algorithms.layers import Duelling
+from rlathlon.algorithms.masks import Masking
 from rlathlon.algorithms.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.priorities import Priorities
 from rlathlon.algorithms.q_networks import CompiledQNetworks
-from rlathlon.algorithms.replay import require_plain_replay, torch_batch, uniform_slots
+from rlathlon.algorithms.replay import torch_batch, uniform_slots
+from rlathlon.algorithms.replay_masks import next_masks, store_next_masks
 from rlathlon.algorithms.state import separate_randomness
-from rlathlon.algorithms.support import UnsupportedError
 from rlathlon.common.jit import pinned
 
 PROBE_STATES = 100  # as many as SB3 collects before it starts learning, by default
 _UNWEIGHTED = np.empty(0, np.float32)
 
 
-class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
+class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
     """`stable_baselines3.DQN`, with the same arguments and files, compiled for MLP policies on a CPU.
 
     :param double_q: The online network chooses the next action, and the target network values it.
@@ -41,6 +45,7 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
     :param exploration_decay: "linear" or "exponential". Both reach `exploration_final_eps` after
         `exploration_fraction` of the budget, and stay there.
     :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
+    :param use_masking: In an environment that has `action_masks()`, act, explore and bootstrap among the legal actions.
     """
 
     @extending(stable_baselines3.DQN)
@@ -54,11 +59,12 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         priority_beta: float = 0.4,
         exploration_decay: str = "linear",
         random_shift: int = 0,
+        use_masking: bool = True,
         **kwargs: Any,
     ) -> None:
         self.double_q, self.dueling, self.prioritized_replay = double_q, dueling, prioritized_replay
         self.priority_alpha, self.priority_beta = priority_alpha, priority_beta
-        self.exploration_decay, self.random_shift = exploration_decay, random_shift
+        self.exploration_decay, self.random_shift, self.use_masking = exploration_decay, random_shift, use_masking
         self._probe_states: Any = None
         super().__init__(*args, **kwargs)
 
@@ -72,10 +78,13 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         ):
             raise ValueError("an exponential decay needs exploration_initial_eps and exploration_final_eps above 0")
         if self.prioritized_replay:
-            try:
-                require_plain_replay(self.replay_buffer, self._vec_normalize_env)
-            except UnsupportedError as obstacle:
-                raise ValueError(f"prioritized_replay needs SB3's plain replay buffer, but {obstacle}") from None
+            self._insist_on_plain_replay("prioritized_replay")
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        prepared = super()._setup_learn(*args, **kwargs)
+        if self._read_masks is not None:
+            self._insist_on_plain_replay("use_masking")
+        return prepared
 
     def _extend_policy(self) -> None:
         if self.dueling:
@@ -95,9 +104,9 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         weights, rows = compiled.weights.flat, EMPTY_BATCH.features
         return [
             *super()._example_calls(compiled),
-            partial(kernels.act, weights, compiled.network, rows, np.empty(0), 0.0),
+            partial(kernels.act, weights, compiled.network, rows, NO_MASKS, np.empty(0), 0.0),
             partial(kernels.q_values, weights, compiled.network, compiled.value, rows),
-            partial(self._update(compiled), EMPTY_BATCH, _UNWEIGHTED, False, 0.0),
+            partial(self._update(compiled), EMPTY_BATCH, NO_MASKS, _UNWEIGHTED, False, 0.0),
             partial(polyak, weights, weights, 0.0),
         ]
 
@@ -107,9 +116,46 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
     def _act(
         self, networks: CompiledQNetworks, features: np.ndarray, noise: ActionNoise | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        uniform = self._generator.random(len(features))
-        actions = kernels.act(networks.weights.flat, networks.network, features, uniform, float(self.exploration_rate))
+        uniform, epsilon = self._generator.random(len(features)), float(self.exploration_rate)
+        legal = NO_MASKS if self._read_masks is None else self._read_masks()
+        actions = kernels.act(networks.weights.flat, networks.network, features, legal, uniform, epsilon)
         return actions, actions
+
+    def _preferences(self, observations: Any, *, deterministic: bool) -> np.ndarray:
+        q: np.ndarray = self.policy.q_net(observations).cpu().numpy()
+        if deterministic:
+            return q
+        return np.where(np.random.random((len(q), 1)) < self.exploration_rate, np.random.random(q.shape), q)
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._read_masks is None:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        legal = self._read_masks()
+        if self.num_timesteps < learning_starts:
+            actions = (legal * (1 + self._generator.random(legal.shape))).argmax(axis=1)
+        else:
+            actions = self.predict(self._last_obs, action_masks=legal)[0]
+        return actions, actions
+
+    def _store_mid_episode(self, actions: np.ndarray, new_obs: Any, rewards: np.ndarray) -> None:
+        super()._store_mid_episode(actions, new_obs, rewards)
+        if self._read_masks is not None:
+            store_next_masks(self.replay_buffer, self._read_masks())
+
+    def _store_transition(
+        self,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: np.ndarray | dict[str, np.ndarray],
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        if self._read_masks is not None:
+            store_next_masks(replay_buffer, self._read_masks(), infos)
 
     def _on_step(self) -> None:
         networks = self._compiled
@@ -142,7 +188,7 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             with separate_randomness(self, 0):
                 self._probe_states = self.replay_buffer.sample(PROBE_STATES).observations
         networks = self._kernels()
-        if networks is None and not (self.double_q or self.prioritized_replay):
+        if networks is None and not (self.double_q or self.prioritized_replay or self.trained_with_masks):
             with self._shifting_samples():
                 super().train(gradient_steps, batch_size)
             return
@@ -151,21 +197,27 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             self.policy.set_training_mode(True)
             step = partial(self._torch_step, batch_size)
         else:
-            step = partial(self._compiled_step, self._update(networks), self._batch_sampler(networks), batch_size)
+            step = partial(self._compiled_step, self._update(networks), self._batch_sampler(networks))
         total_loss = 0.0
         for _ in range(gradient_steps):
-            slots, importance = self._prioritized_slots(batch_size) if self.prioritized_replay else (None, _UNWEIGHTED)
-            loss, errors = step(slots, importance)
-            if slots is not None:
+            slots, importance = self._draw_slots(batch_size, by_buffer=networks is None)
+            legal = next_masks(self.replay_buffer, slots) if slots is not None and self.trained_with_masks else None
+            loss, errors = step(slots, legal, importance)
+            if slots is not None and self.prioritized_replay:
                 Priorities.of(self.replay_buffer).update(slots, errors, self.priority_alpha)
             total_loss += loss
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", total_loss / gradient_steps)
 
-    def _prioritized_slots(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
-        beta = 1.0 - (1 - self.priority_beta) * self._current_progress_remaining
-        return Priorities.of(self.replay_buffer).draw(self._generator, batch_size, beta)
+    def _draw_slots(self, batch_size: int, *, by_buffer: bool) -> tuple[np.ndarray | None, np.ndarray]:
+        """The slots and their weights. With `by_buffer` there are none, unless something else must know them."""
+        if self.prioritized_replay:
+            beta = 1.0 - (1 - self.priority_beta) * self._current_progress_remaining
+            return Priorities.of(self.replay_buffer).draw(self._generator, batch_size, beta)
+        if by_buffer and not self.trained_with_masks:
+            return None, _UNWEIGHTED
+        return uniform_slots(self.replay_buffer, self._generator, batch_size), _UNWEIGHTED
 
     def _update(self, networks: CompiledQNetworks) -> "partial[Any]":
         return partial(
@@ -177,13 +229,13 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         )
 
     def _compiled_step(
-        self, update: Any, sample: Any, batch_size: int, slots: np.ndarray | None, importance: np.ndarray
+        self, update: Any, sample: Any, slots: np.ndarray | None, legal: np.ndarray | None, importance: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size) if slots is None else slots)
-        return update(batch, importance, bool(self.double_q), float(self.max_grad_norm))  # type: ignore[no-any-return]
+        legal = NO_MASKS if legal is None else legal
+        return update(sample(slots), legal, importance, bool(self.double_q), float(self.max_grad_norm))  # type: ignore[no-any-return]
 
     def _torch_step(
-        self, batch_size: int, slots: np.ndarray | None, importance: np.ndarray
+        self, batch_size: int, slots: np.ndarray | None, legal: np.ndarray | None, importance: np.ndarray
     ) -> tuple[float, np.ndarray]:
         buffer, normalizer = self.replay_buffer, self._vec_normalize_env
         batch = (
@@ -195,12 +247,15 @@ class DQN(CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             batch = shift_samples(batch, self.observation_space, self.random_shift, self._generator)
         with torch.no_grad():
             next_q = self.q_net_target(batch.next_observations)
-            best = (self.q_net(batch.next_observations) if self.double_q else next_q).argmax(dim=1, keepdim=True)
+            choosing = self.q_net(batch.next_observations) if self.double_q else next_q
+            if legal is not None:
+                choosing = choosing.masked_fill(buffer.to_torch(~legal), FORBIDDEN)
+            best = choosing.argmax(dim=1, keepdim=True)
             discounts = (1 - batch.dones) * (self.gamma if batch.discounts is None else batch.discounts)
             targets = (batch.rewards + discounts * next_q.gather(1, best)).flatten()
         q = self.q_net(batch.observations).gather(1, batch.actions.long()).flatten()
         losses = functional.smooth_l1_loss(q, targets, reduction="none")
-        loss = (losses if slots is None else losses * buffer.to_torch(importance)).mean()
+        loss = (losses * buffer.to_torch(importance) if len(importance) else losses).mean()
         self.policy.optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm)

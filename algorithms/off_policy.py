@@ -1,7 +1,7 @@
 """Compiled acting and storing for SB3's off-policy algorithms."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -20,7 +20,7 @@ from rlathlon.algorithms.features import Encoder
 from rlathlon.algorithms.frame_replay import ShiftingBuffer, frame_buffer, image_keys
 from rlathlon.algorithms.kernels.replay import Batch, Scaling
 from rlathlon.algorithms.replay import batch_sampler, require_plain_replay
-from rlathlon.algorithms.support import require_not_overridden
+from rlathlon.algorithms.support import UnsupportedError, require_not_overridden
 from rlathlon.common.vec_env import fastest_step
 
 
@@ -87,15 +87,24 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
                 device=self.device, n_envs=self.n_envs, **self.replay_buffer_kwargs,
             )  # fmt: skip
 
+    def _insist_on_plain_replay(self, feature: str) -> None:
+        try:
+            require_plain_replay(self.replay_buffer, self._vec_normalize_env)
+        except UnsupportedError as obstacle:
+            raise ValueError(f"{feature} needs SB3's plain replay buffer, but {obstacle}") from None
+
     @contextmanager
-    def _shifting_samples(self) -> Iterator[None]:
-        buffer = self.replay_buffer
-        if self.random_shift:
-            vars(self)["replay_buffer"] = ShiftingBuffer(buffer, self.random_shift, self._generator)
+    def _sampling_from(self, stand_in: object) -> Iterator[None]:
+        """For SB3's `train`, which calls the buffer's `sample` and nothing else."""
+        buffer, vars(self)["replay_buffer"] = self.replay_buffer, stand_in
         try:
             yield
         finally:
             self.replay_buffer = buffer
+
+    def _shifting_samples(self) -> AbstractContextManager[None]:
+        buffer, pad = self.replay_buffer, self.random_shift
+        return self._sampling_from(ShiftingBuffer(buffer, pad, self._generator) if pad else buffer)
 
     def collect_rollouts(
         self,

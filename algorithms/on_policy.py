@@ -20,11 +20,14 @@ from rlathlon.algorithms.kernels.actor_critic import (
     generalized_advantages,
     predict_values,
 )
+from rlathlon.algorithms.masks import MaskReader
 from rlathlon.algorithms.support import require_not_overridden, require_stock
 from rlathlon.common.vec_env import fastest_step
 
 
 class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm):
+    _read_masks: MaskReader | None = None
+
     def _compile(self) -> CompiledActorCritic:
         return self._compile_policy(only_critic_is_optimized=False)
 
@@ -61,14 +64,18 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
         rollout_buffer.reset()
         compiled = self._start_rollout(callback) if rollout_buffer is self.rollout_buffer else None
         if compiled is None:
-            return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
+            return self._collect_in_torch(env, callback, rollout_buffer, n_rollout_steps)
         return self._collect_compiled(compiled, env, callback, rollout_buffer, n_rollout_steps)
+
+    def _collect_in_torch(self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int) -> bool:
+        return super().collect_rollouts(env, callback, buffer, steps)
 
     def _collect_compiled(
         self, compiled: CompiledActorCritic, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int
     ) -> bool:
-        n_envs, watched = env.num_envs, watches_steps(callback)
-        sampler = compiled.sampler(self._generator, steps, n_envs)
+        n_envs, watched, read_masks = env.num_envs, watches_steps(callback), self._read_masks
+        sampler = compiled.sampler(self._generator, steps, n_envs, masked=read_masks is not None)
+        vars(buffer)["action_masks"] = sampler.legal
         act, env_actions, encode, step_env = sampler.act, sampler.env_actions, compiled.encode, fastest_step(env)
         observations, all_rewards, episode_starts = buffer.observations, buffer.rewards, buffer.episode_starts
         if observations.ndim == 3 and observations.shape[2:] != env.observation_space.shape:
@@ -80,6 +87,8 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
 
         for step in range(steps):
             observations[step] = self._last_obs
+            if read_masks is not None:
+                sampler.legal[step] = read_masks()
             act(encode(observations[step]), step)
             new_obs, rewards, dones, infos = step_env(env_actions[step])
             self.num_timesteps += n_envs

@@ -12,23 +12,27 @@ from rlathlon.algorithms.actor_critic import CompiledActorCritic
 from rlathlon.algorithms.compiled import extending
 from rlathlon.algorithms.kernels import ppo as kernels
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT
-from rlathlon.algorithms.on_policy import CompiledOnPolicy
+from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
 
 
-class PPO(CompiledOnPolicy, stable_baselines3.PPO):
+class PPO(MaskedOnPolicy, stable_baselines3.PPO):
     """`stable_baselines3.PPO`, with the same arguments and files, compiled for MLP policies on a CPU.
 
     `backend` says which path a model takes, and `backend_reason` why it is not the compiled one.
+
+    :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """
 
     @extending(stable_baselines3.PPO)
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, use_masking: bool = True, **kwargs: Any) -> None:
+        self.use_masking = use_masking
         super().__init__(*args, **kwargs)
 
     def train(self) -> None:
         compiled = self._kernels()
         if compiled is None:
-            super().train()
+            with self._masking_samples():
+                super().train()
             return
         self._update_learning_rate(self.policy.optimizer)
         optimizer, objective = compiled.optimizer.for_kernels(), self._objective()

@@ -73,6 +73,11 @@ def torch_batch(
     )
 
 
+def last_slots(buffer: ReplayBuffer, slots: np.ndarray) -> np.ndarray:
+    """Where each slot's n-step return ends."""
+    return kernels.look_ahead(_outcomes(buffer, 1.0, None), slots)[2] if hasattr(buffer, "n_steps") else slots
+
+
 def _outcomes(buffer: Any, gamma: float, normalizer: VecNormalize | None) -> kernels.Outcomes:
     scale, clip = 1.0, math.inf
     if normalizer is not None and normalizer.norm_reward:

@@ -1,6 +1,7 @@
 """Soft actor-critic."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,8 +16,8 @@ from rlathlon.algorithms.features import feature_encoder
 from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.kernels import mlp
 from rlathlon.algorithms.kernels import sac as kernels
-from rlathlon.algorithms.kernels.optimizers import take_step
-from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
+from rlathlon.algorithms.kernels.optimizers import Optimizer, take_step
+from rlathlon.algorithms.kernels.replay import EMPTY_BATCH, Batch
 from rlathlon.algorithms.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.replay import uniform_slots
 from rlathlon.algorithms.shared_optimizer import SharedOptimizer
@@ -81,6 +82,21 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
             pinned(kernels.update_actor), optimizer, networks.actor, networks.critic_weights.flat, networks.critics
         )
 
+    def _batch_source(self, networks: SoftActorAndCritics) -> Callable[[int], Batch]:
+        """From a size to an update's batch."""
+        sample = self._batch_sampler(networks)
+        return lambda size: sample(uniform_slots(self.replay_buffer, self._generator, size))
+
+    def _temperature(self, learnt: Optimizer | None) -> float:
+        return float(self.ent_coef_tensor) if learnt is None else math.exp(learnt.weights[0])
+
+    def _update_temperature(self, learnt: Optimizer, mean_log_prob: float) -> float:
+        """Returns the loss."""
+        learnt.gradient[0] = slope = -(mean_log_prob + float(self.target_entropy))
+        loss = slope * float(learnt.weights[0])
+        pinned(take_step)(learnt)
+        return loss
+
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         networks = self._kernels()
         if networks is None:
@@ -88,8 +104,8 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
             return
         optimizers = [self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer]
         self._update_learning_rate([optimizer for optimizer in optimizers if optimizer is not None])
-        sample, update_critics, update_actor = (
-            self._batch_sampler(networks),
+        draw_batch, update_critics, update_actor = (
+            self._batch_source(networks),
             networks.critic_update(),
             self._actor_update(networks),
         )
@@ -99,9 +115,9 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
         )
 
         for step in range(gradient_steps):
-            batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size))
+            batch = draw_batch(batch_size)
             normal = self._generator.standard_normal((2, batch_size, networks.action_size), np.float32)
-            alpha = float(self.ent_coef_tensor) if temperature is None else math.exp(temperature.weights[0])
+            alpha = self._temperature(temperature)
             next_actions, next_log_probs = kernels.act(
                 networks.actor_weights.flat, networks.actor, batch.next_features, normal[1]
             )
@@ -110,9 +126,7 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
             totals["actor_loss"] += actor_loss
             totals["ent_coef"] += alpha
             if temperature is not None:
-                temperature.gradient[0] = slope = -(log_prob + float(self.target_entropy))
-                totals["ent_coef_loss"] += slope * float(temperature.weights[0])
-                pinned(take_step)(temperature)
+                totals["ent_coef_loss"] += self._update_temperature(temperature, log_prob)
             if step % self.target_update_interval == 0:  # counted within this call, as in SB3
                 networks.follow_critics(self.tau)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.distributions import StateDependentNoiseDistribution
 from stable_baselines3.common.save_util import recursive_getattr
 
@@ -34,6 +35,8 @@ _LOCAL = {
     "_bound_to",
     "_hooks_seen",
     "_compiled",
+    "_read_masks",
+    "source_env",
 }
 
 
@@ -49,10 +52,18 @@ def learner_state(model: BaseAlgorithm, *, copy_replay: bool = True) -> dict[str
             if name not in _LOCAL and name not in variable_names and (name in _PROGRESS or _is_data(value))
         },
     }
-    buffer = getattr(model, "replay_buffer", None)
-    replay = None if buffer is None else replay_state(buffer)
-    replay = copy.deepcopy(replay) if copy_replay else replay
-    return copy.deepcopy(state) | {"replay": replay, "randomness": randomness_state(model)}
+    replays = {name: replay_state(buffer) for name, buffer in replay_buffers(model).items()}
+    replays = copy.deepcopy(replays) if copy_replay else replays
+    return copy.deepcopy(state) | {"replays": replays, "randomness": randomness_state(model)}
+
+
+def replay_buffers(model: BaseAlgorithm) -> dict[str, Any]:
+    """By attribute: SB3's `replay_buffer`, and any others."""
+    return {
+        name: value
+        for name, value in vars(model).items()
+        if isinstance(value, ReplayBuffer) or (name == "replay_buffer" and value is not None)
+    }
 
 
 def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:
@@ -61,8 +72,8 @@ def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:
         if value is not None:
             recursive_getattr(model, name).data.copy_(value)
     vars(model).update(copy.deepcopy(state["attributes"]))
-    if state["replay"]:
-        restore_replay(vars(model)["replay_buffer"], state["replay"])
+    for name, replay in state["replays"].items():
+        restore_replay(vars(model)[name], replay)
     restore_randomness(model, state["randomness"])
 
 

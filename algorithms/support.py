@@ -8,6 +8,8 @@ import torch
 from stable_baselines3.common.policies import BaseModel
 from torch import nn
 
+_CONSTRUCTING = ("__init__", "_get_constructor_parameters")
+
 
 class UnsupportedError(Exception):
     """The kernels cannot train this model. The message says why, for the user."""
@@ -20,7 +22,7 @@ def require_stock(thing: object, stock: type, role: str) -> None:
     namespaces = [vars(base) for base in type(thing).__mro__ if base not in stock.__mro__]
     for namespace in (*namespaces, vars(thing)):
         for name, value in namespace.items():
-            if name != "__init__" and callable(value) and inspect.isfunction(getattr(stock, name, None)):
+            if name not in _CONSTRUCTING and callable(value) and inspect.isfunction(getattr(stock, name, None)):
                 raise UnsupportedError(f"the {role} overrides {name}()")
 
 

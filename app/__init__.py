@@ -3,6 +3,9 @@
 from rlathlon.api import describe, evaluate, make, make_vec, run, sync, tasks, train, tune
 from rlathlon.api_results import aggregate, curves, report, results, video
 from rlathlon.common.errors import DivergedError, InputError, TrackingError
+from rlathlon.envs_custom.registration import register_with_gymnasium as _register_with_gymnasium
+
+_register_with_gymnasium()
 
 __version__ = "0.1.0"
 __all__ = [

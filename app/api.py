@@ -62,7 +62,7 @@ def make_vec(
 
     _require_at_least(1, n_envs=n_envs, frame_stack=frame_stack)
     normalizer = normalize if isinstance(normalize, Mapping) else {} if normalize else None
-    venv = vectorize(find_task(task, options).make_training, n_envs, Wrapping(frame_stack=frame_stack), normalizer)
+    venv = vectorize([find_task(task, options).make_training] * n_envs, Wrapping(frame_stack=frame_stack), normalizer)
     if seed is not None:
         venv.seed(seed)
         venv.action_space.seed(seed)

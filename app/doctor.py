@@ -35,6 +35,9 @@ def examine(store: Store) -> Iterator[Finding]:
     # Subject, the function below with its arguments, what its failure amounts to, and the mend.
     probes = [("kernels", ["train_briefly"], "failed", _REINSTALL), ("mlflow", ["track_briefly"], "failed", _REINSTALL)]
     for name, family in FAMILIES.items():
+        if missing := family.missing():
+            yield Finding(name, "warning", missing)
+            continue
         probes.append((name, ["play", family.example], "failed", _REINSTALL))
         probes.append((f"{name} rendering", ["render", family.example], "warning", family.rendering_mend))
     with ThreadPoolExecutor(min(4, available_cores())) as pool:

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -31,12 +32,20 @@ def constant_actions(space: gym.Space[Any]) -> list[Any]:
     return [np.array(action) for action in itertools.product(*levels.T)] if levels.shape[1] <= 3 else list(levels)
 
 
+def legal_instead(env: gym.Env[Any, Any], act: Callable[[], Any]) -> Any:
+    """A random legal action, where the policy's own is not."""
+    legal, action = env.get_wrapper_attr("action_masks")(), act()
+    return action if legal[action] else env.action_space.sample(legal.astype(np.int8))
+
+
 def baselines(task: str, episodes: int = 100, *, random_only: bool = False) -> tuple[float, float]:
     env = find_task(task).make()
     env.action_space.seed(0)
-    random = mean_return(env, env.action_space.sample, episodes)
     actions = [] if random_only else constant_actions(env.action_space)
-    scores = [mean_return(env, itertools.repeat(action).__next__, episodes) for action in actions]
+    policies = [env.action_space.sample, *(itertools.repeat(action).__next__ for action in actions)]
+    if env.has_wrapper_attr("action_masks"):
+        policies = [partial(legal_instead, env, policy) for policy in policies]
+    random, *scores = (mean_return(env, policy, episodes) for policy in policies)
     return random, max(scores, default=np.nan)
 
 

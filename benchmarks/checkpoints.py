@@ -6,6 +6,7 @@ first of which writes everything. The share is of the default interval.
 
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -25,14 +26,14 @@ TRAINING_SECONDS = 3
 def measure(algorithm: str, task: str, params: dict[str, Any], transitions: int) -> list[float]:
     from rlathlon.adapters import find_task
     from rlathlon.tracking.run_folder import RunFolder
-    from rlathlon.training.build import build_model, build_vec_env
-    from rlathlon.training.checkpoint import Checkpoint, Trainee
+    from rlathlon.training.build import build_trainee
+    from rlathlon.training.checkpoint import Checkpoint
     from rlathlon.training.checkpoint_files import CheckpointFiles
     from rlathlon.training.settings import resolve_settings
 
     settings = resolve_settings(algorithm, params | ({"learning_starts": transitions} if transitions else {}))
-    venv = build_vec_env(find_task(task).make_training, settings)
-    model: Any = build_model(settings, venv, 0).learn(transitions)
+    trainee = build_trainee(find_task(task), settings, 0, ExitStack())
+    model: Any = trainee.model.learn(transitions)
     with tempfile.TemporaryDirectory() as path:
         folder, seconds = RunFolder(Path(path)), []
         files = CheckpointFiles(folder)
@@ -41,7 +42,7 @@ def measure(algorithm: str, task: str, params: dict[str, Any], transitions: int)
             while time.monotonic() < deadline:
                 model.learn(20, reset_num_timesteps=False)
             start = time.perf_counter()
-            Checkpoint.take(Trainee(model, venv, []), folder, {}).write(files, model.num_timesteps)
+            Checkpoint.take(trainee, folder, {}).write(files, model.num_timesteps)
             seconds.append(time.perf_counter() - start)
         start = time.perf_counter()
         model.save(Path(path) / "model")

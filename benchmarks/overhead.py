@@ -66,7 +66,7 @@ def bare_class(task: str, steps: int) -> None:
     from rlathlon.training.build import build_model
     from rlathlon.training.settings import resolve_settings
 
-    settings = resolve_settings("ppo", find_preset("ppo", task)[1])
+    settings = resolve_settings("ppo", find_preset("ppo", [task])[1])
     venv = rlathlon.make_vec(task, settings.runner.n_envs, normalize=settings.normalizer_arguments() or False)
     build_model(settings, venv, 0).learn(steps)
 

@@ -1,4 +1,8 @@
-"""Keys of a step's `info` by which a training-only wrapper keeps the episode statistics true to the task."""
+"""Keys of a step's `info`, and of the logger, that environments, learners and reports agree on."""
 
 TASK_REWARD = "task_reward"  # the reward before clipping or shaping
 EPISODE_CONTINUES = "episode_continues"  # the learner's episode ended (a lost life) but the task's did not
+ACTION_MASK = "action_mask"  # the legal actions in the observation that comes with it
+
+# Logged by runs that have two domains.
+SOURCE_STEPS, TARGET_STEPS = "domains/source_steps", "domains/target_steps"

@@ -20,8 +20,14 @@ class Role(IntEnum):
     RESTARTED_ENV = 6
     RANDOM_PLAY = 7
     SAMPLER = 8
+    SOURCE_ENV = 9
 
 
 def derive_seed(seed: int, role: Role, index: int = 0) -> int:
     """A 32-bit seed, the widest that NumPy's global generator accepts."""
     return int(np.random.SeedSequence(seed, spawn_key=(int(role), index)).generate_state(1)[0])
+
+
+def legacy_generator(seed: int | None, otherwise: np.random.Generator) -> np.random.RandomState:
+    """`RandomState(seed)`, for simulators that draw from one. With no such seed, `otherwise` provides it."""
+    return np.random.RandomState(seed if seed is not None and seed < 2**32 else otherwise.integers(2**32, size=4))

@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 # Their versions are recorded with a run but are no part of its id.
-_LIBRARIES = {"ale_py", "gymnasium", "rlathlon", "sb3_contrib", "stable_baselines3", "torch"} | sys.stdlib_module_names
+_LIBRARIES = {"ale_py", "gymnasium", "pettingzoo", "rlathlon", "sb3_contrib", "stable_baselines3", "torch"}
+_LIBRARIES |= sys.stdlib_module_names
 
 
 def source_digest(thing: object) -> str | None:

@@ -12,12 +12,11 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rlathlon.reports.analysis import Analysis, Cell
 from rlathlon.reports.curves import Axis, mean_curve
-from rlathlon.reports.drawing import MOST_SERIES, Style, literal
+from rlathlon.reports.drawing import MOST_SERIES, WIDTH, Style, draw_intervals, literal, tidy
 from rlathlon.reports.statistics import AGGREGATE_METHOD, performance_profile
-from rlathlon.reports.summary import INTERVAL_METHOD, Estimate
+from rlathlon.reports.summary import INTERVAL_METHOD
 from rlathlon.reports.tables import TITLES
 
-_WIDTH = 9.0
 _AXES: dict[Axis, str] = {"steps": "environment steps", "cpu_seconds": "CPU seconds"}
 
 
@@ -43,7 +42,7 @@ class Figures:
             cell.algorithm: f"{cell.algorithm} (n = {len(cell.curves)}{'' if cell.done else ', unfinished'})"
             for cell in cells
         }
-        figure, below = self._figure_with_legend(labels, f"bands: pointwise {INTERVAL_METHOD}")
+        figure, below = self.with_legend(labels, f"bands: pointwise {INTERVAL_METHOD}")
         panels = figure.subplots(1, 2, sharey=True)
         figure.subplots_adjust(0.085, below, 0.985, 1 - 0.35 / figure.get_figheight(), wspace=0.05)
         for axes, (axis, name) in zip(panels, _AXES.items(), strict=True):
@@ -53,7 +52,7 @@ class Figures:
                 axes.axhline(threshold.score, color="grey", linestyle=":", linewidth=1)
             axes.set_xlabel(name)
             axes.set_xmargin(0)
-            _tidy(axes)
+            tidy(axes)
         # The limits go by the runs. A band of few seeds can be many times as tall.
         panels[0].autoscale_view()
         panels[0].set_ylim(panels[0].get_ylim())
@@ -68,9 +67,9 @@ class Figures:
     def aggregates(self) -> Figure:
         estimates = {name: found for name, found in self._analysis.aggregates.items() if name in self.styles}
         keys = list(next(iter(estimates.values())))
-        figure = Figure(figsize=(_WIDTH, 1.1 + 0.32 * len(estimates)), layout="constrained")
+        figure = Figure(figsize=(WIDTH, 1.1 + 0.32 * len(estimates)), layout="constrained")
         for axes, key in zip(figure.subplots(1, len(keys), sharey=True), keys, strict=True):
-            _draw_intervals(axes, [(name, found[key], self.styles[name].colour) for name, found in estimates.items()])
+            draw_intervals(axes, [(name, found[key], self.styles[name].colour) for name, found in estimates.items()])
             axes.set_title(TITLES[key], fontsize="medium")
             axes.xaxis.set_major_locator(MaxNLocator(3))
         figure.supxlabel(f"normalised score; bars: {AGGREGATE_METHOD}", fontsize="small")
@@ -81,7 +80,7 @@ class Figures:
         everything = np.concatenate([task for tasks in scores.values() for task in tasks])
         # A few games far above human would squeeze all else to the left.
         thresholds = np.linspace(min(0, everything.min()) - 0.05, min(8, max(1, everything.max())) + 0.05, 400)
-        figure, below = self._figure_with_legend(
+        figure, below = self.with_legend(
             {name: name for name in scores}, f"bands: pointwise {INTERVAL_METHOD}, stratified by task"
         )
         axes = figure.subplots()
@@ -92,7 +91,7 @@ class Figures:
             if profile.low is not None and profile.high is not None:
                 axes.fill_between(thresholds, profile.low, profile.high, color=style.colour, alpha=0.12, linewidth=0)
         axes.set(xlabel="normalised score", ylabel="share of runs above it", xmargin=0, ylim=(-0.02, 1.02))
-        _tidy(axes)
+        tidy(axes)
         return figure
 
     def improvement(self) -> Figure | None:
@@ -103,21 +102,21 @@ class Figures:
         ]
         if not pairs:
             return None
-        figure = Figure(figsize=(_WIDTH, 0.9 + 0.32 * len(pairs)), layout="constrained")
+        figure = Figure(figsize=(WIDTH, 0.9 + 0.32 * len(pairs)), layout="constrained")
         axes = figure.subplots()
-        _draw_intervals(
+        draw_intervals(
             axes, [(f"{each.first} over {each.second}", each.effect, self.styles[each.first].colour) for each in pairs]
         )
         axes.axvline(0.5, color="grey", linestyle=":", linewidth=1)
         axes.set(xlabel="probability of improvement; bars: 95% Brunner-Munzel t interval", xlim=(-0.02, 1.02))
         return figure
 
-    def _figure_with_legend(self, labels: Mapping[str, str], method: str) -> tuple[Figure, float]:
+    def with_legend(self, labels: Mapping[str, str], method: str) -> tuple[Figure, float]:
         """`labels` is by algorithm. Also returns the share of the height that the legend and the axis labels take."""
         texts = [*map(literal, labels.values())]
         columns = max(1, min(len(texts), 110 // (8 + max(map(len, texts)))))
         height, legend_height = 3.6, 0.3 + 0.22 * math.ceil(len(texts) / columns)
-        figure = Figure(figsize=(_WIDTH, height + legend_height))
+        figure = Figure(figsize=(WIDTH, height + legend_height))
         handles = [
             Line2D([], [], color=self.styles[name].colour, linestyle=self.styles[name].dashes) for name in labels
         ]
@@ -132,12 +131,6 @@ class Figures:
             title_fontsize="x-small",
         )
         return figure, (legend_height + 0.5) / (height + legend_height)
-
-
-def _tidy(axes: Axes) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
 
 
 def _is_near(axes: Axes, score: float) -> bool:
@@ -163,22 +156,3 @@ def _draw_mean(axes: Axes, cell: Cell, axis: Axis, style: Style) -> None:
             axes.fill_between(
                 curve.x, curve.mean - half, curve.mean + half, color=style.colour, alpha=0.13, linewidth=0
             )
-
-
-def _draw_intervals(axes: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> None:
-    for place, (_, estimate, colour) in enumerate(rows):
-        if estimate.low is not None and estimate.high is not None:
-            axes.plot(
-                [estimate.low, estimate.high],
-                [place] * 2,
-                color=colour,
-                linewidth=10,
-                alpha=0.45,
-                solid_capstyle="butt",
-            )
-        axes.plot(estimate.value, place, "|", color=colour, markersize=14, markeredgewidth=2)
-    axes.set_yticks(range(len(rows)), [literal(name, 50) for name, _, _ in rows])
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(axis="x", alpha=0.3)

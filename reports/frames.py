@@ -13,7 +13,8 @@ def runs_frame(rows: Iterable[RunRow]) -> pd.DataFrame:
     """One row per run. A run that is not done has NaN for its score."""
     columns = [field.name for field in dataclasses.fields(RunRow)]
     frame = pd.DataFrame([vars(row) for row in rows], columns=columns)
-    return frame.astype({"score": float, "success_rate": float, "episodes": "Int64"})
+    numbers = [column for column in columns if column.endswith(("score", "_rate"))]
+    return frame.astype(dict.fromkeys(numbers, "float64") | {"episodes": "Int64"})
 
 
 def curves_frame(store: Store, rows: Iterable[RunRow], metric: str | None) -> pd.DataFrame:

@@ -17,8 +17,7 @@ from rlathlon.common.fingerprints import digest
 from rlathlon.reports.curves import Curve
 from rlathlon.tracking.mlflow_values import flatten
 from rlathlon.tracking.store import RunRow, Store
-
-_WRAPPERS = ("env_wrapper", "vec_env_wrapper")
+from rlathlon.training.spec import WRAPPER_KEYS
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def _read(store: Store, row: RunRow) -> Run:
 def _own_facts(run: Run) -> dict[str, str]:
     """What only the learner sees belongs to the algorithm, and does not set runs apart."""
     assert run.spec is not None
-    protocol = {key: value for key, value in run.spec["protocol"].items() if key not in _WRAPPERS}
+    protocol = {key: value for key, value in run.spec["protocol"].items() if key not in WRAPPER_KEYS}
     private = protocol.get("training_only_options", ())
     protocol["options"] = {key: value for key, value in protocol["options"].items() if key not in private}
     return flatten(protocol)
@@ -150,7 +149,7 @@ def _algorithm_notes(condition: Condition) -> list[str]:
             run.spec["protocol"][key]
             for run in runs[:1]
             if run.spec
-            for key in _WRAPPERS
+            for key in WRAPPER_KEYS
             if key in run.spec["protocol"]
         ]:
             listed = ", ".join(path for parts in wrappers for part in parts for path in part)

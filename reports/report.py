@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json, write_bytes
-from rlathlon.reports import tables
+from rlathlon.reports import tables, variants
 from rlathlon.reports.analysis import Analysis, Cell
 from rlathlon.reports.comparisons import IMPROVEMENT_METHOD
 from rlathlon.reports.curves import mean_curve
@@ -23,6 +23,7 @@ from rlathlon.reports.figures import Figures
 from rlathlon.reports.statistics import AGGREGATE_METHOD
 from rlathlon.reports.summary import INTERVAL_METHOD
 from rlathlon.reports.table_formats import shown
+from rlathlon.reports.variant_figures import gap_figure, grid_figure
 from rlathlon.tracking.mlflow_summaries import INDEX, SeedSummary
 from rlathlon.tracking.store import Store
 
@@ -60,7 +61,8 @@ class _Files:
 
     def all(self) -> dict[str, bytes]:
         analysis, figures = self._analysis, self._figures
-        whole = [tables.scores_table(analysis.cells)]
+        of_cells = tables.scores_table, variants.outcomes_table, variants.transfer_table, variants.grid_table
+        whole = [make(analysis.cells) for make in of_cells]
         whole += [
             make(analysis)
             for make in (
@@ -114,6 +116,13 @@ class _Files:
                 "threshold": analysis.thresholds.get(condition.name),
                 "figure": self._add(f"curves-{number}-{readable}", self._figures.learning_curves(cells)),
                 "scores": tables.scores_table(cells),
+                "outcomes": variants.outcomes_table(cells),
+                "transfer": variants.transfer_table(cells),
+                "gap": self._add(f"gap-{number}-{readable}", gap_figure(self._figures, cells)),
+                "grids": [
+                    self._add(f"robustness-{number}-{readable}-{index}", grid_figure(self._figures, cells, grid))
+                    for index, grid in enumerate(variants.grids(cells), 1)
+                ],
                 "differences": tables.differences_table(analysis, condition.name),
             }
 

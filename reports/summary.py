@@ -44,6 +44,8 @@ class Summary:
     mean: float | None
     half_width: float | None
     success_rate: float | None
+    outcomes: tuple[float, ...]  # the shares of games won, drawn and lost, or nothing
+    source_score: float | None
     steps: float | None
     cpu_seconds: float | None
 
@@ -68,6 +70,7 @@ def _summarize_group(rows: list[RunRow]) -> Summary:
     done = [row for row in rows if row.state == "done"]
     scores = [row.score for row in done if row.score is not None]
     rates = [row.success_rate for row in done]
+    games = [(row.win_rate, row.draw_rate, row.loss_rate) for row in done]
     return Summary(
         task=rows[0].task,
         algorithm=rows[0].algorithm,
@@ -77,6 +80,8 @@ def _summarize_group(rows: list[RunRow]) -> Summary:
         half_width=t_half_width(scores),
         # A seed whose episodes never reported a success had none.
         success_rate=_mean([rate or 0.0 for rate in rates]) if any(rate is not None for rate in rates) else None,
+        outcomes=tuple(map(fmean, zip(*(game for game in games if None not in game), strict=True))),
+        source_score=_mean([row.source_score for row in done if row.source_score is not None]),
         steps=_mean([row.steps for row in done]),
         cpu_seconds=_mean([row.cpu_seconds for row in done]),
     )

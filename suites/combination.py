@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlathlon.adapters import Task, find_task
+from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import Document, KeyPath
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.fingerprints import with_absolute_paths
@@ -58,9 +59,12 @@ class AlgorithmSettings:
             source, base = zoo.name, read_expressions(with_absolute_paths(zoo.params, self._folder))
         elif task is not None and self.entry.preset is not False:
             source, base.params = find_preset(
-                self.name if self.entry.preset is True else self.entry.preset.lower(), task.id
+                self.name if self.entry.preset is True else self.entry.preset.lower(), task.preset_keys()
             )
         translated = translate(overlay(base.params, self._own.params), task)
+        known = catalogue_entry(self.name)
+        if task is not None and known is not None and known.actions == "continuous":
+            translated.options = task.continuous_options() | translated.options
         problems = {key: text for key, text in base.problems.items() if key not in self.entry.params}
         problems |= self._own.problems | translated.problems
         notes = [*([zoo.note] if zoo and zoo.note else []), *translated.notes]

@@ -18,6 +18,7 @@ from rlathlon.suites.loading import Suite
 from rlathlon.suites.schema import AlgorithmEntry, TaskEntry
 from rlathlon.suites.validation import UNUSABLE
 from rlathlon.tracking.manifest import Manifest, Member
+from rlathlon.training.grid import Grid
 from rlathlon.training.provenance import git_state
 from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec, Setup, digest_setup
 
@@ -48,6 +49,7 @@ class _PlannedTask:
     task: Task
     label: str
     steps: int | None
+    grid: Grid
 
 
 class _Planner:
@@ -115,7 +117,22 @@ class _Planner:
         label = self._label(("tasks", index), entry.label, task.id, entry.options)
         self._call(_INSPECTION + "inspect_task", task)
         self._notes += task.notes
-        return _PlannedTask(task, label, entry.steps or self._settings.steps)
+        return _PlannedTask(task, label, entry.steps or self._settings.steps, self._grid(index, entry, task))
+
+    def _grid(self, index: int, entry: TaskEntry, task: Task) -> Grid:
+        shared = entry.grid is None
+        given = self._settings.evaluation.grid if shared else entry.grid
+        grid = tuple((name, tuple(values)) for name, values in (given or {}).items())
+        path: KeyPath = ("evaluation", "grid") if shared else ("tasks", index, "grid")
+        try:
+            if grid:
+                self._call(_INSPECTION + "inspect_grid", task, grid)
+        except SettingsError as error:
+            for key, text in error.by_key.items():
+                self._problem((*path, key), f"on {task.id}: {text}")
+        except InputError as error:
+            self._problem(path, str(error))
+        return grid
 
     def _algorithm(self, index: int, entry: AlgorithmEntry) -> list[tuple[AlgorithmSettings, str]]:
         """Empty when its settings cannot be found."""
@@ -135,7 +152,7 @@ class _Planner:
         if planned is None or task is None or setup is None or steps is None:
             return
         settings, cores = self._settings, algorithm.entry.cores
-        setup_digest, evaluation = digest_setup(task, setup, steps, cores), self._evaluation(task, steps)
+        setup_digest, evaluation = digest_setup(task, setup, steps, cores), self._evaluation(task, steps, planned.grid)
         self._add_notes(f"{label} on {planned.label}", combination, setup, setup_digest, steps)
         checkpointing = dataclasses.replace(settings.checkpoint.every, keep=settings.checkpoint.keep)
         patience, score_key = Patience(settings.timeout, settings.retries), evaluation.score_key
@@ -162,13 +179,14 @@ class _Planner:
         self._problems += [algorithm.problem(combination, key, text) for key, text in problems.items()]
         return setup
 
-    def _evaluation(self, task: Task, steps: int) -> Evaluation:
+    def _evaluation(self, task: Task, steps: int, grid: Grid) -> Evaluation:
         given = self._settings.evaluation
         return Evaluation(
             every=given.every or -(-steps // EVALUATIONS),
             episodes=given.episodes or PERIODIC_EPISODES,
             final_episodes=given.final_episodes or given.episodes or FINAL_EPISODES,
             deterministic=task.deterministic if given.deterministic is None else given.deterministic,
+            grid=grid,
         )
 
     def _add_notes(self, who: str, combination: Combination, setup: Setup, setup_digest: str, steps: int) -> None:

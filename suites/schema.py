@@ -1,15 +1,17 @@
 """What a suite file may say."""
 
+import math
 import unicodedata
 from collections import Counter
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictBool
 
+from rlathlon.common.documents import plain_scalar
 from rlathlon.common.quantities import TRUTH_WORDS, parse_count, parse_seconds
 from rlathlon.training.spec import Checkpointing, Patience
 
-MAX_SEEDS, MAX_RETRIES = 10_000, 100
+MAX_SEEDS, MAX_RETRIES, MAX_GRID_POINTS = 10_000, 100, 1000
 
 
 def _positive(value: object) -> int:
@@ -93,11 +95,41 @@ def _mapping(value: object) -> object:
     return {} if value is None else value
 
 
+def _grid(value: object) -> dict[str, list[Any]] | None:
+    if value is None:
+        return None
+    if not isinstance(value, dict) or len(value) > 2:
+        raise ValueError("must name one or two options, each with its values, like {gravity: [5, 10, 15]}.")
+    grid = {name: _axis(name, values) for name, values in value.items()}
+    if (points := math.prod(map(len, grid.values()))) > MAX_GRID_POINTS:
+        raise ValueError(f"has {points:,} points, and the limit is {MAX_GRID_POINTS:,}. Give fewer values.")
+    return grid
+
+
+def _axis(name: str, given: object) -> list[Any]:
+    if isinstance(given, dict) and given.keys() == {"low", "high", "points"}:
+        low, high, points = _number(given["low"]), _number(given["high"]), parse_count(given["points"])
+        if isinstance(low, int | float) and isinstance(high, int | float) and 2 <= points <= MAX_GRID_POINTS:
+            given = [float(f"{low + (high - low) * index / (points - 1):.12g}") for index in range(points)]
+    values = [_number(value) for value in (given if isinstance(given, list) else [given])]
+    if not values or any(isinstance(value, list | dict | None) for value in values):
+        raise ValueError(f"{name} needs a list of single values, or {{low: 5, high: 15, points: 3}}.")
+    if len(set(values)) < len(values):
+        raise ValueError(f"{name} has a value twice. Keep one.")
+    return values
+
+
+def _number(value: object) -> object:
+    """A number may come in quotes."""
+    return read if isinstance(value, str) and type(read := plain_scalar(value)) in (int, float) else value
+
+
 Count = Annotated[int, BeforeValidator(_positive)]
 Text = Annotated[str, BeforeValidator(_text)]
 Truth = Annotated[StrictBool, BeforeValidator(_truth)]
 Duration = Annotated[float, BeforeValidator(_duration)]
 Data = Annotated[dict[str, JsonValue], BeforeValidator(_mapping)]
+OptionGrid = Annotated[Any, AfterValidator(_grid)]
 
 
 class Section(BaseModel):
@@ -109,6 +141,7 @@ class TaskEntry(Section):
     label: Text | None = None
     options: Data = Field(default_factory=dict)
     steps: Count | None = None
+    grid: OptionGrid = None  # in place of `evaluation.grid`
 
 
 class AlgorithmEntry(Section):
@@ -125,6 +158,7 @@ class EvaluationSection(Section):
     episodes: Count | None = None
     final_episodes: Count | None = None
     deterministic: Truth | None = None
+    grid: OptionGrid = None
 
 
 class CheckpointSection(Section):

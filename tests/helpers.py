@@ -17,10 +17,14 @@ import numpy as np
 import psutil
 import torch
 
+from rlathlon.adapters import FAMILIES
+from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.common.documents import read_document
 from rlathlon.common.files import read_json
 from rlathlon.common.imports import import_object
 from rlathlon.suites.loading import load_suite
 from rlathlon.suites.plan import make_plan
+from rlathlon.suites.presets import preset_files
 from rlathlon.tracking.journal import Journal
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.training.advance import advance
@@ -50,6 +54,31 @@ class Noise(gym.Env):
         return self.observation_space.sample(), float(self.np_random.normal()), ending < 0.05, ending > 0.95, {}
 
 
+class Tagged(gym.Env):
+    """It shows its `tag` and the step, and pays its tag. After `length` steps it ends, or else is cut off."""
+
+    observation_space, action_space = gym.spaces.Box(-100, 100, (2,)), gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, tag, length, *, ends):
+        self._tag, self._length, self._ends = tag, length, ends
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._steps = 0
+        return np.float32([self._tag, 0]), {}
+
+    def step(self, action):
+        self._steps += 1
+        is_last = self._steps == self._length
+        return np.float32([self._tag, self._steps]), self._tag, is_last and self._ends, is_last and not self._ends, {}
+
+
+def on_the_torch_path(model):
+    model.policy.register_forward_hook(lambda *_: None)
+    assert model.backend == "torch"
+    return model
+
+
 def box(*shape, dtype=np.float32, low=-2.0, high=2.0):
     return gym.spaces.Box(low, high, shape, dtype)
 
@@ -73,6 +102,25 @@ def plan_here(suite, overrides=None):
 
 def study_here(study, overrides=None):
     return StudyPlan(load_study(study, overrides), call_here)
+
+
+def task_for(algorithm):
+    """A cheap one that it can learn."""
+    special = {"darc": "transfer/Hopper", "sb3:MaskablePPO": "board/TicTacToe"}
+    is_discrete = catalogue_entry(algorithm).actions == "discrete"
+    return special.get(algorithm, "classic/CartPole" if is_discrete else "classic/Pendulum")
+
+
+def preset_tasks(algorithm):
+    """A suite's entry for a task of each of its presets, by the preset's key."""
+    special = {
+        "mujoco/*": {"id": "mujoco/Pusher"},
+        "ple/pixels": {"id": "ple/Pong", "options": {"observation": "pixels"}},
+    }
+    return {
+        key: special.get(key) or {"id": FAMILIES[key[:-2]].example if key.endswith("/*") else key}
+        for key in read_document(preset_files()[algorithm]).data
+    }
 
 
 def one_spec(algorithm=QUICK_PPO, task="classic/CartPole", steps=512, **keys):

@@ -34,6 +34,10 @@ class RunRow:
     score: float | None
     episodes: int | None
     success_rate: float | None
+    win_rate: float | None  # these three, in a board game
+    draw_rate: float | None
+    loss_rate: float | None
+    source_score: float | None  # in a transfer task
     cpu_seconds: float
     backend: str | None
     preset: str | None
@@ -132,7 +136,7 @@ class Store:
     def row(self, manifest: Manifest, member: Member) -> RunRow:
         folder = self.run(member.id)
         scored = read_json(folder.score(member.score_key)) or {}
-        status = folder.status()
+        status, metrics = folder.status(), scored.get("metrics", {})
         # A trained model that lacks this suite's score still has work to do.
         state = "done" if scored else "pending" if status.state == "done" else status.state
         if state in ("pending", "interrupted") and manifest.trial_states.get(member.algorithm) == "pruned":
@@ -146,6 +150,8 @@ class Store:
             score=scored.get("score"),
             episodes=scored.get("episodes"),
             success_rate=scored.get("success_rate"),
+            **{f"{outcome}_rate": metrics.get(f"info/{outcome}") for outcome in ("win", "draw", "loss")},
+            source_score=metrics.get("source/score"),
             cpu_seconds=status.cpu_seconds,
             backend=status.backend,
             resumed=None if not status.resumes else "exactly" if exact else "inexactly",

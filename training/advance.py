@@ -5,24 +5,21 @@ import os
 import shutil
 import time
 import traceback
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter, Logger, make_output_format
-from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
-from rlathlon.training.build import backend_of, build_callbacks, build_model, build_vec_env
-from rlathlon.training.checkpoint import Trainee
+from rlathlon.training.build import Trainee, backend_of, build_trainee
 from rlathlon.training.divergence import is_nan_complaint
-from rlathlon.training.evaluation import Evaluator
 from rlathlon.training.provenance import machine
 from rlathlon.training.recorder import Recorder
 from rlathlon.training.saved_models import save_model
@@ -87,8 +84,8 @@ class _Advance:
         if trained:
             self._control.report(Event(spec.id, "started", status.steps, message="scoring the trained model"))
         else:
-            with closing(build_vec_env(spec.task.make_training, settings)) as venv:
-                self._train(settings, venv)
+            with ExitStack() as cleanup:
+                self._train(settings, build_trainee(spec.task, settings, spec.seed, cleanup))
         if not spec.checkpointing.keep and folder.checkpoints.exists():
             shutil.rmtree(folder.checkpoints)
 
@@ -102,6 +99,7 @@ class _Advance:
             episodes=spec.evaluation.final_episodes,
             deterministic=spec.evaluation.deterministic,
             trust_pickles=True,
+            grid=spec.evaluation.grid,
             check=partial(self._control.check, spec.id),
         )
         write_json(score_path, scored)
@@ -117,14 +115,11 @@ class _Advance:
             write_json(folder.provenance, machine() | {"git": self._spec.origin.get("git")})
         write_json(folder.spec, description)
 
-    def _train(self, settings: Settings, venv: VecEnv) -> None:
-        spec, folder, status = self._spec, self._folder, self._status
-        model = build_model(settings, venv, spec.seed)
-        trainee = Trainee(model, venv, build_callbacks(settings))
-        evaluator = Evaluator(spec.task.make, model.get_vec_normalize_env(), settings.wrapping)
-        recorder = Recorder(spec, folder, model, evaluator)
+    def _train(self, settings: Settings, trainee: Trainee) -> None:
+        spec, folder, status, model = self._spec, self._folder, self._status, trainee.model
+        recorder = Recorder(spec, folder, model, settings.wrapping)
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
-        with closing(evaluator), closing(model.logger):
+        with closing(model.logger):
             supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control)
             status.repeatable = self._is_vouched_for(settings, model)
             resumed = self._resume(supervisor, trainee)
@@ -174,7 +169,8 @@ class _Advance:
                 self._warn("no checkpoint is left, so it starts again from step 0")
             return False
         if not same_episodes:
-            trainee.venv.seed(derive_seed(self._spec.seed, Role.RESTARTED_ENV, step))
+            for index, venv in enumerate(trainee.venvs):
+                venv.seed(derive_seed(self._spec.seed, Role.RESTARTED_ENV, step) + index)
             status.repeatable = False
             how = "not exactly: its environments could not be restored, and start new episodes"
         else:

@@ -3,6 +3,9 @@
 import copy
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -14,20 +17,47 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
+from rlathlon.adapters import Task
 from rlathlon.adapters.vector import vectorize
+from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.training.domains import TargetClock, choose_domains
 from rlathlon.training.settings import Settings
 
 
-def build_vec_env(make_env: Callable[[], gym.Env[Any, Any]], settings: Settings) -> VecEnv:
-    return vectorize(make_env, settings.runner.n_envs, settings.wrapping, settings.normalizer_arguments())
+@dataclass(frozen=True)
+class Trainee:
+    """The live objects that a checkpoint is taken from, and restored to."""
+
+    model: BaseAlgorithm
+    venvs: list[VecEnv]  # the model's, and then the source's if the model steps that by itself
+    callbacks: list[BaseCallback]
 
 
-def build_callbacks(settings: Settings) -> list[BaseCallback]:
-    return [part() for part in settings.runner.callback]
+def build_trainee(
+    task: Task,
+    settings: Settings,
+    seed: int,
+    cleanup: ExitStack,
+    make: Callable[[Task], gym.Env[Any, Any]] = lambda task: task.make_training(),
+) -> Trainee:
+    domains, source = choose_domains(task, settings), task.source()
+
+    def build(tasks: list[Any], normalize: dict[str, Any] | None) -> VecEnv:
+        venv = vectorize([partial(make, each) for each in tasks], settings.wrapping, normalize)
+        return cleanup.enter_context(closing(venv))
+
+    venvs = [build([task] * domains.target_envs + [source] * domains.source_envs, settings.normalizer_arguments())]
+    if domains.source_apart:
+        venvs.append(build([source] * domains.n_envs, None))
+    callbacks: list[BaseCallback] = [] if source is None or domains.source_apart else [TargetClock(domains)]
+    if (self_play := task.self_play()) is not None:
+        callbacks.append(SelfPlay(**self_play))
+    callbacks += [part() for part in settings.runner.callback]
+    return Trainee(build_model(settings, venvs[0], seed, *venvs[1:]), venvs, callbacks)
 
 
-def build_model(settings: Settings, venv: VecEnv, seed: int) -> BaseAlgorithm:
+def build_model(settings: Settings, venv: VecEnv, seed: int, source: VecEnv | None = None) -> BaseAlgorithm:
     algorithm_seed = derive_seed(seed, Role.ALGORITHM)
     set_random_seed(algorithm_seed)  # a user's constructor may draw before SB3 seeds, or take no seed
     arguments = copy.deepcopy(settings.arguments)  # SB3 adds to policy_kwargs
@@ -38,9 +68,15 @@ def build_model(settings: Settings, venv: VecEnv, seed: int) -> BaseAlgorithm:
         arguments.setdefault("device", "cpu")  # a GPU only slows an MLP down
     if settings.runner.noise_type is not None:
         arguments["action_noise"] = _action_noise(settings, venv)
+    if source is not None:
+        arguments["source_env"] = source
+        if "source_ratio" in settings.signature.parameters:
+            arguments["source_ratio"] = settings.runner.source_ratio
     model = settings.algorithm_class(settings.policy_for(venv.observation_space), venv, **arguments)
     # Every algorithm meets the same environments under the same seed, so their scores can be paired.
     venv.seed(seed)
+    if source is not None:
+        source.seed(derive_seed(seed, Role.SOURCE_ENV))
     model.action_space.seed(algorithm_seed)
     return model
 

@@ -1,6 +1,5 @@
 """Scores a model on whole episodes with the task's raw reward, in an environment of its own."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,11 +9,12 @@ from typing import Any, cast
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
 
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrapping import Wrapping
-from rlathlon.algorithms.acting import deterministic_actor
+from rlathlon.algorithms.acting import Actor, actor, heeds_masks
+from rlathlon.algorithms.masks import MaskReader, mask_reader
 from rlathlon.algorithms.state import separate_randomness
 from rlathlon.common.errors import DivergedError
 from rlathlon.common.seeding import Role, derive_seed
@@ -73,7 +73,7 @@ class Evaluator:
         if self._source is not None:
             frozen = {name: getattr(self._source, name) for name in ("clip_obs", "epsilon", "norm_obs_keys")}
             frozen |= {"training": False, "norm_reward": False}
-        self.venv = vectorize(make_env, 1, wrapping, frozen)
+        self.venv = vectorize([make_env], wrapping, frozen)
         self._lean = cast(LeanVecEnv, self.venv.unwrapped)
 
     def close(self) -> None:
@@ -93,36 +93,22 @@ class Evaluator:
         own = unwrap_vec_normalize(self.venv)
         if own is not None and self._source is not None:
             own.obs_rms = self._source.obs_rms
-        records, compiled = [], deterministic_actor(model) if deterministic else None
+        records, new_actor = [], actor(model, deterministic=deterministic)
+        read_masks = mask_reader(self.venv) if heeds_masks(model) else None
         for index in range(episodes):
             episode_seed = derive_seed(seed, role, index)
             self._lean.seed_each([episode_seed])
             with separate_randomness(model, derive_seed(episode_seed, Role.ALGORITHM)):
-                records.append(self._play(compiled or _torch_actor(model, self.venv, deterministic), check))
+                records.append(self._play(new_actor(), read_masks, check))
             if not math.isfinite(records[-1]["r"]):
                 raise DivergedError(f"an evaluation episode scored {records[-1]['r']}. Check the task's rewards.")
         return Episodes(records)
 
-    def _play(self, act: Callable[[Any], np.ndarray], check: Callable[[], None]) -> dict[str, Any]:
+    def _play(self, act: Actor, read_masks: MaskReader | None, check: Callable[[], None]) -> dict[str, Any]:
         observation, step = self.venv.reset(), self.venv.step
         while True:
             check()
             for _ in range(_STEPS_BETWEEN_CHECKS):
-                observation, _, dones, _ = step(act(observation))
+                observation, _, dones, _ = step(act(observation, read_masks and read_masks()))
                 if dones[0]:
                     return self._lean.totals.latest
-
-
-def _torch_actor(model: BaseAlgorithm, venv: VecEnv, deterministic: bool) -> Callable[[Any], np.ndarray]:
-    """The policy for one episode, with its memory if it is recurrent."""
-    memory, starting = None, np.ones(1, bool)
-    takes_masks = "action_masks" in inspect.signature(model.predict).parameters
-
-    def predict(observation: Any) -> np.ndarray:
-        nonlocal memory, starting
-        masks = {"action_masks": np.stack(venv.env_method("action_masks"))} if takes_masks else {}
-        actions, memory = model.predict(observation, memory, starting, deterministic=deterministic, **masks)
-        starting = np.zeros(1, bool)
-        return actions
-
-    return predict

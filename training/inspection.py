@@ -13,15 +13,16 @@ from rlathlon.common.arguments import without_defaults
 from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.fingerprints import digest
 from rlathlon.common.sources import source_digest
+from rlathlon.training.domains import choose_domains, usual_domain
+from rlathlon.training.grid import Grid, grid_tasks
 from rlathlon.training.named_values import to_data
 from rlathlon.training.replay_size import replay_problem
 from rlathlon.training.settings import RunnerSettings, Settings, default_policy, sound_settings
-from rlathlon.training.spec import Setup
+from rlathlon.training.spec import WRAPPER_KEYS, Setup
 from rlathlon.training.trial_model import CannotActError, ModelFacts, try_model
 
 # The device changes only the rounding, as the processor does.
 _NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device")
-_WRAPPERS = ("env_wrapper", "vec_env_wrapper")
 # Numbers that the catalogue's constructors only store. Settings that differ in no others need one trial model.
 _ONLY_STORED = ("learning_rate", "gamma", "gae_lambda", "ent_coef", "vf_coef", "clip_range", "max_grad_norm", "tau")
 
@@ -60,6 +61,17 @@ def inspect_task(task: Task) -> None:
         _remembered.sound_tasks.add(likeness)
 
 
+def inspect_grid(task: Task, grid: Grid) -> None:
+    """Raises SettingsError, or InputError."""
+    with task.make() as env:
+        spaces = env.observation_space, env.action_space
+    for point, varied in grid_tasks(task, grid):
+        inspect_task(varied)
+        with varied.make() as env:
+            if (env.observation_space, env.action_space) != spaces:
+                raise InputError(f"{point} changes the observations or the actions, so no model fits. Leave it out.")
+
+
 def inspect_params(algorithm: str, params: Mapping[str, Any]) -> None:
     """What can be checked with no task."""
     if problems := sound_settings(algorithm, params)[1]:
@@ -70,7 +82,10 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
     """Raises SettingsError with every problem in `params`; under the key "" is any with the algorithm as a whole."""
     settings, problems = sound_settings(algorithm, params)
     try:
+        choose_domains(task, settings)
         facts = _facts(task, algorithm, settings)
+    except SettingsError as error:
+        raise SettingsError(error.by_key | problems) from None
     except InputError as error:
         # With some settings left out, the failure may be of our own making.
         is_certain = not problems or isinstance(error, CannotActError)
@@ -78,12 +93,19 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
     if (
         problems := problems
         | facts.problems
-        | replay_problem(settings, facts.replay_size, facts.transition_bytes, steps)
+        | replay_problem(settings, facts.replay_size, facts.transition_bytes, steps * facts.intake)
     ):
         raise SettingsError(problems)
 
-    runner_defaults = vars(RunnerSettings(policy=default_policy(settings.algorithm_class, facts.observation_space)))
+    usual_policy, usual = (
+        default_policy(settings.algorithm_class, facts.observation_space),
+        usual_domain(task, settings),
+    )
+    runner_defaults = vars(RunnerSettings(policy=usual_policy, train_on=usual))
     runner = vars(settings.runner) | {"policy": settings.policy_for(facts.observation_space)}
+    runner["train_on"] = settings.runner.train_on or usual
+    if runner["train_on"] == "target":
+        runner["source_ratio"] = RunnerSettings.source_ratio
     given = without_defaults(runner, runner_defaults) | settings.arguments
     defaults = runner_defaults | settings.signature.defaults
     return Setup(
@@ -92,11 +114,12 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
         defaults=to_data("", {key: value for key, value in defaults.items() if key not in given}),
         policy_defaults=to_data("", facts.policy_defaults),
         identity=_identity(algorithm, settings, without_defaults(given, defaults)),
-        protocol=to_data("", task.protocol() | {key: given[key] for key in _WRAPPERS if key in given}),
+        protocol=to_data("", task.protocol() | {key: given[key] for key in WRAPPER_KEYS if key in given}),
         rollout=facts.rollout,
         learning_starts=facts.learning_starts,
         replay_size=facts.replay_size,
         transition_bytes=facts.transition_bytes,
+        intake=facts.intake,
         backend=facts.backend,
         notes=facts.notes,
     )

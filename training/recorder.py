@@ -4,18 +4,19 @@ import numbers
 import time
 from collections.abc import Callable
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter
 
+from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.common.files import read_json, write_json
 from rlathlon.common.seeding import Role
 from rlathlon.tracking.journal import Record
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.divergence import require_finite
 from rlathlon.training.evaluation import Evaluator, info_means
-from rlathlon.training.saved_models import save_model
+from rlathlon.training.saved_models import SITUATION, save_model
 from rlathlon.training.spec import RunSpec
 
 # MLflow takes in a few thousand points a second, so a curve is thinned to this many.
@@ -25,8 +26,10 @@ TRAINING_RECORDS = 100
 class Recorder(KVWriter):
     """What is recorded depends on the step count alone, never on the clock, so a resumed run draws the same curves."""
 
-    def __init__(self, spec: RunSpec, folder: RunFolder, model: BaseAlgorithm, evaluator: Evaluator) -> None:
-        self._spec, self._folder, self._model, self._evaluator = spec, folder, model, evaluator
+    def __init__(self, spec: RunSpec, folder: RunFolder, model: BaseAlgorithm, wrapping: Wrapping) -> None:
+        self._spec, self._folder, self._model, self._wrapping = spec, folder, model, wrapping
+        self._evaluator: Evaluator | None = None
+        self._situation: dict[str, Any] = {}
         self._stride = -(-spec.steps // TRAINING_RECORDS)
         self._logged: dict[str, Any] = {}
         self._trained_at, self._evaluated_at = 0, -1
@@ -37,7 +40,9 @@ class Recorder(KVWriter):
         self._logged.update(key_values)
 
     def close(self) -> None:
-        pass
+        if self._evaluator is not None:
+            self._evaluator.close()
+        self._evaluator = None
 
     def is_due(self) -> bool:
         return self._passed(self._trained_at, self._stride) or self._passed(
@@ -86,10 +91,22 @@ class Recorder(KVWriter):
             metrics |= {f"rollout/{key}": value for key, value in (rollout | info_means(episodes)).items()}
         return metrics
 
+    def _present_evaluator(self) -> Evaluator:
+        """For the task as it stands now. The model's files get to know that too, so that they are scored alike."""
+        model, task = self._model, self._spec.task
+        situation = task.situation(cast(Any, model.env).unwrapped.envs[0])
+        if situation:
+            setattr(model, SITUATION, situation)
+        if self._evaluator is None or situation != self._situation:
+            self.close()
+            self._evaluator = Evaluator(task.at(situation).make, model.get_vec_normalize_env(), self._wrapping)
+            self._situation = situation
+        return self._evaluator
+
     def _evaluate(self, check: Callable[[], None]) -> dict[str, float]:
         spec, settings = self._spec, self._spec.evaluation
         require_finite(self._model)
-        played = self._evaluator.evaluate(
+        played = self._present_evaluator().evaluate(
             self._model, spec.seed, Role.PERIODIC_EVALUATION, settings.episodes,
             deterministic=settings.deterministic, check=check,
         )  # fmt: skip

@@ -23,6 +23,7 @@ from rlathlon.training.build import has_images
 from rlathlon.training.inert_pickles import NeedsTrustError, rebuild, record
 from rlathlon.training.settings import algorithm_class
 
+SITUATION = "task_situation"  # a field of a model whose task changed as it trained: see `Task.situation`
 _PICKLED = ":serialized:"
 # Fields that acting does not need. They get a stand-in, so a schedule may well be code.
 _NO_REPLAY: dict[str, Any] = {

@@ -17,14 +17,15 @@ from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
-from rlathlon.common.fingerprints import with_moved_paths
+from rlathlon.common.fingerprints import digest, with_moved_paths
 from rlathlon.common.imports import searching
 from rlathlon.common.seeding import Role
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.evaluation import Evaluator
-from rlathlon.training.saved_models import SavedModel, load_normalizer
+from rlathlon.training.evaluation import Episodes, Evaluator
+from rlathlon.training.grid import Grid, grid_tasks
+from rlathlon.training.saved_models import SITUATION, SavedModel, load_normalizer
 from rlathlon.training.settings import algorithm_class, resolve_settings
-from rlathlon.training.spec import FINAL_EPISODES
+from rlathlon.training.spec import FINAL_EPISODES, WRAPPER_KEYS
 
 
 def score_file(
@@ -40,22 +41,37 @@ def score_file(
     trust_pickles: bool,
     render: bool = False,
     camera: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] | None = None,
+    grid: Grid = (),
     check: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
+    """Unless it is watched, the model also meets the task's variants and the grid's points, on the same seeds."""
     if render and not has_screen():
         raise InputError("--render needs a screen, and DISPLAY is not set. Leave it out, or use ssh -X.")
     task.try_out()
-    model = SavedModel(path, trust_pickles=trust_pickles).load(algorithm)
+    saved = SavedModel(path, trust_pickles=trust_pickles)
+    model, task = saved.load(algorithm), task.at(saved.fields.get(SITUATION) or {})
     statistics = None if normalizer is None else load_normalizer(normalizer)
-    make_env = (
-        partial(task.make, "human" if render else None) if camera is None else lambda: camera(task.make("rgb_array"))
-    )
-    with closing(Evaluator(make_env, statistics, wrapping)) as evaluator:
-        _require_fit(path, model, task, evaluator)
-        played = evaluator.evaluate(
-            model, seed, Role.FINAL_EVALUATION, episodes, deterministic=deterministic, check=check
-        )
-    return {"task": task.id, "options": task.options, "seed": seed, "deterministic": deterministic} | played.to_json()
+    played: dict[str, Episodes] = {}
+
+    def play(chosen: Task) -> Episodes:
+        if (key := digest(chosen.identity())) not in played:
+            mode = "rgb_array" if camera else "human" if render else None
+            make_env = (lambda: camera(chosen.make(mode))) if camera else partial(chosen.make, mode)
+            with closing(Evaluator(make_env, statistics, wrapping)) as evaluator:
+                _require_fit(path, model, chosen, evaluator)
+                played[key] = evaluator.evaluate(
+                    model, seed, Role.FINAL_EVALUATION, episodes, deterministic=deterministic, check=check
+                )
+        return played[key]
+
+    scored: dict[str, Any] = {"task": task.id, "options": task.options, "seed": seed, "deterministic": deterministic}
+    scored |= play(task).to_json()
+    for name, variant in ({} if render or camera else task.variants()).items():
+        scored.setdefault("variants", {})[name] = metrics = play(variant).metrics()
+        scored["metrics"] |= {f"{name}/{key}": value for key, value in metrics.items()}
+    if grid:
+        scored["grid"] = [{"options": point, "score": play(varied).score} for point, varied in grid_tasks(task, grid)]
+    return scored
 
 
 def score_run(
@@ -121,7 +137,7 @@ def score_zip(
     fields = saved.fields
     folder = RunFolder(path.parent)
     beside = [files.normalizer for files in (folder.final, folder.best) if files.model.name == path.name]
-    if beside and (read_json(folder.spec) or {}).get("params", {}).keys() & {"env_wrapper", "vec_env_wrapper"}:
+    if beside and (read_json(folder.spec) or {}).get("params", {}).keys() & WRAPPER_KEYS:
         raise InputError(f"{path}: was trained under wrappers. Evaluate its run instead: {folder.path.resolve().name}.")
     normalizer = None if raw else changes.get("normalizer") or next(filter(Path.exists, beside), None)
     # Of SB3's on-policy models, only those that were trained under VecNormalize have this field set.

@@ -24,9 +24,13 @@ from rlathlon.common.sources import source_digest
 from rlathlon.training.named_values import to_object
 
 NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
+DOMAINS = ("target", "source", "both")
+_SET_BY_THE_RUNNER = ("env", "source_env", "seed", "action_noise")
 _FRACTIONS = "gamma gae_lambda tau exploration_fraction exploration_initial_eps exploration_final_eps"
 _COUNTS = "n_envs frame_stack n_steps batch_size n_epochs buffer_size target_update_interval train_freq policy_delay"
 _POSITIVE = "learning_rate clip_range clip_range_vf max_grad_norm target_kl noise_std clip_obs clip_reward"
+_COUNTS += " source_ratio local_buffer_size initial_resets discriminator_batch_size"
+_COUNTS += " discriminator_rounds discriminator_steps"
 _FRACTIONS += " priority_alpha priority_beta"
 _POSITIVE += " actor_learning_rate critic_learning_rate"
 _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
@@ -34,7 +38,16 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     **dict.fromkeys(_COUNTS.split(), (lambda value: value >= 1, "at least 1")),
     **dict.fromkeys(_POSITIVE.split(), (lambda value: value > 0, "above 0")),
     **dict.fromkeys(
-        ("vf_coef", "learning_starts", "weight_decay", "random_shift"),
+        (
+            "vf_coef",
+            "learning_starts",
+            "weight_decay",
+            "random_shift",
+            "correction_weight",
+            "correction_starts",
+            "classifier_noise",
+            "gradient_penalty",
+        ),
         (lambda value: 0 <= value < math.inf, "0 or more"),
     ),
 }
@@ -42,7 +55,7 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
 
 @dataclass(frozen=True)
 class RunnerSettings:
-    """The keys of `params` that do not go to the algorithm's constructor. The names are RL Zoo's."""
+    """The keys of `params` that do not go to the algorithm's constructor. All but the last two are RL Zoo's."""
 
     policy: str | None = None
     n_envs: int = 1
@@ -53,6 +66,8 @@ class RunnerSettings:
     env_wrapper: tuple[Part, ...] = ()
     vec_env_wrapper: tuple[Part, ...] = ()
     callback: tuple[Part, ...] = ()
+    train_on: str | None = None
+    source_ratio: int = 10
 
 
 @dataclass(frozen=True)
@@ -107,8 +122,8 @@ def resolve_settings(algorithm: str, params: Mapping[str, Any]) -> Settings:
 def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings, dict[str, str]]:
     """The settings that are in order, and the problem with each of the others."""
     chosen, problems = algorithm_class(algorithm), _Problems()
-    signature = Signature(chosen, hidden=["policy", "env", "seed", "action_noise"])
-    everything = Signature(chosen, hidden=["env", "seed", "action_noise"])
+    signature = Signature(chosen, hidden=["policy", *_SET_BY_THE_RUNNER])
+    everything = Signature(chosen, hidden=_SET_BY_THE_RUNNER)
     everything.parameters |= Signature(RunnerSettings).parameters
     arguments = problems.check(everything, params)
     own = {field.name for field in dataclasses.fields(RunnerSettings)}
@@ -118,6 +133,8 @@ def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings,
         normalizer = Signature(VecNormalize, hidden=["venv"])
         runner["normalize"] = problems.check(normalizer, runner["normalize"], "normalize.")
     _check_noise(chosen, runner, problems)
+    if runner.get("train_on") not in (None, *DOMAINS):
+        problems["train_on"] = f"there is no '{(wrong := runner.pop('train_on'))}'. {suggest(wrong, DOMAINS)}"
     policy: Any = None
     try:
         # An algorithm's policies all take the same arguments, so any will do to check them.
@@ -140,7 +157,7 @@ class _Problems(dict[str, str]):
         for key, value in given.items():
             try:
                 value = signature.check({key: to_object(key, value)})[key]
-                checked[key] = _check_layers(value) if key == "net_arch" else _check_range(key, value)
+                checked[key] = _check_layers(value) if key.endswith("_arch") else _check_range(key, value)
             except SettingsError as error:
                 self[prefix + key] = error.by_key[key]
             except ValueError as error:

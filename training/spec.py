@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 from rlathlon.adapters import Task
 from rlathlon.common.fingerprints import digest
+from rlathlon.training.grid import Grid
 
 # Raise these when a change to the runner alters every run's weights, or every final score.
 TRAINING_REVISION = 1
 SCORING_REVISION = 1
 
 FINAL_EPISODES = 20
+WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper")  # of `params`. They join the protocol
 # How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
 GRACE_SECONDS = 7.0
 DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
@@ -32,6 +34,7 @@ class Setup:
     learning_starts: int
     replay_size: int  # in transitions; 0 without replay
     transition_bytes: int
+    intake: int  # transitions stored for each step of the budget
     backend: str
     notes: tuple[str, ...]
 
@@ -42,6 +45,7 @@ class Evaluation:
     episodes: int
     final_episodes: int
     deterministic: bool
+    grid: Grid = ()
 
     @property
     def curve_key(self) -> str:
@@ -51,7 +55,7 @@ class Evaluation:
     @property
     def score_key(self) -> str:
         """Stands for all that decides the final model's score."""
-        return digest([self.final_episodes, self.deterministic, SCORING_REVISION], 8)
+        return digest([self.final_episodes, self.deterministic, SCORING_REVISION, *self.grid], 8)
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class RunSpec:
     @property
     def replay_bytes(self) -> int:
         """As far as the budget fills it."""
-        return self.setup.transition_bytes * min(self.steps, self.setup.replay_size)
+        return self.setup.transition_bytes * min(self.steps * self.setup.intake, self.setup.replay_size)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -11,7 +11,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.algorithms.state import restore_randomness
 from rlathlon.tracking.run_folder import RunFolder, Status
-from rlathlon.training.checkpoint import Checkpoint, Trainee
+from rlathlon.training.build import Trainee
+from rlathlon.training.checkpoint import Checkpoint
 from rlathlon.training.checkpoint_files import CheckpointFiles
 from rlathlon.training.divergence import require_finite
 from rlathlon.training.recorder import Recorder

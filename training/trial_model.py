@@ -1,6 +1,7 @@
 """Builds a model that is good only to be looked at, and notes what a plan needs to know of it."""
 
 import dataclasses
+import inspect
 import pickle
 import tempfile
 import warnings
@@ -18,14 +19,18 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.parallel_env import Team
 from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.algorithms.state import replay_buffers
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.jit import without_compiling
-from rlathlon.training.build import backend_of, build_callbacks, build_model, build_vec_env
+from rlathlon.training.build import backend_of, build_trainee
 from rlathlon.training.checkpoint import model_state
+from rlathlon.training.domains import Domains, choose_domains
 from rlathlon.training.replay_size import TRIAL_REPLAY, replay_size, transition_bytes
 from rlathlon.training.saved_models import SavedModel
 from rlathlon.training.settings import Settings
+from rlathlon.training.spec import WRAPPER_KEYS
 
 
 class CannotActError(InputError):
@@ -40,6 +45,7 @@ class ModelFacts:
     learning_starts: int
     replay_size: int
     transition_bytes: int
+    intake: int
     backend: str
     notes: tuple[str, ...]
     problems: dict[str, str]  # by key of `params`
@@ -61,21 +67,29 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         _check_round_trip(algorithm, model)
     if reason := getattr(model, "backend_reason", None):
         notes.append(f"it trains on the torch path: {reason}.")
+    domains = choose_domains(task, settings)
+    sizes = [getattr(buffer, "buffer_size", None) for buffer in replay_buffers(model).values()]
+    large_buffers = sizes.count(sizes[0]) if sizes else 0
+    notes += _mask_notes(task, model, env) + _domain_notes(domains)
     return ModelFacts(
         observation_space=model.observation_space,
         policy_defaults={name: getattr(model.policy, name, None) for name in ("net_arch", "activation_fn")},
-        rollout=_rollout_length(model),
+        rollout=(rollout := _rollout_length(model)) and rollout * domains.n_envs // domains.slots,
         learning_starts=getattr(model, "learning_starts", 0),
-        replay_size=replay_size(model, settings),
+        replay_size=replay_size(model, settings) * large_buffers,
         transition_bytes=transition_bytes(model, settings, task),
+        intake=1 + settings.runner.source_ratio if domains.source_apart else domains.slots // domains.n_envs,
         backend=backend_of(model),
         notes=tuple(dict.fromkeys(notes)),
-        problems=_model_problems(model, settings),
+        problems=_model_problems(model, settings) | _wrapper_problems(task, settings, env),
     )
 
 
 def _check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:
-    entry, space = catalogue_entry(algorithm), env.action_space
+    entry = catalogue_entry(algorithm)
+    space = env.unwrapped.agent_action_space if isinstance(env.unwrapped, Team) else env.action_space
+    if entry and "masks" in entry.actions and not env.has_wrapper_attr("action_masks"):
+        raise CannotActError(f"{algorithm} needs action masks, and {task.id} has none. Use ppo, or a board task.")
     needed = entry and {"continuous": gym.spaces.Box, "discrete": gym.spaces.Discrete}.get(entry.actions)
     if entry and needed and not isinstance(space, needed):
         raise CannotActError(
@@ -87,6 +101,10 @@ def _check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:
 def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any]) -> tuple[BaseAlgorithm, list[str]]:
     """The model, and the warnings that building it gave."""
     first = [env]
+
+    def make(chosen: Task) -> gym.Env[Any, Any]:
+        return first.pop() if first else chosen.make_training() if settings.runner.env_wrapper else _Spaces(env)
+
     if "buffer_size" in settings.signature.parameters:
         small = {"buffer_size": TRIAL_REPLAY * settings.runner.n_envs}
         settings = dataclasses.replace(settings, arguments=settings.arguments | small)
@@ -98,10 +116,7 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
             # These two are most of the time that a model takes to build.
             stack.enter_context(mock.patch.object(torch, "manual_seed", return_value=None))
             stack.enter_context(mock.patch.object(torch.nn.init, "orthogonal_", lambda tensor, *_, **__: tensor))
-            stand_in = task.make_training if settings.runner.env_wrapper else lambda: _Spaces(env)
-            venv = build_vec_env(lambda: first.pop() if first else stand_in(), settings)
-            model = build_model(settings, venv, 0)
-            build_callbacks(settings)
+            model = build_trainee(task, settings, 0, ExitStack(), make).model  # `env` is the caller's to close
     except Exception as error:
         cause = one_line(error)
         raise InputError(f"{algorithm} cannot be built for {task.id} ({cause}). Change one of them.") from error
@@ -130,6 +145,27 @@ def _model_problems(model: BaseAlgorithm, settings: Settings) -> dict[str, str]:
     if isinstance(model, OffPolicyAlgorithm) and model.get_vec_normalize_env() and settings.runner.frame_stack > 1:
         problems["frame_stack"] = "SB3's replay cannot hold stacked frames under `normalize`. Drop one."
     return problems
+
+
+def _mask_notes(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> list[str]:
+    has_masks = env.has_wrapper_attr("action_masks") and not isinstance(model.action_space, gym.spaces.Box)
+    takes_them = "action_masks" in inspect.signature(model.predict).parameters and getattr(model, "use_masking", True)
+    return [f"it does not use {task.id}'s action masks, so it can act illegally."] * (has_masks and not takes_them)
+
+
+def _domain_notes(domains: Domains) -> list[str]:
+    ratio, beside = domains.source_envs // domains.n_envs, "beside" if domains.target_envs else "in place of"
+    return [f"it takes {ratio} source steps {beside} each step of its budget, in parallel environments."] * bool(ratio)
+
+
+def _wrapper_problems(task: Task, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, str]:
+    runner = settings.runner
+    used = [key for key in WRAPPER_KEYS if getattr(runner, key)] + ["frame_stack"] * (runner.frame_stack > 1)
+    if task.self_play() is not None:
+        return dict.fromkeys(used, "cannot go with self-play, whose snapshots see the plain game. Remove it.")
+    if isinstance(env.unwrapped, Team) and runner.env_wrapper:
+        return {"env_wrapper": "would wrap all agents as one. Wrap the game in a function of your own, and name that."}
+    return {}
 
 
 def _check_round_trip(algorithm: str, model: BaseAlgorithm) -> None:

@@ -65,6 +65,22 @@ SAC: &sac
   <<: *off_policy
   ent_coef: [auto, auto_0.1, auto_0.01]  # where the learnt temperature starts
 CrossQ: *sac
+OMPO:
+  <<: &two_domains
+    learning_rate: {low: 5e-5, high: 5e-3, log: true}
+    one_minus_gamma: {low: 1e-3, high: 0.2, log: true}
+    batch_size: {low: 32, high: 512, powers_of_two: true}
+    tau: {low: 1e-3, high: 0.05, log: true}
+    ent_coef: [auto, auto_0.1, auto_0.01]
+    policy_kwargs.net_arch: [[64, 64], [128, 128], [256, 256]]
+  exponent: {low: 1.1, high: 2.0}
+  correction_weight: {low: 1e-4, high: 0.1, log: true}
+  reward_offset: [0.0, 1.0]
+  local_buffer_size: {low: 250, high: 4000, log: true}
+DARC:
+  <<: *two_domains
+  correction_weight: {low: 0.1, high: 3.0, log: true}
+  classifier_noise: {low: 0.01, high: 1.0, log: true}
 TQC:
   <<: *sac
   top_quantiles_to_drop_per_net: {low: 0, high: 5}

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rlathlon.algorithms.kernels import mlp
+from rlathlon.algorithms.kernels.acting import forbid
 from rlathlon.algorithms.kernels.actor_critic import (
     Networks,
     Rollout,
@@ -32,7 +33,7 @@ def update(
     size, start, stop = len(features), networks.log_std_start, networks.log_std_stop
     everything = np.arange(size)
     trace = mlp.forward(weights, networks.actor, features)
-    outputs = mlp.output(networks.actor, trace)
+    outputs = forbid(mlp.output(networks.actor, trace), rollout.legal)
     log_probs, entropy, log_prob_slope, entropy_slope = log_prob_and_entropy(
         outputs, networks.choices, weights[start:stop], rollout.actions
     )

@@ -8,6 +8,20 @@ from rlathlon.algorithms.kernels import mlp
 from rlathlon.common.errors import DIVERGED, DivergedError
 from rlathlon.common.jit import kernel
 
+# Finite, so that a probability of zero times its logarithm is zero.
+FORBIDDEN = -1e30
+NO_MASKS = np.empty((0, 0), np.bool_)
+
+
+@kernel
+def forbid(outputs: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """`outputs` (actions, samples), changed in place. `legal` is (samples, actions), or empty."""
+    for sample in range(legal.shape[0]):
+        for action in range(legal.shape[1]):
+            if not legal[sample, action]:
+                outputs[action, sample] = FORBIDDEN
+    return outputs
+
 
 @kernel
 def fit_to_bounds(actions: np.ndarray, bounds: np.ndarray, squashed: bool, out: np.ndarray) -> None:
@@ -54,9 +68,9 @@ def largest_output(outputs: np.ndarray, start: np.intp, size: int, sample: int) 
 
 @kernel
 def likeliest_choices(
-    weights: np.ndarray, network: np.ndarray, choices: np.ndarray, features: np.ndarray
+    weights: np.ndarray, network: np.ndarray, choices: np.ndarray, features: np.ndarray, legal: np.ndarray
 ) -> np.ndarray:
-    outputs = mlp.output(network, mlp.forward(weights, network, features))
+    outputs = forbid(mlp.output(network, mlp.forward(weights, network, features)), legal)
     actions = np.empty((len(features), len(choices)), np.int64)
     for env in range(len(features)):
         start = np.intp(0)

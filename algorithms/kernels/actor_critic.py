@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlathlon.algorithms.kernels import mlp
-from rlathlon.algorithms.kernels.acting import fit_to_bounds
+from rlathlon.algorithms.kernels.acting import NO_MASKS, fit_to_bounds, forbid
 from rlathlon.algorithms.kernels.distributions import sample_categorical, sample_gaussian
 from rlathlon.algorithms.kernels.matrix import new_matrix
 from rlathlon.algorithms.kernels.optimizers import Optimizer
@@ -34,10 +34,11 @@ class Rollout(NamedTuple):
     log_probs: np.ndarray
     advantages: np.ndarray
     returns: np.ndarray
+    legal: np.ndarray  # with no masks, it has no columns
 
 
 _ROWS, _COLUMN = np.empty((0, 0), np.float32), np.empty(0, np.float32)
-EMPTY_ROLLOUT = Rollout(_ROWS, _ROWS, _COLUMN, _COLUMN, _COLUMN, _COLUMN)
+EMPTY_ROLLOUT = Rollout(_ROWS, _ROWS, _COLUMN, _COLUMN, _COLUMN, _COLUMN, NO_MASKS)
 
 
 @kernel
@@ -45,6 +46,7 @@ def act_discrete(
     weights: np.ndarray,
     actor: np.ndarray,
     choices: np.ndarray,
+    legal: np.ndarray,
     noise: np.ndarray,
     actions: np.ndarray,
     log_probs: np.ndarray,
@@ -52,7 +54,7 @@ def act_discrete(
     step: int,
 ) -> None:
     """Fill row `step` of `actions` (steps, envs, parts) and `log_probs` (steps, envs)."""
-    logits = mlp.output(actor, mlp.forward(weights, actor, features))
+    logits = forbid(mlp.output(actor, mlp.forward(weights, actor, features)), legal[step])
     sample_categorical(logits, choices, noise[step], actions[step], log_probs[step])
 
 

@@ -10,7 +10,7 @@ from rlathlon.common.jit import kernel
 
 
 @kernel
-def _join(features: np.ndarray, action_rows: np.ndarray) -> np.ndarray:
+def join(features: np.ndarray, action_rows: np.ndarray) -> np.ndarray:
     width = features.shape[1]
     rows = new_matrix(len(features), width + action_rows.shape[1])
     for sample in range(len(rows)):
@@ -22,7 +22,7 @@ def _join(features: np.ndarray, action_rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _lowest(
+def lowest_q(
     weights: np.ndarray, critics: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     """Each sample's lowest Q, the critic that gave it, and the critics' traces."""
@@ -48,8 +48,8 @@ def update_critics(
 ) -> float:
     """One step towards reward + discount * (lowest target Q + next_bonus). Returns the scaled sum of mean squares."""
     size, rewards, discounts = len(batch.rewards), batch.rewards, batch.discounts
-    next_q = _lowest(target_weights, critics, _join(batch.next_features, next_actions))[0]
-    rows, loss = _join(batch.features, batch.actions), 0.0
+    next_q = lowest_q(target_weights, critics, join(batch.next_features, next_actions))[0]
+    rows, loss = join(batch.features, batch.actions), 0.0
     for index in range(len(critics)):
         trace = mlp.forward(optimizer.weights, critics[index], rows)
         q, by_output = mlp.output(critics[index], trace), new_matrix(np.intp(1), size)
@@ -68,8 +68,8 @@ def action_gradient(
     weights: np.ndarray, critics: np.ndarray, features: np.ndarray, action_rows: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The loss -mean(lowest Q), and its gradient by the actions (parts, samples)."""
-    rows, size, parts = _join(features, action_rows), len(features), action_rows.shape[1]
-    lowest, giver, traces = _lowest(weights, critics, rows)
+    rows, size, parts = join(features, action_rows), len(features), action_rows.shape[1]
+    lowest, giver, traces = lowest_q(weights, critics, rows)
     gradient, loss = new_matrix(parts, size), 0.0
     for index in range(len(critics)):
         by_output = new_matrix(np.intp(1), size)

@@ -38,10 +38,11 @@ def sample_categorical(
         start, log_prob = np.intp(0), 0.0
         for part in range(len(choices)):
             normaliser = softmax(logits, start, choices[part], sample, probabilities)
-            action, cumulative = 0, probabilities[0]
-            while action < choices[part] - 1 and cumulative <= uniform[sample, part]:
-                action += 1
-                cumulative += probabilities[action]
+            action, cumulative = 0, 0.0
+            for choice in range(choices[part]):  # rounding may leave the sum short, and must not pick a masked action
+                if probabilities[choice] > 0 and cumulative <= uniform[sample, part]:
+                    action = choice
+                cumulative += probabilities[choice]
             actions[sample, part] = action
             log_prob += logits[start + action, sample] - normaliser
             start += choices[part]

@@ -7,7 +7,7 @@ when there is none.
 import numpy as np
 
 from rlathlon.algorithms.kernels import mlp
-from rlathlon.algorithms.kernels.acting import largest_output
+from rlathlon.algorithms.kernels.acting import forbid, largest_output
 from rlathlon.algorithms.kernels.matrix import new_matrix
 from rlathlon.algorithms.kernels.optimizers import Optimizer, clip_gradient, take_step
 from rlathlon.algorithms.kernels.replay import Batch
@@ -36,13 +36,20 @@ def q_values(
 
 @kernel
 def act(
-    weights: np.ndarray, network: np.ndarray, features: np.ndarray, uniform: np.ndarray, epsilon: float
+    weights: np.ndarray,
+    network: np.ndarray,
+    features: np.ndarray,
+    legal: np.ndarray,
+    uniform: np.ndarray,
+    epsilon: float,
 ) -> np.ndarray:
     """Epsilon-greedy, from one uniform number per environment. The value stream cannot change the best action."""
     outputs, actions = mlp.output(network, mlp.forward(weights, network, features)), np.empty(len(features), np.int64)
+    forbid(outputs, legal)
     for env in range(len(features)):
         if uniform[env] < epsilon:
-            actions[env] = min(int(uniform[env] / min(epsilon, 1.0) * len(outputs)), len(outputs) - 1)
+            choices = np.flatnonzero(legal[env]) if len(legal) else np.arange(len(outputs))
+            actions[env] = choices[min(int(uniform[env] / min(epsilon, 1.0) * len(choices)), len(choices) - 1)]
         else:
             actions[env] = largest_output(outputs, np.intp(0), len(outputs), env)
     return actions
@@ -55,6 +62,7 @@ def update(
     network: np.ndarray,
     value: np.ndarray,
     batch: Batch,
+    next_legal: np.ndarray,
     importance: np.ndarray,
     double: bool,
     max_gradient_norm: float,
@@ -63,6 +71,7 @@ def update(
     weights, size = optimizer.weights, len(batch.rewards)
     next_q = q_values(target_weights, network, value, batch.next_features)[0]
     choosing = mlp.output(network, mlp.forward(weights, network, batch.next_features)) if double else next_q
+    forbid(choosing, next_legal)
     q, trace, value_trace = q_values(weights, network, value, batch.features)
 
     by_action, by_value, errors, loss = new_matrix(len(q), size), new_matrix(np.intp(1), size), np.empty(size), 0.0

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlathlon.algorithms.kernels import mlp
+from rlathlon.algorithms.kernels.acting import forbid
 from rlathlon.algorithms.kernels.actor_critic import (
     Networks,
     Rollout,
@@ -71,6 +72,8 @@ def _actor_gradient(
     size, start, stop = len(batch), networks.log_std_start, networks.log_std_stop
     trace = mlp.forward(optimizer.weights, networks.actor, features)
     outputs, actions = mlp.output(networks.actor, trace), gather_rows(rollout.actions, batch)
+    if rollout.legal.shape[1]:
+        forbid(outputs, rollout.legal[batch])
     log_probs, entropy, log_prob_slope, entropy_slope = log_prob_and_entropy(
         outputs, networks.choices, optimizer.weights[start:stop], actions
     )

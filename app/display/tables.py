@@ -46,6 +46,8 @@ def _summary_cells(summary: Summary) -> dict[str, object]:
         "score": number(mean),
         "interval": "-" if mean is None or half is None else f"{number(mean - half)} to {number(mean + half)}",
         "success": None if summary.success_rate is None else f"{summary.success_rate:.0%}",
+        "won/drawn/lost %": "/".join(f"{100 * share:.1f}" for share in summary.outcomes) or None,
+        "in source": None if summary.source_score is None else number(summary.source_score),
         "steps": "-" if summary.steps is None else f"{summary.steps:,.0f}",
         "CPU s": number(summary.cpu_seconds),
         "not counted": ", ".join(f"{count} {state}" for state, count in summary.unfinished.items()) or None,

@@ -11,7 +11,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from rlathlon.common.info_keys import EPISODE_CONTINUES, TASK_REWARD
+from rlathlon.common.info_keys import ACTION_MASK, EPISODE_CONTINUES, TASK_REWARD
 from rlathlon.common.seeding import Role, derive_seed
 
 _FLOAT32, _BOOL = np.dtype(np.float32), np.dtype(np.bool_)
@@ -92,6 +92,8 @@ def step_in_turn(venv: DummyVecEnv, totals: EpisodeTotals | None, actions: np.nd
             dones[index] = True
             if totals is not None and not info.get(EPISODE_CONTINUES):
                 totals.close_episode(index, info)
+            if truncated and ACTION_MASK not in info and env.has_wrapper_attr("action_masks"):
+                info[ACTION_MASK] = np.array(env.get_wrapper_attr("action_masks")())  # DQN bootstraps from here
             is_array = type(observation) is np.ndarray
             info["terminal_observation"] = observation.copy() if is_array else copy.deepcopy(observation)
             observation, venv.reset_infos[index] = env.reset()

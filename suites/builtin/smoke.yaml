@@ -1,10 +1,13 @@
 name: smoke
-description: A few updates on one task of every family, to check an installation. The scores mean nothing.
+description: A few updates on one task of every family that needs no extra, to check an installation. The scores mean nothing.
 tasks:
   - classic/CartPole
   - box2d/LunarLander
   - mujoco/Hopper
   - {id: atari/Pong, options: {max_episode_steps: 200}}
+  - transfer/Hopper
+  - ple/Catcher
+  - board/TicTacToe
 algorithms:
   - {id: ppo, params: {n_envs: 2, n_steps: 128, batch_size: 64, n_epochs: 2}}
 seeds: 1

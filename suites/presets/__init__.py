@@ -1,7 +1,7 @@
 """Settings per algorithm and task: one YAML file per algorithm, keyed by task id or by `family/*`."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ def preset_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 
 
-def find_preset(algorithm: str, task_id: str) -> tuple[str | None, dict[str, Any]]:
-    """The preset's name and params, or None and no params."""
+def find_preset(algorithm: str, keys: Sequence[str]) -> tuple[str | None, dict[str, Any]]:
+    """The name and params of the preset under the first of `keys` that has one, or None and no params."""
     presets = _presets(algorithm)
-    for key in (task_id, f"{task_id.partition('/')[0]}/*"):
+    for key in keys:
         if key in presets:
             return f"{algorithm} for {key}", copy.deepcopy(presets[key])
     return None, {}

@@ -16,3 +16,11 @@ mujoco/Swimmer: {normalize: true, gamma: 0.9999}
 atari/*:
   {n_envs: 16, ent_coef: 0.01, vf_coef: 0.25,
    policy_kwargs: {optimizer_class: RMSpropTFLike, optimizer_kwargs: {eps: 1e-5}}}
+
+# Ours, and not tuned.
+ple/*: {normalize: true, n_envs: 16}
+minatar/*: &small_cnn
+  {n_envs: 16, ent_coef: 0.01,
+   policy_kwargs: {features_extractor_class: SmallCNN, features_extractor_kwargs: {channels: 16}, net_arch: []}}
+ple/pixels: {<<: *small_cnn, frame_stack: 2}
+board/*: {n_envs: 16, ent_coef: 0.02}

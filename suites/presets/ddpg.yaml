@@ -1,4 +1,5 @@
-# DDPG's settings per task. The values are RL Baselines3 Zoo's (version 2.9); for MuJoCo, its settings for v4.
+# DDPG's settings per task. Unless a comment says otherwise, the values are RL Baselines3 Zoo's (version 2.9).
+# Those for MuJoCo are its settings for v4.
 
 classic/MountainCarContinuous: {noise_type: ornstein-uhlenbeck, noise_std: 0.5}
 mujoco/*: &noisy {learning_starts: 10_000, noise_type: normal, noise_std: 0.1}
@@ -7,3 +8,8 @@ classic/Pendulum: &short {<<: *noisy, gamma: 0.98, buffer_size: 200_000}
 box2d/BipedalWalker: *short
 box2d/BipedalWalkerHardcore: {<<: *noisy, learning_rate: lin_7e-4}
 box2d/LunarLanderContinuous: *short
+
+# Ours, chosen on seeds from 100. The noise is wide, because only a change in the highest legal output explores.
+board/*:
+  {n_envs: 4, train_freq: 1, batch_size: 64, buffer_size: 100_000, learning_starts: 5000, learning_rate: lin_1e-3,
+   noise_type: normal, noise_std: 0.7, layer_norm: true, policy_kwargs: {net_arch: [128, 128]}}

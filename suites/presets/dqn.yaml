@@ -14,3 +14,18 @@ classic/MountainCar:
    policy_kwargs: *wide}
 box2d/LunarLander: *acrobot
 atari/*: {buffer_size: 100_000, learning_starts: 100_000, target_update_interval: 1000, exploration_final_eps: 0.01}
+
+# Ours, from here on. They were chosen on seeds from 100.
+ple/*:
+  {normalize: {norm_reward: false}, n_envs: 4, train_freq: 1, batch_size: 64, buffer_size: 100_000, learning_starts: 5000,
+   learning_rate: lin_1e-3, target_update_interval: 1000, n_steps: 3, double_q: true, exploration_fraction: 0.2,
+   exploration_initial_eps: 0.5, exploration_final_eps: 0.01, policy_kwargs: {net_arch: [128, 128]}}
+minatar/*: &small_cnn  # one layer of 16 filters and one of 128 units, the shape of MinAtar's own network
+  {n_envs: 16, train_freq: 1, batch_size: 128, buffer_size: 100_000, learning_starts: 5000, learning_rate: 5e-4,
+   target_update_interval: 2000, n_steps: 3, double_q: true, exploration_fraction: 0.2,
+   policy_kwargs: {features_extractor_class: SmallCNN, features_extractor_kwargs: {channels: 16}, net_arch: []}}
+ple/pixels: {<<: *small_cnn, frame_stack: 2, batch_size: 64}  # for `observation: pixels`; not tuned
+board/*:
+  {n_envs: 4, train_freq: 1, batch_size: 64, buffer_size: 100_000, learning_starts: 1000, learning_rate: lin_1e-3,
+   target_update_interval: 1000, double_q: true, exploration_fraction: 0.3, exploration_final_eps: 0.15,
+   policy_kwargs: {net_arch: [128, 128]}}

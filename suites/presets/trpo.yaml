@@ -18,3 +18,4 @@ mujoco/Swimmer: {<<: *walking, gamma: 0.9999}
 
 # Ours, and not tuned: Zoo has none. Short rollouts keep the Fisher products within a laptop's memory.
 atari/*: {n_envs: 8, n_steps: 64, cg_max_steps: 10, target_kl: 1e-3, n_critic_updates: 3, learning_rate: 1e-4}
+ple/*: *normalized

@@ -29,7 +29,7 @@ def random_actions(env, count, seed=0):
 
 def test_contract(task):
     """One test for all of it, because an emulator takes longer to load than to check."""
-    limit, can_render = 30, not task.startswith("mujoco/") or headless_backend() is not None
+    limit, can_render = 30, not task.startswith(("mujoco/", "transfer/")) or headless_backend() is not None
     env = rlathlon.make(task, render_mode="rgb_array" if can_render else None, max_episode_steps=limit)
     check_env(env, skip_render_check=True, skip_close_check=True)
 

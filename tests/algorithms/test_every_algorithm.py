@@ -18,10 +18,10 @@ from torch import nn
 
 import rlathlon
 from rlathlon import algorithms
-from rlathlon.algorithms.catalogue import ALGORITHMS
+from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
 from tests.helpers import Noise, box, flat_parameters
 
-NAMES = [entry.class_name for entry in ALGORITHMS.values()]
+NAMES = [entry.class_name for name, entry in ALGORITHMS.items() if f"sb3:{name.upper()}" in STOCK_ALGORITHMS]
 every_algorithm = pytest.mark.parametrize("name", NAMES)
 
 

@@ -12,12 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlathlon import InputError, tasks
-from rlathlon.common.documents import read_document
 from rlathlon.common.imports import import_object
 from rlathlon.common.sources import source_digest
 from rlathlon.suites.builtin import builtin_suites
 from rlathlon.suites.presets import preset_files
-from tests.helpers import one_spec, plan_here
+from tests.helpers import one_spec, plan_here, preset_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 PLAIN = {"id": "ppo", "preset": False}
@@ -145,12 +144,9 @@ def test_presets_are_overlaid_named_and_optional():
 
 @pytest.mark.parametrize("algorithm", preset_files())
 def test_every_preset_builds_and_mlps_stay_compiled(algorithm):
-    for key in read_document(preset_files()[algorithm]).data:
-        task = next(task for task in tasks() if task == key or (task.startswith(key.removesuffix("*")) and "*" in key))
-        setup = one_spec(algorithm, task).setup
-        assert (setup.backend, len(setup.notes)) == (("torch", 1) if key.startswith("atari") else ("compiled", 0)), (
-            setup.notes
-        )
+    for key, task in preset_tasks(algorithm).items():
+        setup, has_cnn = one_spec(algorithm, task).setup, key in ("atari/*", "minatar/*", "ple/pixels")
+        assert (setup.backend, len(setup.notes)) == (("torch", 1) if has_cnn else ("compiled", 0)), setup.notes
 
 
 @pytest.mark.parametrize("name", builtin_suites())

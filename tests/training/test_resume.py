@@ -31,7 +31,22 @@ WRAPPERS = {
     ],
     "vec_env_wrapper": {"stable_baselines3.common.vec_env.VecFrameStack": {"n_stack": 2}},
 }
+SELF_PLAY = {"id": "board/TicTacToe", "options": {"opponent": "self", "snapshot_every": 60, "snapshots": 3}}
+DISCRIMINATOR = {"local_buffer_size": 70, "discriminator_rounds": 2, "discriminator_steps": 2, "gradient_steps": 3}
+RANDOMISED = {"id": "transfer/Hopper", "options": {"source": {"foot_len": [0.1, 0.3]}, "max_episode_steps": 40}}
+DRIFTING = {"id": "transfer/HopperDrift", "options": {"max_episode_steps": 40}}
 CASES = [
+    ("ppo", {"id": "ple/FlappyBird", "options": {"max_episode_steps": 60}}, ROLLOUT | {"normalize": True}),
+    ("dqn", {"id": "minatar/Breakout", "options": {"max_episode_steps": 60}}, REPLAY),
+    ("ppo", SELF_PLAY, ROLLOUT | {"normalize": True}),
+    ("ppo", SELF_PLAY, ROLLOUT | {"n_epochs": 2, "policy_kwargs": {"activation_fn": "SiLU"}}),
+    ("dqn", SELF_PLAY, REPLAY | DQN_OPTIONS | {"n_envs": 2}),
+    ("ddpg", {"id": "board/ConnectFour", "options": {"opponent": "scripted"}}, REPLAY | OU_NOISE),
+    ("sb3:MaskablePPO", SELF_PLAY, ROLLOUT | {"n_epochs": 2}),
+    ("ompo", RANDOMISED, REPLAY | DISCRIMINATOR | {"source_ratio": 2, "normalize": True}),
+    ("ompo", DRIFTING, REPLAY | DISCRIMINATOR | {"n_envs": 2}),
+    ("darc", RANDOMISED, REPLAY | {"source_ratio": 2}),
+    ("sac", DRIFTING, REPLAY | {"train_on": "both", "source_ratio": 2}),
     ("ppo", "classic/CartPole", ROLLOUT | {"learning_rate": "lin_1e-3", "clip_range": "lin_0.2"}),
     ("ppo", "box2d/LunarLander", ROLLOUT | {"normalize": True, "frame_stack": 2}),
     ("ppo", "mujoco/Hopper", ROLLOUT | {"normalize": True}),

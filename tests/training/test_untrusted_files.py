@@ -20,7 +20,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 import rlathlon
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
 from rlathlon.training.inert_pickles import NeedsTrustError, rebuild, record
-from tests.helpers import advance_here, box, one_spec
+from tests.helpers import advance_here, box, one_spec, task_for
 
 
 class Marks:
@@ -94,12 +94,11 @@ def test_a_class_that_travels_in_the_zip_needs_trust():
     assert len(score(trust_pickles=True)) == 2
 
 
-@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS | STOCK_ALGORITHMS if "Maskable" not in name])
+@pytest.mark.parametrize("algorithm", ALGORITHMS | STOCK_ALGORITHMS)
 def test_every_algorithms_run_is_scored_the_same_with_no_trust(algorithm, store):
-    is_discrete = (ALGORITHMS | STOCK_ALGORITHMS)[algorithm].actions == "discrete"
-    task = {"id": "classic/CartPole" if is_discrete else "classic/Pendulum", "options": {"max_episode_steps": 20}}
+    task = {"id": task_for(algorithm), "options": {"max_episode_steps": 20}}
     params = {"normalize": True, "learning_rate": "lin_1e-3"}
-    params |= {"n_steps": 8} if algorithm.upper().endswith(("PO", "A2C")) else {}
+    params |= {"n_steps": 8} if algorithm.upper().endswith(("PPO", "TRPO", "A2C")) else {}
     params |= {} if "ARS" in algorithm else {"policy_kwargs": {"activation_fn": "ELU", "optimizer_class": "RMSprop"}}
     spec = one_spec({"id": algorithm, "preset": False, "params": params}, task, steps=8)
     last = advance_here(spec, store.create())[-1]

@@ -10,6 +10,7 @@ from rlathlon.common.files import read_json
 from tests.helpers import advance_here, one_spec
 
 TASKS = ["classic/CartPole", "box2d/LunarLander", "mujoco/Hopper", "atari/Breakout"]
+TASKS += ["transfer/Hopper", "ple/Snake", "minatar/Breakout", "board/TicTacToe"]
 
 
 def trained(store, task, **params):
@@ -25,9 +26,9 @@ def test_every_family_is_covered():
 @pytest.mark.parametrize("task", TASKS)
 def test_the_scored_episode_is_filmed_with_no_screen(task, store, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
-    if task.startswith("mujoco") and headless_backend() is None:
+    if task.startswith(("mujoco", "transfer")) and headless_backend() is None:
         pytest.skip("needs OSMesa or EGL")
-    spec = trained(store, {"id": task, "options": {"max_episode_steps": 20}}, normalize="atari" not in task)
+    spec = trained(store, {"id": task, "options": {"max_episode_steps": 20}}, normalize="atari/" not in task)
     reader = imageio_ffmpeg.read_frames(str(rlathlon.video(spec.id, store=store.path)))
     next(reader)
     frames = [np.frombuffer(frame, np.uint8).astype(int) for frame in reader]

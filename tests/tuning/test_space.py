@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rlathlon import InputError
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
-from rlathlon.common.documents import parse_document, read_document
+from rlathlon.common.documents import parse_document
 from rlathlon.common.imports import searching
 from rlathlon.suites.presets import preset_files
 from rlathlon.tuning.builtin import builtin_studies
@@ -17,7 +17,7 @@ from rlathlon.tuning.final_test import plan_final_test
 from rlathlon.tuning.sampling import draw_trial
 from rlathlon.tuning.space import read_space
 from rlathlon.tuning.write_up import best_suite
-from tests.helpers import plan_here, study_here
+from tests.helpers import plan_here, preset_tasks, study_here, task_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 STUDY = {"algorithm": "ppo", "tasks": "classic/Pendulum", "steps": 8192, "trials": 9}
@@ -37,8 +37,7 @@ def setup_of(plan, values):
 
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, *STOCK_ALGORITHMS])
 def test_every_algorithm_has_a_space_that_builds(algorithm):
-    actions = (ALGORITHMS | STOCK_ALGORITHMS)[algorithm].actions
-    plan = study_here(STUDY | {"algorithm": algorithm} | ({"tasks": "CartPole-v1"} if "cont" not in actions else {}))
+    plan = study_here(STUDY | {"algorithm": algorithm, "tasks": task_for(algorithm)})
     assert len(plan.space.dimensions) >= 3
     for values in drawn(plan, 4):
         assert setup_of(plan, values).backend == ("compiled" if algorithm in ALGORITHMS else "torch")
@@ -46,8 +45,7 @@ def test_every_algorithm_has_a_space_that_builds(algorithm):
 
 @pytest.mark.parametrize("algorithm", preset_files())
 def test_the_first_trial_is_each_preset(algorithm):
-    for task in read_document(preset_files()[algorithm]).data:
-        task = {"atari/*": "atari/Pong", "mujoco/*": "mujoco/Pusher"}.get(task, task)
+    for task in preset_tasks(algorithm).values():
         plan = study_here(STUDY | {"algorithm": algorithm, "tasks": task, "seeds": 1})
         preset, first = next(iter(plan.preset.specs.values())).setup, setup_of(plan, *drawn(plan, 1))
         whole = [(setup.defaults | setup.params | {"policy_kwargs": None}) for setup in (preset, first)]

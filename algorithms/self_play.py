@@ -1,0 +1,80 @@
+"""Hands a board game's environments frozen copies of the learner, to play against."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
+
+from rlathlon.algorithms.acting import actor, heeds_masks
+
+
+class SelfPlay(BaseCallback):
+    """For environments made with `opponent="self"`.
+
+    :param every: Steps between snapshots.
+    :param keep: How many of the latest are played against.
+    :param noise: A snapshot's chance of a random move. Otherwise it takes its likeliest.
+    """
+
+    needs_steps = False
+
+    def __init__(self, every: int = 10_000, keep: int = 20, noise: float = 0.1) -> None:
+        super().__init__()
+        self.every, self.keep, self.noise = every, keep, noise
+        self._snapshots: list[dict[str, Any]] = []
+        self._players: list[Callable[..., Any]] = []
+
+    def state(self) -> list[dict[str, Any]]:
+        return self._snapshots.copy()
+
+    def restore(self, state: list[dict[str, Any]]) -> None:
+        self._snapshots = state.copy()
+
+    def _on_training_start(self) -> None:
+        if not self.training_env.has_attr("set_opponents"):
+            raise ValueError("SelfPlay needs a board task, such as make_vec('board/TicTacToe', opponent='self')")
+        self._blank = _copy_for_acting(self.model.policy)
+        self._players = [self._player(snapshot) for snapshot in self._snapshots]
+        self.training_env.env_method("set_opponents", self._players)
+
+    def _on_rollout_start(self) -> None:
+        steps, latest = self.model.num_timesteps, self._snapshots[-1]["step"] if self._snapshots else 0
+        if steps // self.every == latest // self.every:
+            return
+        normalizer = self.model.get_vec_normalize_env()
+        snapshot = copy.deepcopy({"step": steps, "weights": self.model.policy.state_dict(), "normalizer": normalizer})
+        self._snapshots = [*self._snapshots, snapshot][-self.keep :]
+        self._players = [*self._players, self._player(snapshot)][-self.keep :]
+        self.training_env.env_method("set_opponents", self._players)
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _player(self, snapshot: dict[str, Any]) -> Callable[..., Any]:
+        twin = copy.copy(self.model)
+        twin.policy = copy.deepcopy(self._blank)
+        twin.policy.load_state_dict(snapshot["weights"])
+        new_actor, is_masked, normalizer = actor(twin, deterministic=True), heeds_masks(twin), snapshot["normalizer"]
+
+        def move(observation: Any, legal: np.ndarray, generator: np.random.Generator) -> Any:
+            if generator.random() < self.noise:
+                return generator.choice(np.flatnonzero(legal))
+            if isinstance(observation, dict):
+                batch: Any = {key: np.asarray(part)[None] for key, part in observation.items()}
+            else:
+                batch = np.asarray(observation)[None]
+            batch = batch if normalizer is None else normalizer.normalize_obs(batch)
+            return new_actor()(batch, legal[None] if is_masked else None)[0]
+
+        return move
+
+
+def _copy_for_acting(policy: BasePolicy) -> BasePolicy:
+    """Without the optimisers, and without the last forward pass's distribution, whose graph cannot be copied."""
+    spare = [vars(module).get("optimizer") for module in policy.modules()]
+    for holder in filter(None, (vars(module).get("action_dist") for module in policy.modules())):
+        spare += [vars(holder).get(name) for name in ("distribution", "distributions", "gaussian_actions")]
+    return copy.deepcopy(policy, dict.fromkeys(map(id, spare)))

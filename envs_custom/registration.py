@@ -1,0 +1,57 @@
+"""Puts our environments into Gymnasium's registry, without importing them, or Gymnasium before it is needed."""
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+PLE_GAMES = ("Catcher", "FlappyBird", "Pixelcopter", "Pong", "Snake")
+TRANSFER_ROBOTS = tuple(robot + kind for kind in ("", "Drift") for robot in ("Hopper", "Walker2d", "Ant", "Humanoid"))
+_PLE_TIME_LIMIT = 10_000  # five and a half minutes of play
+_ROBOT_TIME_LIMIT = 1000  # as Gymnasium's
+
+
+def gymnasium_id(name: str) -> str:
+    return f"rlathlon/{name}-v0"
+
+
+def register() -> None:
+    import gymnasium as gym
+
+    def add(name: str, path: str, time_limit: int, **arguments: Any) -> None:
+        if gymnasium_id(name) not in gym.registry:
+            gym.register(gymnasium_id(name), f"{__package__}.{path}", max_episode_steps=time_limit, kwargs=arguments)
+
+    for name in PLE_GAMES:
+        add(name, f"ple:{name}", _PLE_TIME_LIMIT)
+    for name in TRANSFER_ROBOTS:
+        robot = name.removesuffix("Drift")
+        add(name, f"transfer.robots:{robot}", _ROBOT_TIME_LIMIT, drifts=name != robot)
+
+
+def register_with_gymnasium() -> None:
+    """Now, or as soon as it is imported. That takes twice as long as all of `rlathlon --help`."""
+    if "gymnasium" in sys.modules:
+        register()
+    else:
+        sys.meta_path.insert(0, _AfterGymnasium())
+
+
+class _AfterGymnasium:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "gymnasium":
+            return None
+        others = [finder for finder in sys.meta_path if not isinstance(finder, _AfterGymnasium)]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is not None and spec.loader is not None:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_register(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:  # one loader may serve a whole archive
+                    register()
+
+            loader.exec_module = execute_and_register
+        return spec

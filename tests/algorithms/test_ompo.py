@@ -1,0 +1,205 @@
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+from torch import nn
+
+import rlathlon
+from rlathlon.algorithms import OMPO, ompo_losses
+from rlathlon.algorithms.kernels import ompo as kernels
+from rlathlon.algorithms.kernels.replay import Batch
+from tests.helpers import Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
+
+QUICK = {"batch_size": 16, "learning_starts": 40, "gradient_steps": 1, "buffer_size": 5000, "seed": 0}
+QUICK |= {"local_buffer_size": 40, "discriminator_rounds": 2, "discriminator_steps": 2, "initial_resets": 8}
+
+
+def quick(env, **changes):
+    return OMPO("MlpPolicy", env, **{"policy_kwargs": {"net_arch": [16, 16]}} | QUICK | copy.deepcopy(changes))
+
+
+def test_the_losses_of_a_worked_example():
+    model = quick(Noise(box(1), box(1, low=-1, high=1)))
+    with torch.no_grad():
+        model.policy.discriminator[-1].weight.zero_(), model.policy.discriminator[-1].bias.fill_(0.4)
+    row = np.zeros((1, 1), np.float32)
+    rewards = model._training_rewards(Batch(row, row, row, np.float32([1.5]), np.float32([0.99])))
+    next_q, next_target_q, q, start_q = torch.tensor([[10.4, 10.8], [10, 11], [11, 13], [9, 9.5]], dtype=float)[
+        ..., None
+    ]
+    objective = model._objective(0.2)
+    goals = ompo_losses.targets(objective, torch.tensor(rewards), 0.99, next_q, next_target_q, torch.tensor([-1.0]))
+    assert [*rewards, *goals.flatten()] == pytest.approx([2.4996, 12.6174, 12.6372], abs=1e-6)
+    assert ompo_losses.critic_loss(objective, goals, q, start_q) == pytest.approx(1.517176, abs=1e-6)
+    assert ompo_losses.actor_loss(objective, goals, q, start_q) == pytest.approx(-1.028573, abs=1e-6)
+    batch = Batch(row, row, row, rewards, np.float32([0.99]))
+    for index, expected in enumerate([1.6174, -0.3628]):
+        now, later = (values[index, None].float().numpy() for values in (q, next_q))
+        assert kernels._residuals(objective, batch, now, later, np.float32([10]), np.array([-1.0])) == pytest.approx(
+            expected, abs=1e-5
+        )
+
+
+layers = st.lists(st.integers(2, 40), min_size=1, max_size=3)
+
+
+@settings(max_examples=20)
+@given(
+    states=st.integers(1, 12),
+    actions=st.sampled_from([box(1), box(3, low=-0.4, high=0.4), box(6, low=-1, high=1)]),
+    policy=st.fixed_dictionaries(
+        {"net_arch": st.fixed_dictionaries({"pi": layers, "qf": layers}), "n_critics": st.integers(1, 3)}
+    ),
+    arguments=st.fixed_dictionaries(
+        {
+            "exponent": st.sampled_from([1.5, 2, 1.3]),
+            "correction_weight": st.sampled_from([1e-3, 3.0]),
+            "ent_coef": st.sampled_from(["auto", 0.2]),
+            "reward_floor": st.sampled_from([None, 1e-6]),
+            "gamma": st.sampled_from([0.99, 0.7]),
+        }
+    ),
+    size=st.integers(5, 50),
+)
+def test_the_kernels_match_autograd(states, actions, policy, arguments, size):
+    ours, reference = (
+        quick(Noise(box(states), actions), policy_kwargs=policy, learning_starts=60, **arguments).learn(60)
+        for _ in range(2)
+    )
+    with torch.no_grad():  # so that the targets differ, and the layer norms' gains are not 1
+        for parameter in ours.policy.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+    reference.policy.load_state_dict(ours.policy.state_dict())
+    on_the_torch_path(reference)
+    for model in (ours, reference):
+        model.lr_schedule = lambda _: 1e-6  # the actor's gradient is taken after the critics' step
+        model.train(1, size)
+    compiled = ours._kernels()
+    for shared, network in ((compiled.critic_optimizer, reference.critic), (compiled.actor_optimizer, reference.actor)):
+        gradient = [shared.weights.view(shared.gradient, weight).flatten() for weight in shared.weights.parameters]
+        assert relative_error(torch.cat(gradient), torch.cat([w.grad.flatten() for w in network.parameters()])) < 1e-4
+    assert dict(ours.logger.name_to_value) == pytest.approx(dict(reference.logger.name_to_value), rel=1e-4, abs=1e-5)
+
+
+def test_both_paths_make_the_same_40_updates():
+    ours, reference = (quick(Noise(box(4), box(2)), learning_starts=60, tau=0.1).learn(60) for _ in range(2))
+    before = [flat_parameters(part) for part in ours.policy.children()]
+    for model in (ours, on_the_torch_path(reference)):
+        model.train(40, 32)
+    for start, one, other in zip(before, ours.policy.children(), reference.policy.children(), strict=True):
+        assert relative_error(flat_parameters(one) - start, flat_parameters(other) - start) < 2e-3
+    assert ours.log_ent_coef.item() == pytest.approx(reference.log_ent_coef.item(), rel=1e-3)
+    steps = [int(next(iter(net.optimizer.state.values()))["step"]) for net in (ours.critic, ours.actor)]
+    assert steps == [40, 20]
+
+
+def test_the_networks_and_defaults_are_the_authors():
+    alone, adapting = OMPO("MlpPolicy", "Pendulum-v1"), OMPO("MlpPolicy", "Pendulum-v1", source_env="Pendulum-v1")
+    assert [(model.learning_starts, model.gradient_steps) for model in (alone, adapting)] == [(5000, 3), (1000, 30)]
+    hidden = [nn.Linear, nn.LayerNorm, nn.Tanh, nn.Linear, nn.ELU]
+    assert list(map(type, alone.actor.latent_pi)) == list(map(type, alone.critic.qf1))[:-1] == hidden
+    assert list(map(type, alone.policy.discriminator)) == [nn.Linear, nn.Tanh] * 2 + [nn.Linear]
+    layer = alone.critic.qf0[3]
+    assert (layer.weight.abs().max().item(), layer.bias.any()) == (pytest.approx((6 / 512) ** 0.5, rel=0.01), False)
+    assert alone._objective(1.0).log_scale == pytest.approx(np.log(2))
+
+
+def test_the_penalty_is_on_the_slope_between_the_two_samples():
+    def discriminator(rows):
+        return (rows**2).sum(dim=1, keepdim=True) / 2  # its gradient is the row itself
+
+    recent, past = torch.tensor([[6.0, 8.0]]), torch.zeros(1, 2)
+    loss = ompo_losses.discriminator_loss(discriminator, recent, past, torch.tensor([0.3]), 10)
+    assert loss.item() == pytest.approx(np.log(2) + 10 * (3 - 1) ** 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_each_buffer_gets_what_it_should(normalize):
+    target, source = make_vec_env(lambda: Tagged(1.0, 10, ends=False)), Tagged(-1.0, 4, ends=True)
+    model = quick(
+        VecNormalize(target) if normalize else target, source_env=source, source_ratio=3, discriminator_steps=100
+    )
+    model.learn(75)
+    everything = model.replay_buffer
+    tags, dones, timeouts = (
+        table[: everything.pos].ravel()
+        for table in (everything.observations[..., 0], everything.dones, everything.timeouts)
+    )
+    assert tags.tolist() == ([1] * 10 + [-1] * 12) * 7 + [1] * 5
+    assert (model.num_timesteps, model.source_steps, model._n_updates) == (75, 84, 35)
+    # Each domain's episodes end in their own way, and at their own last observation.
+    assert [(dones[tags == tag].sum(), timeouts[tags == tag].sum()) for tag in (1, -1)] == [(7, 7), (21, 0)]
+    assert set(everything.next_observations[: everything.pos, 0, 1][dones > 0].round(3).tolist()) == {4, 10}
+    assert model.local_buffer.observations[: model.local_buffer.pos, 0, 0].tolist() == [1] * 34
+    assert model._starts[: model._start_count].tolist() == [[1, 0]] * (8 + 7)
+    assert [episode["l"] for episode in model.ep_info_buffer] == [10] * 7
+
+    rows = np.stack([model._features(np.float32([[tag, 2]]))[0] for tag in (1, -1)])
+    batch = Batch(rows, np.zeros((2, 1), np.float32), rows, np.float32([-3, -3]), np.ones(2, np.float32))
+    recent, old = model._training_rewards(batch)
+    assert (recent < old, recent) == (True, pytest.approx(-2, abs=0.01))
+    model.reward_floor, model.correction = 0.5, False
+    assert model._training_rewards(batch).tolist() == [0.5, 0.5]
+
+
+def test_the_discriminator_learns_once_for_each_full_local_buffer_on_fresh_samples(monkeypatch):
+    pasts, loss = [], ompo_losses.discriminator_loss
+    monkeypatch.setattr(
+        ompo_losses, "discriminator_loss", lambda *given: pasts.append(given[2].sum().item()) or loss(*given)
+    )
+    quick(Noise(box(3), box(1)), learning_starts=100, discriminator_steps=1).learn(200)
+    assert len(pasts) == len(set(np.round(pasts, 3))) == 2 * 3  # at steps 101, 141 and 181
+
+
+@pytest.mark.parametrize("seed", [0, None])
+def test_drawing_start_states_does_not_move_a_drifting_task_on(seed):
+    env = rlathlon.make("transfer/HopperDrift")
+    model = quick(env, seed=seed).learn(1)
+    assert (env.unwrapped.episode, len(np.unique(model._starts[:8], axis=0))) == (1, 8)
+
+
+def test_a_saved_model_and_its_buffers_hold_everything():
+    model = quick("Pendulum-v1", source_env="Pendulum-v1", source_unit="step", source_ratio=2).learn(60)
+    model.save("model"), model.save_replay_buffer("replay")
+    with pytest.raises(ValueError, match="give source_env="):
+        OMPO.load("model", gym.make("Pendulum-v1")).learn(1)
+    loaded = OMPO.load("model", gym.make("Pendulum-v1"), source_env="Pendulum-v1")
+    loaded.load_replay_buffer("replay")
+    torch.testing.assert_close(*([m.get_parameters(), m.log_ent_coef] for m in (loaded, model)), rtol=0, atol=0)
+    assert loaded.get_parameters()["policy.discriminator_optimizer"]["state"][0]["step"] == 4
+    loaded.learn(10, reset_num_timesteps=False)
+    assert (loaded.backend, loaded.source_steps, loaded.replay_buffer.pos, loaded.local_buffer.pos) == (
+        "compiled",
+        140,
+        210,
+        29,
+    )
+    model.policy.save("policy")
+    assert flat_parameters(type(model.policy).load("policy")).tolist() == flat_parameters(model.policy).tolist()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"exponent": 1}, "above 1"),
+        ({"n_steps": 3}, "single steps"),
+        ({"target_update_interval": 2}, "set policy_delay"),
+        ({"source_unit": "steps"}, "'step' or 'episode'"),
+        ({"source_env": "MountainCarContinuous-v0"}, "spaces do not match"),
+        ({"policy_kwargs": {"net_arch": []}}, "hidden layer"),
+    ],
+)
+def test_what_cannot_work_is_refused(changes, message):
+    with pytest.raises(ValueError, match=message):
+        quick("Pendulum-v1", **changes)
+
+
+def test_nan_is_an_error():
+    with pytest.raises(rlathlon.DivergedError):
+        quick(gym.wrappers.TransformReward(gym.make("Pendulum-v1"), lambda _: np.nan)).learn(64)
