@@ -1,6 +1,7 @@
 """Hands a board game's environments frozen copies of the learner, to play against."""
 
 import copy
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -44,8 +45,11 @@ class SelfPlay(BaseCallback):
         steps, latest = self.model.num_timesteps, self._snapshots[-1]["step"] if self._snapshots else 0
         if steps // self.every == latest // self.every:
             return
-        normalizer = self.model.get_vec_normalize_env()
-        snapshot = copy.deepcopy({"step": steps, "weights": self.model.policy.state_dict(), "normalizer": normalizer})
+        snapshot = {
+            "step": steps,
+            "weights": copy.deepcopy(self.model.policy.state_dict()),
+            "normalizer": pickle.dumps(self.model.get_vec_normalize_env()),  # a copy of one cannot be pickled again
+        }
         self._snapshots = [*self._snapshots, snapshot][-self.keep :]
         self._players = [*self._players, self._player(snapshot)][-self.keep :]
         self.training_env.env_method("set_opponents", self._players)
@@ -57,7 +61,8 @@ class SelfPlay(BaseCallback):
         twin = copy.copy(self.model)
         twin.policy = copy.deepcopy(self._blank)
         twin.policy.load_state_dict(snapshot["weights"])
-        new_actor, is_masked, normalizer = actor(twin, deterministic=True), heeds_masks(twin), snapshot["normalizer"]
+        new_actor, is_masked = actor(twin, deterministic=True), heeds_masks(twin)
+        normalizer = pickle.loads(snapshot["normalizer"])
 
         def move(observation: Any, legal: np.ndarray, generator: np.random.Generator) -> Any:
             if generator.random() < self.noise:

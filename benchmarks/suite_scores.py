@@ -10,7 +10,7 @@ from statistics import median
 
 import rlathlon
 from benchmarks.baselines import baselines
-from rlathlon.cli.options import parse_assignments
+from rlathlon.suites.overrides import parse_overrides
 
 # By task: the algorithms, the metric, and the range that its median must lie in.
 GOALS = {
@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--store")
     parser.add_argument("--set", action="append", dest="assignments", metavar="KEY=VALUE")
     arguments, missed = parser.parse_args(), False
-    runs = rlathlon.run(arguments.suite, arguments.store, overrides=parse_assignments(arguments.assignments))
+    runs = rlathlon.run(arguments.suite, arguments.store, overrides=parse_overrides(arguments.assignments or ()))
     for task, on_task in runs.groupby("task", sort=False):
         random, constant = baselines(str(task), 1000 if str(task).startswith("board/") else 100)
         print(f"{task}: random {random:.3g}, best constant action {constant:.3g}")

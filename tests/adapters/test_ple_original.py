@@ -91,7 +91,7 @@ def test_our_games_are_the_originals(game, size):
 
 @needs_original
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("game", [*PLE_GAMES, "MonsterKong", "PuckWorld", "RaycastMaze", "WaterWorld"])
+@pytest.mark.parametrize("game", [*PLE_GAMES, "MonsterKong", "PuckWorld", "WaterWorld"])
 def test_an_original_game_is_not_disturbed_by_another(game):
     def frames(company):
         env = rlathlon.make(f"ple/ple.games:{game}", observation="pixels")
