@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 ENTRY_POINT = "ale_py.env:AtariEnv"
 FRAME_SKIP, FRAME_STACK, FRAME_SIZE = 4, 4, 84
 _TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}
-_TRAINING_ONLY = ("clip_rewards", "life_loss")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +51,7 @@ class AtariOptions:
 class AtariTask(Task):
     # A deterministic policy can stand still for the whole half hour; Breakout waits for FIRE.
     deterministic = False
+    training_only = ("clip_rewards", "life_loss")
     packages = ("gymnasium", "ale-py", "opencv-python-headless")
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
@@ -92,7 +92,6 @@ class AtariTask(Task):
             "frame_skip": FRAME_SKIP,
             "observation": f"the last {FRAME_STACK} frames, {FRAME_SIZE}x{FRAME_SIZE} grey, each the maximum of two",
             "time_limit": self._options.max_episode_steps,
-            "training_only_options": list(_TRAINING_ONLY),
         }
 
     def reference(self) -> Reference | None:

@@ -20,7 +20,6 @@ _CHOICES = {
     "actions": ("discrete", "continuous"),
 }
 _SELF_PLAY = {"snapshot_every": "every", "snapshots": "keep", "snapshot_noise": "noise"}
-_TRAINING_ONLY = ("opponent", "actions", *_SELF_PLAY)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +49,7 @@ class BoardTask(PettingZooTask):
     """Any game with masks. It has no scripted opponent."""
 
     api, own_options = "aec", BoardOptions
+    training_only = ("opponent", "actions", *_SELF_PLAY)
     fixed_opponents: tuple[str, ...] = ("random",)
 
     def __init__(self, task_id: str, path: str, options: Mapping[str, Any]) -> None:
@@ -78,6 +78,9 @@ class BoardTask(PettingZooTask):
     def continuous_options(self) -> dict[str, Any]:
         return {"actions": "continuous"}
 
+    def scoring_options(self) -> dict[str, Any]:
+        return {"scored_against": self._scored_against}
+
     def self_play(self) -> dict[str, Any] | None:
         if self._own.opponent != "self":
             return None
@@ -90,14 +93,14 @@ class BoardTask(PettingZooTask):
         }
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"options": self.options | {"scored_against": self._scored_against}}
+        return super().identity() | {"options": self.options | self.scoring_options()}
 
     def protocol(self) -> dict[str, Any]:
         protocol = super().protocol()
-        return protocol | {"options": protocol["options"] | {"scored_against": self._scored_against}}
+        return protocol | {"options": protocol["options"] | self.scoring_options()}
 
     def rules(self) -> dict[str, Any]:
-        return super().rules() | {"illegal_move": "loses the game", "training_only_options": list(_TRAINING_ONLY)}
+        return super().rules() | {"illegal_move": "loses the game"}
 
 
 class KnownBoardTask(BoardTask):
@@ -113,7 +116,7 @@ class KnownBoardTask(BoardTask):
         return super()._game(render_mode).unwrapped  # its checks take most of a move's time, and `Seat` has its own
 
     def reference(self) -> Reference | None:
-        if self._scored_against != "random" or self.options.keys() - {"scored_against", *_TRAINING_ONLY}:
+        if self._scored_against != "random" or self.options.keys() - {"scored_against", *self.training_only}:
             return None
         return Reference("random: legal moves, from either side, which is 0 by symmetry", random=0.0)
 

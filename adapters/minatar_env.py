@@ -16,7 +16,7 @@ _ZOOM = 40
 class MinAtarGame(gym.Env[np.ndarray, int]):
     """Observations are (planes, 10, 10), as convolutions in torch read them."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15, "channels_order": "first"}  # noqa: RUF012
 
     def __init__(self, name: str, options: MinAtarOptions, render_mode: str | None = None) -> None:
         self.render_mode, self._is_seeded = render_mode, False

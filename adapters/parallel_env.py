@@ -68,7 +68,7 @@ class Team(gym.Env[Any, Any]):
 
 
 class EachAgent(VecEnvWrapper):
-    """Gives each agent of each `Team` a slot of its own. Only a team's first slot reports the episode."""
+    """Gives each agent of each `Team` a slot of its own. All of them report the team's episode."""
 
     def __init__(self, venv: VecEnv, team: Team) -> None:
         super().__init__(venv, team.agent_observation_space, team.agent_action_space)
@@ -97,4 +97,4 @@ class EachAgent(VecEnvWrapper):
         for key in team_info.keys() & {"terminal_observation", ACTION_MASK}:
             rows = team_info[key]
             info[key] = {name: part[agent] for name, part in rows.items()} if isinstance(rows, dict) else rows[agent]
-        return info | ({"episode": team_info["episode"]} if agent == 0 and "episode" in team_info else {})
+        return info | ({"episode": team_info["episode"]} if "episode" in team_info else {})

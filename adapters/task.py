@@ -49,6 +49,7 @@ class Task(ABC):
     revision: ClassVar[int] = 1  # part of a run's id: raise it when a change alters the task's episodes
     deterministic: ClassVar[bool] = True  # whether evaluation takes the likeliest action
     resumes_exactly: ClassVar[bool] = True  # whether a `restore` that succeeds can be trusted
+    training_only: ClassVar[Sequence[str]] = ()  # options that the score does not depend on: they are the algorithm's
     packages: ClassVar[Sequence[str]] = ("gymnasium",)
 
     id: str
@@ -100,6 +101,10 @@ class Task(ABC):
         """What lets an algorithm for continuous actions play it, if anything must."""
         return {}
 
+    def scoring_options(self) -> dict[str, Any]:
+        """What keeps its score the same thing when an algorithm changes an option that is `training_only`."""
+        return {}
+
     def self_play(self) -> dict[str, Any] | None:
         """`SelfPlay`'s arguments, if the training environment needs snapshots of the learner."""
         return None
@@ -129,6 +134,7 @@ class Task(ABC):
             "task": self.id,
             "revision": self.revision,
             **self.rules(),
+            **({"training_only_options": list(self.training_only)} if self.training_only else {}),
             "options": self.default_options() | self.options,
             "score": "the undiscounted sum of raw rewards over a whole episode",
             "evaluation_actions": "deterministic" if self.deterministic else "sampled",

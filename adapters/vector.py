@@ -26,7 +26,10 @@ def vectorize(
         venv = part(venv)
     if normalize is not None:
         venv = LeanVecNormalize(venv, **normalize)
-    return VecFrameStack(venv, wrapping.frame_stack) if wrapping.frame_stack > 1 else venv
+    if wrapping.frame_stack == 1:
+        return venv
+    # SB3 finds the channels of an image by itself, and stacks anything else along its last axis.
+    return VecFrameStack(venv, wrapping.frame_stack, first.metadata.get("channels_order"))
 
 
 def vec_env_state(venv: VecEnv) -> dict[str, Any]:

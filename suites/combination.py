@@ -70,13 +70,27 @@ class AlgorithmSettings:
         notes = [*([zoo.note] if zoo and zoo.note else []), *translated.notes]
         if task is not None and translated.options:
             try:
-                task, own = find_task(task.id, translated.options | task.options), task.options
-                notes += [
-                    f"its settings give the task {key}: {task.options[key]}." for key in task.options.keys() - own
-                ]
+                task = self._with_options(task, translated.options, notes)
             except SettingsError as error:
                 problems["env_kwargs" if "env_kwargs" in base.params | self._own.params else "env_wrapper"] = str(error)
         return Combination(task, translated.params, translated.steps, source, notes, problems, zoo)
+
+    def _with_options(self, task: Task, wanted: dict[str, Any], notes: list[str]) -> Task:
+        """The task's own options win, except over what the suite asks for this algorithm's training alone."""
+        asked = self._own.params.get("env_kwargs")
+        asked = asked if isinstance(asked, dict) else {}
+        private = {key: value for key, value in asked.items() if key in task.training_only}
+        changed = find_task(task.id, task.scoring_options() | wanted | task.options | private)
+        before, after = (each.default_options() | each.options for each in (task, changed))
+        notes += [
+            f"its settings give the task {key}: {after[key]}." for key in wanted if after.get(key) != before.get(key)
+        ]
+        notes += [
+            f"its env_kwargs.{key} is IGNORED: the task's own {after[key]} holds."
+            for key in asked
+            if key in task.options and after[key] != asked[key] and key not in private
+        ]
+        return changed
 
     def problem(self, combination: Combination, key: str, text: str) -> str:
         """It names the place that the setting came from. The key "" stands for the whole entry."""

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from rlathlon.adapters import Task, find_task
@@ -62,6 +63,7 @@ class _Planner:
         self._specs: dict[str, RunSpec] = {}
         self._labels: set[tuple[str | int, str]] = set()
         self._first_with_setup: dict[str, str] = {}
+        self._grids: dict[str, Grid] = {}  # by setup: a command scores a run once
 
     def plan(self) -> Plan:
         self._check_size()
@@ -122,7 +124,7 @@ class _Planner:
     def _grid(self, index: int, entry: TaskEntry, task: Task) -> Grid:
         shared = entry.grid is None
         given = self._settings.evaluation.grid if shared else entry.grid
-        grid = tuple((name, tuple(values)) for name, values in (given or {}).items())
+        grid = tuple(dict(zip(axes, point, strict=True)) for axes in given or () for point in product(*axes.values()))
         path: KeyPath = ("evaluation", "grid") if shared else ("tasks", index, "grid")
         try:
             if grid:
@@ -154,6 +156,9 @@ class _Planner:
         settings, cores = self._settings, algorithm.entry.cores
         setup_digest, evaluation = digest_setup(task, setup, steps, cores), self._evaluation(task, steps, planned.grid)
         self._add_notes(f"{label} on {planned.label}", combination, setup, setup_digest, steps)
+        if self._grids.setdefault(setup_digest, planned.grid) != planned.grid:
+            mend = "Keep one entry, with a list of grids."
+            self._problem(("tasks",), f"{planned.label} has the same runs as an entry with another grid. {mend}")
         checkpointing = dataclasses.replace(settings.checkpoint.every, keep=settings.checkpoint.keep)
         patience, score_key = Patience(settings.timeout, settings.retries), evaluation.score_key
         for seed in settings.seeds:

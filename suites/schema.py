@@ -95,15 +95,20 @@ def _mapping(value: object) -> object:
     return {} if value is None else value
 
 
-def _grid(value: object) -> dict[str, list[Any]] | None:
+def _grids(value: object) -> list[dict[str, list[Any]]] | None:
+    """One grid may stand for a list of one."""
     if value is None:
         return None
-    if not isinstance(value, dict) or len(value) > 2:
-        raise ValueError("must name one or two options, each with its values, like {gravity: [5, 10, 15]}.")
-    grid = {name: _axis(name, values) for name, values in value.items()}
-    if (points := math.prod(map(len, grid.values()))) > MAX_GRID_POINTS:
+    grids: list[dict[str, list[Any]]] = []
+    for grid in value if isinstance(value, list) else [value] if value else []:
+        if not isinstance(grid, dict) or not 0 < len(grid) <= 2:
+            raise ValueError("must name one or two options, each with its values, like {gravity: [5, 10, 15]}.")
+        if any(grid.keys() == other.keys() for other in grids):
+            raise ValueError(f"has two grids of {' and '.join(grid)}. Put their values together.")
+        grids.append({name: _axis(name, values) for name, values in grid.items()})
+    if (points := sum(math.prod(map(len, grid.values())) for grid in grids)) > MAX_GRID_POINTS:
         raise ValueError(f"has {points:,} points, and the limit is {MAX_GRID_POINTS:,}. Give fewer values.")
-    return grid
+    return grids
 
 
 def _axis(name: str, given: object) -> list[Any]:
@@ -129,7 +134,7 @@ Text = Annotated[str, BeforeValidator(_text)]
 Truth = Annotated[StrictBool, BeforeValidator(_truth)]
 Duration = Annotated[float, BeforeValidator(_duration)]
 Data = Annotated[dict[str, JsonValue], BeforeValidator(_mapping)]
-OptionGrid = Annotated[Any, AfterValidator(_grid)]
+OptionGrid = Annotated[Any, AfterValidator(_grids)]
 
 
 class Section(BaseModel):

@@ -176,3 +176,8 @@ class Scripted(sb3.A2C):
 
 
 gym.register("Pays-v0", "tests.user_code:Pays", max_episode_steps=1)
+
+
+class Frugal(rlathlon.algorithms.OMPO):
+    def __init__(self, *args, source_ratio=3, **kwargs):
+        super().__init__(*args, source_ratio=source_ratio, **kwargs)

@@ -71,7 +71,7 @@ def build_model(settings: Settings, venv: VecEnv, seed: int, source: VecEnv | No
     if source is not None:
         arguments["source_env"] = source
         if "source_ratio" in settings.signature.parameters:
-            arguments["source_ratio"] = settings.runner.source_ratio
+            arguments["source_ratio"] = settings.source_ratio
     model = settings.algorithm_class(settings.policy_for(venv.observation_space), venv, **arguments)
     # Every algorithm meets the same environments under the same seed, so their scores can be paired.
     venv.seed(seed)

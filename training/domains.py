@@ -44,7 +44,7 @@ def choose_domains(task: Task, settings: Settings) -> Domains:
         raise SettingsError({"train_on": problem} if runner.train_on else {"": f"{name} needs a source, and {problem}"})
     if train_on == "both" and _takes_source(settings):
         return Domains(n_envs, n_envs, 0, source_apart=True)
-    return Domains(n_envs, n_envs * (train_on == "both"), n_envs * runner.source_ratio, source_apart=False)
+    return Domains(n_envs, n_envs * (train_on == "both"), n_envs * settings.source_ratio, source_apart=False)
 
 
 def _takes_source(settings: Settings) -> bool:

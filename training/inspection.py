@@ -63,6 +63,9 @@ def inspect_task(task: Task) -> None:
 
 def inspect_grid(task: Task, grid: Grid) -> None:
     """Raises SettingsError, or InputError."""
+    if private := {key for point in grid for key in point if key in task.training_only}:
+        instead = "".join(f" Vary {key} instead." for key in task.scoring_options())
+        raise SettingsError(dict.fromkeys(private, f"bears on training only, so it cannot change a score.{instead}"))
     with task.make() as env:
         spaces = env.observation_space, env.action_space
     for point, varied in grid_tasks(task, grid):
@@ -101,11 +104,11 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
         default_policy(settings.algorithm_class, facts.observation_space),
         usual_domain(task, settings),
     )
-    runner_defaults = vars(RunnerSettings(policy=usual_policy, train_on=usual))
+    ratio = settings.usual_source_ratio
+    runner_defaults = vars(RunnerSettings(policy=usual_policy, train_on=usual, source_ratio=ratio))
     runner = vars(settings.runner) | {"policy": settings.policy_for(facts.observation_space)}
     runner["train_on"] = settings.runner.train_on or usual
-    if runner["train_on"] == "target":
-        runner["source_ratio"] = RunnerSettings.source_ratio
+    runner["source_ratio"] = ratio if runner["train_on"] == "target" else settings.source_ratio
     given = without_defaults(runner, runner_defaults) | settings.arguments
     defaults = runner_defaults | settings.signature.defaults
     return Setup(

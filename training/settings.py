@@ -25,6 +25,7 @@ from rlathlon.training.named_values import to_object
 
 NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
 DOMAINS = ("target", "source", "both")
+_SOURCE_RATIO = 10  # as in the studies of OMPO and DARC
 _SET_BY_THE_RUNNER = ("env", "source_env", "seed", "action_noise")
 _FRACTIONS = "gamma gae_lambda tau exploration_fraction exploration_initial_eps exploration_final_eps"
 _COUNTS = "n_envs frame_stack n_steps batch_size n_epochs buffer_size target_update_interval train_freq policy_delay"
@@ -67,7 +68,7 @@ class RunnerSettings:
     vec_env_wrapper: tuple[Part, ...] = ()
     callback: tuple[Part, ...] = ()
     train_on: str | None = None
-    source_ratio: int = 10
+    source_ratio: int | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,15 @@ class Settings:
     @property
     def wrapping(self) -> Wrapping:
         return Wrapping(self.runner.env_wrapper, self.runner.vec_env_wrapper, self.runner.frame_stack)
+
+    @property
+    def usual_source_ratio(self) -> int:
+        own = self.signature.parameters.get("source_ratio")
+        return own.default if own is not None and isinstance(own.default, int) else _SOURCE_RATIO
+
+    @property
+    def source_ratio(self) -> int:
+        return self.runner.source_ratio or self.usual_source_ratio
 
     def policy_for(self, space: spaces.Space[Any]) -> str | type[BasePolicy]:
         return self.policy or default_policy(self.algorithm_class, space)

@@ -78,10 +78,12 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         learning_starts=getattr(model, "learning_starts", 0),
         replay_size=replay_size(model, settings) * large_buffers,
         transition_bytes=transition_bytes(model, settings, task),
-        intake=1 + settings.runner.source_ratio if domains.source_apart else domains.slots // domains.n_envs,
+        intake=1 + settings.source_ratio if domains.source_apart else domains.slots // domains.n_envs,
         backend=backend_of(model),
         notes=tuple(dict.fromkeys(notes)),
-        problems=_model_problems(model, settings) | _wrapper_problems(task, settings, env),
+        problems=_model_problems(model, settings)
+        | _wrapper_problems(task, settings, env)
+        | _domain_problems(model, domains),
     )
 
 
@@ -156,6 +158,18 @@ def _mask_notes(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> lis
 def _domain_notes(domains: Domains) -> list[str]:
     ratio, beside = domains.source_envs // domains.n_envs, "beside" if domains.target_envs else "in place of"
     return [f"it takes {ratio} source steps {beside} each step of its budget, in parallel environments."] * bool(ratio)
+
+
+def _domain_problems(model: BaseAlgorithm, domains: Domains) -> dict[str, str]:
+    if not domains.source_envs or isinstance(model, OnPolicyAlgorithm):
+        return {}
+    if not isinstance(model, OffPolicyAlgorithm):
+        return {"train_on": f"{type(model).__name__} counts its steps by itself, so it trains on the target only."}
+    if _rollout_length(model) is None:
+        return {"train_on": "runs several environments at once, so train_freq must be in steps."}
+    if model.gradient_steps < 0:
+        return {"gradient_steps": "-1 would count the source's steps too. Give the updates for each rollout."}
+    return {}
 
 
 def _wrapper_problems(task: Task, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, str]:

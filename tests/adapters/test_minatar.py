@@ -36,3 +36,7 @@ def test_without_the_extra_the_error_gives_the_command(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(rlathlon.InputError, match="pip install minatar"):
         rlathlon.describe("minatar/Breakout")
+
+
+def test_frames_are_stacked_along_the_planes():
+    assert rlathlon.make_vec("minatar/Breakout", frame_stack=2).reset().shape == (1, 8, 10, 10)

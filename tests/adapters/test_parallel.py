@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pettingzoo
 import pytest
 from gymnasium.utils.env_checker import check_env
+from stable_baselines3.common.evaluation import evaluate_policy
 
 import rlathlon
 from rlathlon.tracking.store import Store
@@ -28,7 +31,7 @@ def test_a_real_games_agents_each_get_their_own_slot():
         np.testing.assert_allclose(rewards[3:], list(earned.values()), rtol=1e-6)
         total += np.mean(list(earned.values()))
     assert dones[3:].all()
-    assert [info.get("episode", {}).get("r") for info in infos[3:]] == [pytest.approx(total), None, None]
+    assert [info.get("episode", {}).get("r") for info in infos[3:]] == [pytest.approx(total)] * 3
     np.testing.assert_array_equal([info["terminal_observation"] for info in infos[3:]], list(seen.values()))
 
 
@@ -62,3 +65,9 @@ def test_one_policy_learns_for_all_within_their_masks_and_resumes(algorithm, par
     assert advance_here(spec, unbroken)[-1].score == 3.5
     assert [advance_here(spec, store, until)[-1].kind for until in (300, None)] == ["paused", "done"]
     assert_same_run(store.run(spec.id), unbroken.run(spec.id), spec)
+
+
+def test_sb3s_own_evaluation_counts_every_slots_episodes():
+    venv = rlathlon.make_vec(SIGNALS, seed=0)
+    knowing = SimpleNamespace(predict=lambda observations, **_: (observations.argmax(axis=1), None))
+    assert evaluate_policy(knowing, venv, 4) == (3.5, 0)

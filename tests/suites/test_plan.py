@@ -11,7 +11,8 @@ from gymnasium.envs.registration import EnvSpec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlathlon import InputError, tasks
+from rlathlon import InputError
+from rlathlon.adapters import FAMILIES
 from rlathlon.common.imports import import_object
 from rlathlon.common.sources import source_digest
 from rlathlon.suites.builtin import builtin_suites
@@ -161,9 +162,9 @@ def test_the_examples_are_sound(path):
     assert len({member.algorithm for member in plan_here(path).manifest.members}) > 1
 
 
-def test_smoke_has_every_family():
+def test_smoke_has_every_family_that_needs_no_extra():
     families = {spec.task.id.partition("/")[0] for spec in plan_here("smoke").specs.values()}
-    assert families == {task.partition("/")[0] for task in tasks()}
+    assert families == {name for name, family in FAMILIES.items() if family.extra is None}
 
 
 def test_an_overshoot_is_announced():

@@ -92,7 +92,9 @@ def test_a_grid_scores_the_trained_model_again_and_reaches_the_report(store):
         "evaluation": {"episodes": 2},
     }
     plain = plan_here(suite)
-    line = plan_here(suite | {"name": "line"}, {"evaluation.grid": {"gravity": {"low": 5, "high": 15, "points": 3}}})
+    line = plan_here(
+        suite | {"name": "line"}, {"evaluation.grid": [{"gravity": {"low": 5, "high": 15, "points": 3}}, {"wind": 4}]}
+    )
     plane = plan_here(suite | {"name": "plane"}, {"tasks.0.grid": {"torso_len": [0.4, "0.2"], "wind": [0, 30]}})
     assert plain.specs.keys() == line.specs.keys() == plane.specs.keys()
     for plan in (plain, line, plane):
@@ -103,7 +105,7 @@ def test_a_grid_scores_the_trained_model_again_and_reaches_the_report(store):
     assert results[0]["grid"][0] == {"options": {"torso_len": 0.4, "wind": 0}, "score": results[0]["score"]}
     assert results[0]["grid"][3]["score"] == replay_score(spec, store, torso_len=0.2, wind=30)
 
-    for name, values in (("line", [5, 10, 15]), ("plane", [0.4, 0.4, 0.2, 0.2])):
+    for name, values in (("line", [5, 10, 15, 4]), ("plane", [0.4, 0.4, 0.2, 0.2])):
         out = rlathlon.report(name, name, store.path).parent
         assert (table := pd.read_csv(out / "tables/robustness.csv"))["value"].tolist() == values
         assert {path.stem for path in out.glob("figures/*.png")} >= {
@@ -161,6 +163,18 @@ def test_a_board_game_is_scored_against_each_fixed_opponent(algorithm, illegal, 
         ({"evaluation": {"grid": {"gravity": [1, -1]}}}, "evaluation.grid.gravity: on transfer/Hopper: must be 0 or"),
         ({"evaluation": {"grid": {"gravity": [1, 1.0]}}}, "has a value twice"),
         ({"evaluation": {"grid": {"gravity": {"low": 1, "high": 2}}}}, "needs a list of single values"),
+        ({"algorithms": {"id": "sb3:ARS", "params": {"train_on": "both"}}}, "train_on: ARS counts its steps"),
+        (
+            {"algorithms": {"id": "td3", "params": {"train_on": "both", "train_freq": [1, "episode"]}}},
+            "must be in steps",
+        ),
+        (
+            {"algorithms": {"id": "sac", "params": {"train_on": "both", "gradient_steps": -1}}},
+            "gradient_steps: -1 would",
+        ),
+        ({"tasks": {"id": "board/TicTacToe", "grid": {"opponent": "scripted"}}}, "opponent: .* Vary scored_against"),
+        ({"tasks": ["transfer/Hopper", {"id": "transfer/Hopper", "label": "b", "grid": {"wind": 1}}]}, "list of grids"),
+        ({"evaluation": {"grid": [{"wind": 1}, {"wind": 2}]}}, "two grids of wind"),
         ({"evaluation": {"grid": dict.fromkeys("abc", 1)}}, "one or two options"),
         ({"tasks": {"id": "box2d/LunarLander", "grid": {"continuous": [True]}}}, "tasks.0.grid: .* no model fits"),
         (
@@ -181,3 +195,37 @@ def test_naming_the_usual_domain_makes_the_same_run():
     for algorithm, usual, other in (("sac", "target", "both"), ("ompo", "both", "target")):
         ids = [one_spec({"id": algorithm, "params": {"train_on": name}}, HOPPER).id for name in (None, usual, other)]
         assert ids[0] == ids[1] != ids[2]
+
+
+def test_a_class_with_a_ratio_of_its_own_gets_that_one():
+    entries = [{"id": "tests.user_code:Frugal", "params": {"source_ratio": ratio}} for ratio in (None, 3, 10)]
+    specs = [one_spec(entry, HOPPER) for entry in entries]
+    models = [
+        build_trainee(spec.task, resolve_settings(spec.setup.algorithm, spec.setup.params), 0, ExitStack()).model
+        for spec in specs
+    ]
+    assert ([model.source_ratio for model in models], specs[0].id == specs[1].id != specs[2].id) == ([3, 3, 10], True)
+
+
+@pytest.mark.parametrize(
+    ("options", "own", "expected"),
+    [
+        ({}, "scripted", ["scripted", "random"]),
+        ({"opponent": "scripted"}, "self", ["self", "scripted"]),
+        ({"opponent": "scripted"}, "random", ["random", "scripted"]),
+    ],
+)
+def test_an_algorithm_chooses_whom_it_trains_against_but_not_whom_it_is_scored_against(options, own, expected):
+    entry = {"id": "a2c", "params": {"env_kwargs": {"opponent": own, "side": "second"}}}
+    plan = plan_here(
+        {"tasks": {"id": "board/TicTacToe", "options": options | {"side": "first"}}, "algorithms": entry, "steps": 80}
+    )
+    [spec] = plan.specs.values()
+    assert [spec.setup.protocol["options"][key] for key in ("opponent", "scored_against", "side")] == [
+        *expected,
+        "first",
+    ]
+    assert [note.partition(": ")[2] for note in plan.notes] == [
+        f"its settings give the task opponent: {own}.",
+        "its env_kwargs.side is IGNORED: the task's own first holds.",
+    ]
