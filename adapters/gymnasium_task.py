@@ -56,10 +56,13 @@ class GymnasiumTask(Task):
         limit = self._spec.max_episode_steps or FALLBACK_TIME_LIMIT
         return self._signature().defaults | self._spec.kwargs | {TIME_LIMIT: limit}
 
+    def _arguments(self) -> dict[str, Any]:
+        return self.options | {TIME_LIMIT: self._time_limit()}
+
     def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
         import gymnasium as gym
 
-        arguments = self.options | {TIME_LIMIT: self._time_limit()}
+        arguments = self._arguments()
         if render_mode is not None:
             arguments["render_mode"] = render_mode
         # The two checking wrappers would cost a sixth of a CartPole step.

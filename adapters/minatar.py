@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Family, Reference, Task, pop_time_limit
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Extra, Family, Reference, Task, pop_time_limit
 from rlathlon.common.arguments import Signature, without_defaults
-from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.common.errors import SettingsError
 
 if TYPE_CHECKING:
     import gymnasium as gym
 
+_EXTRA = Extra("minatar", "minatar", "minatar", example="minatar/Asterix")
 _MODULES = {
     "Asterix": "asterix",
     "Breakout": "breakout",
@@ -49,8 +50,7 @@ class MinAtarTask(Task):
     def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
         from gymnasium.wrappers import HumanRendering, TimeLimit
 
-        if missing := FAMILY.missing():
-            raise InputError(missing)
+        _EXTRA.require()
         from rlathlon.adapters.minatar_env import MinAtarGame
 
         if render_mode == "human":
@@ -75,4 +75,4 @@ class MinAtarTask(Task):
         return None if self.options else Reference("random: uniform actions", random=_RANDOM_SCORES[self._name])
 
 
-FAMILY = Family("minatar", lambda: list(_MODULES), MinAtarTask, rendering_mend="Reinstall rlathlon.", extra="minatar")
+FAMILY = Family("minatar", lambda: list(_MODULES), MinAtarTask, rendering_mend="Reinstall rlathlon.", extras=(_EXTRA,))

@@ -143,21 +143,36 @@ class Task(ABC):
 
 
 @dataclass(frozen=True)
+class Extra:
+    """One of rlathlon's optional dependencies."""
+
+    name: str
+    module: str
+    requirement: str
+    example: str  # a task that needs it
+    missing_files: Callable[[], str | None] = lambda: None  # what a first use would still download
+
+    def missing(self) -> str | None:
+        """How to install it, if it is not."""
+        if importlib.util.find_spec(self.module) is not None:
+            return None
+        return (
+            f"tasks such as {self.example} need an extra. Install it with `pip install {self.requirement}`, "
+            f"or in rlathlon's folder with `pip install '.[{self.name}]'`."
+        )
+
+    def require(self) -> None:
+        if missing := self.missing():
+            raise InputError(missing)
+
+
+@dataclass(frozen=True)
 class Family:
     name: str
     task_names: Callable[[], Sequence[str]]  # must not import the simulator
     task: Callable[[str, Mapping[str, Any]], Task]  # from a name and options; raises SettingsError
     rendering_mend: str = "Reinstall pygame-ce."  # what `doctor` advises when no frame can be drawn
-    extra: str | None = None  # of rlathlon's, which installs a package of the same name
-
-    def missing(self) -> str | None:
-        """How to install it, if it is not."""
-        if self.extra is None or importlib.util.find_spec(self.extra) is not None:
-            return None
-        return (
-            f"the {self.name} tasks need an extra. Install it with `pip install {self.extra}`, "
-            f"or in rlathlon's folder with `pip install '.[{self.extra}]'`."
-        )
+    extras: tuple[Extra, ...] = ()  # each of its tasks needs one of them
 
     @property
     def example(self) -> str:

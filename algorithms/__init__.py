@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from rlathlon.algorithms.dqn import DQN
     from rlathlon.algorithms.layers import SmallCNN
     from rlathlon.algorithms.ompo import OMPO
+    from rlathlon.algorithms.parallel_ddpg import ParallelDDPG
     from rlathlon.algorithms.ppo import PPO
     from rlathlon.algorithms.sac import SAC
     from rlathlon.algorithms.self_play import SelfPlay
     from rlathlon.algorithms.td3 import DDPG, TD3
     from rlathlon.algorithms.trpo import TRPO
 
-__all__ = ["A2C", "DARC", "DDPG", "DQN", "OMPO", "PPO", "SAC", "TD3", "TRPO", "SelfPlay", "SmallCNN"]
+__all__ = ["A2C", "DARC", "DDPG", "DQN", "OMPO", "PPO", "SAC", "TD3", "TRPO", "ParallelDDPG", "SelfPlay", "SmallCNN"]
 
 _MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()}
 _MODULES |= {"SelfPlay": f"{__name__}.self_play", "SmallCNN": f"{__name__}.layers"}

@@ -1,5 +1,6 @@
 """Actions from any SB3 model. Deterministic ones come from the kernels, for an MLP policy, whoever trains it."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -49,6 +50,14 @@ def deterministic_actor(model: BaseAlgorithm) -> Actor | None:
         return _compile(model.policy)
     except UnsupportedError:
         return None
+
+
+def copy_for_acting(policy: BasePolicy) -> BasePolicy:
+    """Without the optimisers, and without the last forward pass's distribution, whose graph cannot be copied."""
+    spare = [vars(module).get("optimizer") for module in policy.modules()]
+    for holder in filter(None, (vars(module).get("action_dist") for module in policy.modules())):
+        spare += [vars(holder).get(name) for name in ("distribution", "distributions", "gaussian_actions")]
+    return copy.deepcopy(policy, dict.fromkeys(map(id, spare)))
 
 
 def _torch_actor(model: BaseAlgorithm, deterministic: bool) -> Actor:

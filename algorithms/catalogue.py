@@ -22,6 +22,7 @@ ALGORITHMS = {
     "ddpg": Algorithm("rlathlon.algorithms.td3", "DDPG", _CONTINUOUS),
     "dqn": Algorithm("rlathlon.algorithms.dqn", "DQN", _DISCRETE),
     "ompo": Algorithm("rlathlon.algorithms.ompo", "OMPO", _CONTINUOUS),
+    "parallel-ddpg": Algorithm("rlathlon.algorithms.parallel_ddpg", "ParallelDDPG", _CONTINUOUS),
     "ppo": Algorithm("rlathlon.algorithms.ppo", "PPO", _ANY),
     "sac": Algorithm("rlathlon.algorithms.sac", "SAC", _CONTINUOUS),
     "td3": Algorithm("rlathlon.algorithms.td3", "TD3", _CONTINUOUS),
@@ -52,6 +53,7 @@ def canonical_algorithm(name: str) -> str:
     """The catalogue's spelling of a name in any letter case, or `module:Class` as it is. Raises InputError."""
     name, known = name.strip(), [*ALGORITHMS, *STOCK_ALGORITHMS]
     by_lower = {known_name.lower(): known_name for known_name in known}
+    by_lower |= {own.replace("-", joint): own for own in ALGORITHMS for joint in ("", "_")}
     if name.lower() in by_lower:
         return by_lower[name.lower()]
     if ":" in name and not name.lower().startswith("sb3:"):

@@ -171,7 +171,8 @@ def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Construc
 
         @functools.wraps(constructor)
         def construct(self: BaseAlgorithm, *args: Any, **kwargs: Any) -> None:
-            positional = dict(zip((part.name for part in inherited[1:]), args, strict=False))
+            places = (part.name for part in inherited[1:] if part.kind is not part.KEYWORD_ONLY)
+            positional = dict(zip(places, args, strict=False))
             arguments = defaults | positional | kwargs
             if len(positional) < len(args) or positional.keys() & kwargs.keys():
                 constructor(self, *args, **kwargs)  # Python explains what is wrong with the call

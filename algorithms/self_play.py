@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.policies import BasePolicy
 
-from rlathlon.algorithms.acting import actor, heeds_masks
+from rlathlon.algorithms.acting import actor, copy_for_acting, heeds_masks
 
 
 class SelfPlay(BaseCallback):
@@ -37,7 +36,7 @@ class SelfPlay(BaseCallback):
     def _on_training_start(self) -> None:
         if not self.training_env.has_attr("set_opponents"):
             raise ValueError("SelfPlay needs a board task, such as make_vec('board/TicTacToe', opponent='self')")
-        self._blank = _copy_for_acting(self.model.policy)
+        self._blank = copy_for_acting(self.model.policy)
         self._players = [self._player(snapshot) for snapshot in self._snapshots]
         self.training_env.env_method("set_opponents", self._players)
 
@@ -75,11 +74,3 @@ class SelfPlay(BaseCallback):
             return new_actor()(batch, legal[None] if is_masked else None)[0]
 
         return move
-
-
-def _copy_for_acting(policy: BasePolicy) -> BasePolicy:
-    """Without the optimisers, and without the last forward pass's distribution, whose graph cannot be copied."""
-    spare = [vars(module).get("optimizer") for module in policy.modules()]
-    for holder in filter(None, (vars(module).get("action_dist") for module in policy.modules())):
-        spare += [vars(holder).get(name) for name in ("distribution", "distributions", "gaussian_actions")]
-    return copy.deepcopy(policy, dict.fromkeys(map(id, spare)))

@@ -37,6 +37,9 @@ _LOCAL = {
     "_compiled",
     "_read_masks",
     "source_env",
+    "env_factory",
+    "_explorer",
+    "actor_timeout",
 }
 
 

@@ -139,18 +139,18 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
                 super().train(gradient_steps, batch_size)
             return
         self._update_learning_rate([self.actor.optimizer, self.critic.optimizer])
-        sample, update_critics, no_bonus = self._batch_sampler(networks), networks.critic_update(), np.zeros(batch_size)
+        sample, update_critics = self._batch_sampler(networks), networks.critic_update()
         smoothing = float(self.target_policy_noise), float(self.target_noise_clip)
         actor_losses, critic_loss = [], 0.0
 
         for _ in range(gradient_steps):
             self._n_updates += 1
             batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size))
-            normal = self._generator.standard_normal((batch_size, networks.action_size), np.float32)
+            normal = self._generator.standard_normal(batch.actions.shape, np.float32)
             next_actions = kernels.smoothed_actions(
                 networks.actor_target.flat, networks.actor, batch.next_features, normal, *smoothing
             )
-            critic_loss += update_critics(batch, next_actions, no_bonus, 1.0)
+            critic_loss += update_critics(batch, next_actions, np.zeros(len(normal)), 1.0)
             if self._n_updates % self.policy_delay == 0:
                 actor_losses.append(self._actor_update(networks)(batch.features))
                 networks.follow_critics(self.tau)

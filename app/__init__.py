@@ -1,8 +1,9 @@
 """Compare reinforcement-learning algorithms. The learners themselves are in `rlathlon.algorithms`."""
 
-from rlathlon.api import describe, evaluate, make, make_vec, run, sync, tasks, train, tune
+from rlathlon.api import describe, download, evaluate, make, make_vec, run, sync, tasks, train, tune
 from rlathlon.api_results import aggregate, curves, report, results, video
 from rlathlon.common.errors import DivergedError, InputError, TrackingError
+from rlathlon.common.symmetry import Mirror, Symmetry
 from rlathlon.envs_custom.registration import register_with_gymnasium as _register_with_gymnasium
 
 _register_with_gymnasium()
@@ -11,10 +12,13 @@ __version__ = "0.1.0"
 __all__ = [
     "DivergedError",
     "InputError",
+    "Mirror",
+    "Symmetry",
     "TrackingError",
     "aggregate",
     "curves",
     "describe",
+    "download",
     "evaluate",
     "make",
     "make_vec",

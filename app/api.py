@@ -35,6 +35,15 @@ def describe(task: str, /, **options: Any) -> dict[str, Any]:
     return describe_task(find_task(task, options))
 
 
+def download(family: str, /, source: PathLike | None = None) -> Path:
+    """Fetch the files that a family's first use would, or take them from `source`. Returns their folder."""
+    from rlathlon.envs_custom.muscle import model_files
+
+    if family.lower().partition("/")[0] != "muscle":
+        raise InputError(f"'{family}' has nothing to download. Only `muscle` has.")
+    return model_files.download(None if source is None else Path(source).expanduser())
+
+
 def make(task: str, /, *, render_mode: str | None = None, **options: Any) -> "gym.Env[Any, Any]":
     """The Gymnasium environment that a task is scored on: raw rewards, whole episodes."""
     from rlathlon.adapters import find_task

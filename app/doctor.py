@@ -34,12 +34,16 @@ def examine(store: Store) -> Iterator[Finding]:
     yield _examine_store(store)
     # Subject, the function below with its arguments, what its failure amounts to, and the mend.
     probes = [("kernels", ["train_briefly"], "failed", _REINSTALL), ("mlflow", ["track_briefly"], "failed", _REINSTALL)]
-    for name, family in FAMILIES.items():
-        if missing := family.missing():
-            yield Finding(name, "warning", missing)
-            continue
-        probes.append((name, ["play", family.example], "failed", _REINSTALL))
-        probes.append((f"{name} rendering", ["render", family.example], "warning", family.rendering_mend))
+    for family in FAMILIES.values():
+        examples = {} if family.extras else {family.name: family.example}
+        for extra in family.extras:
+            if missing := extra.missing() or extra.missing_files():
+                yield Finding(extra.name, "warning", missing)
+            else:
+                examples[extra.name] = extra.example
+        for name, example in examples.items():
+            probes.append((name, ["play", example], "failed", _REINSTALL))
+            probes.append((f"{name} rendering", ["render", example], "warning", family.rendering_mend))
     with ThreadPoolExecutor(min(4, available_cores())) as pool:
         yield from pool.map(lambda probe: _run_probe(*probe), probes)
 

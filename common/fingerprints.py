@@ -18,14 +18,23 @@ def digest(value: object, length: int = 16) -> str:
 
 
 def with_absolute_paths(value: Any, folder: Path) -> Any:
-    """Settings in which each text that names a file, seen from `folder`, is that file's absolute path."""
+    """Settings in which each text that names a file, seen from `folder`, is that file's absolute path.
+
+    So is each setting whose name ends in `_folder`.
+    """
 
     def locate(leaf: Any) -> Any:
         if isinstance(leaf, str) and ("." in leaf or "/" in leaf) and _is_file(path := folder / _expand_home(leaf)):
             return str(path.resolve())
         return leaf
 
-    return _map_leaves(value, locate)
+    located = _map_leaves(value, locate)
+    for key, item in located.items() if isinstance(located, dict) else ():
+        if isinstance(item, str) and str(key).endswith("_folder"):
+            located[key] = str((folder / _expand_home(item)).resolve())
+        elif isinstance(item, dict):
+            located[key] = with_absolute_paths(item, folder)
+    return located
 
 
 def with_moved_paths(value: Any, old: Path, new: Path) -> Any:

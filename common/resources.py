@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+_THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+ONE_THREAD = dict.fromkeys((*_THREAD_POOLS, "OPENCV_FOR_THREADS_NUM"), "1")  # for a child's environment
 _CGROUPS = Path("/sys/fs/cgroup")
 
 

@@ -21,6 +21,9 @@ class Role(IntEnum):
     RANDOM_PLAY = 7
     SAMPLER = 8
     SOURCE_ENV = 9
+    ACTOR = 10
+    ACTOR_NOISE = 11
+    CANDIDATE_TEST = 12
 
 
 def derive_seed(seed: int, role: Role, index: int = 0) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 PLE_GAMES = ("Catcher", "FlappyBird", "Pixelcopter", "Pong", "Snake")
 TRANSFER_ROBOTS = tuple(robot + kind for kind in ("", "Drift") for robot in ("Hopper", "Walker2d", "Ant", "Humanoid"))
+MUSCLE_TASKS = ("Elbow", "Prosthetics", "Run", "Walk")
 _PLE_TIME_LIMIT = 10_000  # five and a half minutes of play
 _ROBOT_TIME_LIMIT = 1000  # as Gymnasium's
 
@@ -19,7 +20,7 @@ def gymnasium_id(name: str) -> str:
 def register() -> None:
     import gymnasium as gym
 
-    def add(name: str, path: str, time_limit: int, **arguments: Any) -> None:
+    def add(name: str, path: str, time_limit: int | None, **arguments: Any) -> None:
         if gymnasium_id(name) not in gym.registry:
             gym.register(gymnasium_id(name), f"{__package__}.{path}", max_episode_steps=time_limit, kwargs=arguments)
 
@@ -28,6 +29,8 @@ def register() -> None:
     for name in TRANSFER_ROBOTS:
         robot = name.removesuffix("Drift")
         add(name, f"transfer.robots:{robot}", _ROBOT_TIME_LIMIT, drifts=name != robot)
+    for name in MUSCLE_TASKS:
+        add(name, f"muscle:{name}", None)  # they count frames by themselves, whatever the frame skip
 
 
 def register_with_gymnasium() -> None:

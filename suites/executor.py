@@ -123,7 +123,7 @@ class Executor:
         return [worker.job for worker in self._workers if isinstance(worker.job, AdvanceJob)]
 
     def _free_cores(self) -> int:
-        return self.cores - sum(min(job.spec.cores, self.cores) for job in self._under_way())
+        return self.cores - sum(min(job.spec.cores_taken, self.cores) for job in self._under_way())
 
     def _idle_worker(self) -> WorkerProcess:
         for worker in self._workers:
@@ -143,7 +143,7 @@ class Executor:
         """In the order queued, as cores and memory allow. A run that wants more cores than there are gets them all."""
         free = self._free_cores()
         passed_over: list[AdvanceJob] = []
-        while self._waiting and min(self._waiting[0].spec.cores, self.cores) <= free:
+        while self._waiting and min(self._waiting[0].spec.cores_taken, self.cores) <= free:
             replays = [job.spec.replay_bytes for job in self._under_way()]
             if replays and sum(replays) + self._waiting[0].spec.replay_bytes > self._memory:
                 break
@@ -158,7 +158,7 @@ class Executor:
                 passed_over.append(job)
             else:
                 self._idle_worker().give(job)
-                free -= min(job.spec.cores, self.cores)
+                free -= min(job.spec.cores_taken, self.cores)
         self._waiting.extendleft(reversed(passed_over))
 
     def _conclude(self, job: AdvanceJob, answer: object, worker: WorkerProcess) -> Event:

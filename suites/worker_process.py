@@ -14,9 +14,8 @@ from typing import Any
 
 import cloudpickle
 
+from rlathlon.common.resources import ONE_THREAD
 from rlathlon.suites.worker import STOPPED, AdvanceJob, CallJob
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,12 @@ class WorkerProcess:
         self._ending = threading.Lock()
         lifeline, self._lifeline = os.pipe()
         path = [entry or str(Path.cwd()) for entry in sys.path] + ([str(search_folder)] if search_folder else [])
-        environment = os.environ | dict.fromkeys((*_THREAD_VARIABLES, "OPENCV_FOR_THREADS_NUM"), "1")
         start = f"import sys; sys.path[:] = sys.argv[1:]; from rlathlon.suites.worker import main; main({lifeline})"
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-c", start, *path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment | {"PYTHONHASHSEED": "0"},  # the order of a set must not differ between workers
+            env=os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0"},  # a set's order must not differ between workers
             start_new_session=True,  # Ctrl-C reaches the coordinator, which passes it on
             pass_fds=[lifeline],
         )

@@ -18,7 +18,7 @@ from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
-from rlathlon.training.build import Trainee, backend_of, build_trainee
+from rlathlon.training.build import Trainee, backend_of, build_trainee, helpers_of
 from rlathlon.training.divergence import is_nan_complaint
 from rlathlon.training.provenance import machine
 from rlathlon.training.recorder import Recorder
@@ -151,6 +151,7 @@ class _Advance:
             entry is not None
             and entry.resumes_exactly
             and model.device.type == "cpu"
+            and not helpers_of(model)
             and self._spec.task.resumes_exactly
             and not settings.has_users_parts()
             and all(began_on[key] == machine()[key] for key in ("versions", "processor"))
@@ -173,6 +174,8 @@ class _Advance:
                 venv.seed(derive_seed(self._spec.seed, Role.RESTARTED_ENV, step) + index)
             status.repeatable = False
             how = "not exactly: its environments could not be restored, and start new episodes"
+        elif helpers_of(trainee.model):
+            how = "not exactly: it has its replay, counters and schedules, but its actors start new episodes"
         else:
             how = "exactly" if status.repeatable else "with no guarantee that it equals an unbroken run"
         status.resumes.append({"step": step, "exact": status.repeatable} | machine())

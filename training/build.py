@@ -20,6 +20,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlathlon.adapters import Task
 from rlathlon.adapters.vector import vectorize
 from rlathlon.algorithms.self_play import SelfPlay
+from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.training.domains import TargetClock, choose_domains
 from rlathlon.training.settings import Settings
@@ -43,21 +44,27 @@ def build_trainee(
 ) -> Trainee:
     domains, source = choose_domains(task, settings), task.source()
 
-    def build(tasks: list[Any], normalize: dict[str, Any] | None) -> VecEnv:
-        venv = vectorize([partial(make, each) for each in tasks], settings.wrapping, normalize)
-        return cleanup.enter_context(closing(venv))
+    def factory(tasks: list[Any], normalize: dict[str, Any] | None) -> Callable[[], VecEnv]:
+        return partial(vectorize, [partial(make, each) for each in tasks], settings.wrapping, normalize)
 
-    venvs = [build([task] * domains.target_envs + [source] * domains.source_envs, settings.normalizer_arguments())]
-    if domains.source_apart:
-        venvs.append(build([source] * domains.n_envs, None))
+    own = factory([task] * domains.target_envs + [source] * domains.source_envs, settings.normalizer_arguments())
+    factories = [own, *[factory([source] * domains.n_envs, None)] * domains.source_apart]
+    venvs = [cleanup.enter_context(closing(each())) for each in factories]
     callbacks: list[BaseCallback] = [] if source is None or domains.source_apart else [TargetClock(domains)]
     if (self_play := task.self_play()) is not None:
         callbacks.append(SelfPlay(**self_play))
     callbacks += [part() for part in settings.runner.callback]
-    return Trainee(build_model(settings, venvs[0], seed, *venvs[1:]), venvs, callbacks)
+    return Trainee(build_model(settings, venvs[0], seed, *venvs[1:], env_factory=own), venvs, callbacks)
 
 
-def build_model(settings: Settings, venv: VecEnv, seed: int, source: VecEnv | None = None) -> BaseAlgorithm:
+def build_model(
+    settings: Settings,
+    venv: VecEnv,
+    seed: int,
+    source: VecEnv | None = None,
+    *,
+    env_factory: Callable[[], VecEnv] | None = None,
+) -> BaseAlgorithm:
     algorithm_seed = derive_seed(seed, Role.ALGORITHM)
     set_random_seed(algorithm_seed)  # a user's constructor may draw before SB3 seeds, or take no seed
     arguments = copy.deepcopy(settings.arguments)  # SB3 adds to policy_kwargs
@@ -68,6 +75,8 @@ def build_model(settings: Settings, venv: VecEnv, seed: int, source: VecEnv | No
         arguments.setdefault("device", "cpu")  # a GPU only slows an MLP down
     if settings.runner.noise_type is not None:
         arguments["action_noise"] = _action_noise(settings, venv)
+    if "env_factory" in Signature(settings.algorithm_class).parameters:
+        arguments["env_factory"] = env_factory
     if source is not None:
         arguments["source_env"] = source
         if "source_ratio" in settings.signature.parameters:
@@ -83,6 +92,11 @@ def build_model(settings: Settings, venv: VecEnv, seed: int, source: VecEnv | No
 
 def backend_of(model: BaseAlgorithm) -> str:
     return str(getattr(model, "backend", "torch"))
+
+
+def helpers_of(model: BaseAlgorithm) -> int:
+    """The processes that it starts as it learns. With any, no run of it can be repeated bit for bit."""
+    return int(getattr(model, "helper_processes", 0))
 
 
 def has_images(space: gym.Space[Any]) -> bool:

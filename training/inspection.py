@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.wrapping import Part
-from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.algorithms.catalogue import ALGORITHMS, catalogue_entry
 from rlathlon.common.arguments import without_defaults
 from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.fingerprints import digest
@@ -22,7 +22,7 @@ from rlathlon.training.spec import WRAPPER_KEYS, Setup
 from rlathlon.training.trial_model import CannotActError, ModelFacts, try_model
 
 # The device changes only the rounding, as the processor does.
-_NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device")
+_NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device", "actor_timeout")
 # Numbers that the catalogue's constructors only store. Settings that differ in no others need one trial model.
 _ONLY_STORED = ("learning_rate", "gamma", "gae_lambda", "ent_coef", "vf_coef", "clip_range", "max_grad_norm", "tau")
 
@@ -125,6 +125,7 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
         intake=facts.intake,
         backend=facts.backend,
         notes=facts.notes,
+        helpers=facts.helpers,
     )
 
 
@@ -146,8 +147,9 @@ def _identity(algorithm: str, settings: Settings, given: Mapping[str, Any]) -> d
         del relevant["policy_kwargs"]
     classes = [settings.algorithm_class, *_classes_in(relevant)]
     # A user's subclass of one of ours changes when ours does.
+    by_class = {own.class_name: own for own in ALGORITHMS.values()}
     inherited = (
-        catalogue_entry(base.__name__.lower())
+        by_class.get(base.__name__)
         for base in settings.algorithm_class.__mro__
         if base.__module__.startswith("rlathlon.")
     )

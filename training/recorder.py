@@ -15,7 +15,7 @@ from rlathlon.common.seeding import Role
 from rlathlon.tracking.journal import Record
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.divergence import require_finite
-from rlathlon.training.evaluation import Evaluator, info_means
+from rlathlon.training.evaluation import Episodes, Evaluator, info_means
 from rlathlon.training.saved_models import SITUATION, save_model
 from rlathlon.training.spec import RunSpec
 
@@ -32,7 +32,7 @@ class Recorder(KVWriter):
         self._situation: dict[str, Any] = {}
         self._stride = -(-spec.steps // TRAINING_RECORDS)
         self._logged: dict[str, Any] = {}
-        self._trained_at, self._evaluated_at = 0, -1
+        self._trained_at, self._evaluated_at, self._offered_step = 0, -1, -1
         self.latest_score: float | None = None
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
@@ -63,12 +63,14 @@ class Recorder(KVWriter):
             "logged": self._logged_numbers(),
             "trained_at": self._trained_at,
             "evaluated_at": self._evaluated_at,
+            "offered_step": self._offered_step,
             "latest_score": self.latest_score,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._logged, self.latest_score = dict(state["logged"]), state["latest_score"]
         self._trained_at, self._evaluated_at = state["trained_at"], state["evaluated_at"]
+        self._offered_step = state["offered_step"]
 
     def _passed(self, previous: int, interval: int) -> bool:
         """Whether a multiple of `interval` has gone by since step `previous`."""
@@ -104,16 +106,28 @@ class Recorder(KVWriter):
         return self._evaluator
 
     def _evaluate(self, check: Callable[[], None]) -> dict[str, float]:
+        model: Any = self._model
+        require_finite(model)
+        played = self._play(check)
+        self.latest_score = played.score
+        self._keep_if_best(played.score, model.num_timesteps)
+        # An algorithm's own evaluator has other episodes, so its choice must prove itself on these.
+        if getattr(model, "best_weights", None) is not None and model.best_step != self._offered_step:
+            with model.using_best():
+                self._keep_if_best(self._play(check).score, model.best_step)
+            self._offered_step = model.best_step
+        return {f"eval/{key}": value for key, value in played.metrics().items()}
+
+    def _play(self, check: Callable[[], None]) -> Episodes:
         spec, settings = self._spec, self._spec.evaluation
-        require_finite(self._model)
-        played = self._present_evaluator().evaluate(
+        return self._present_evaluator().evaluate(
             self._model, spec.seed, Role.PERIODIC_EVALUATION, settings.episodes,
             deterministic=settings.deterministic, check=check,
         )  # fmt: skip
-        self.latest_score = played.score
+
+    def _keep_if_best(self, score: float, step: int) -> None:
         best = read_json(self._folder.best_score)
         # Of equal scores the later wins: on a task with a ceiling, the first to touch it is seldom the steadiest.
-        if best is None or (played.score, self._model.num_timesteps) > (best["score"], best["step"]):
+        if best is None or (score, step) > (best["score"], best["step"]):
             save_model(self._model, self._folder.best)
-            write_json(self._folder.best_score, {"step": self._model.num_timesteps, "score": played.score})
-        return {f"eval/{key}": value for key, value in played.metrics().items()}
+            write_json(self._folder.best_score, {"step": step, "score": score})

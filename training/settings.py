@@ -26,7 +26,7 @@ from rlathlon.training.named_values import to_object
 NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
 DOMAINS = ("target", "source", "both")
 _SOURCE_RATIO = 10  # as in the studies of OMPO and DARC
-_SET_BY_THE_RUNNER = ("env", "source_env", "seed", "action_noise")
+_SET_BY_THE_RUNNER = ("env", "source_env", "env_factory", "seed", "action_noise")
 _FRACTIONS = "gamma gae_lambda tau exploration_fraction exploration_initial_eps exploration_final_eps"
 _COUNTS = "n_envs frame_stack n_steps batch_size n_epochs buffer_size target_update_interval train_freq policy_delay"
 _POSITIVE = "learning_rate clip_range clip_range_vf max_grad_norm target_kl noise_std clip_obs clip_reward"

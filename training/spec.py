@@ -37,6 +37,7 @@ class Setup:
     intake: int  # transitions stored for each step of the budget
     backend: str
     notes: tuple[str, ...]
+    helpers: int = 0  # processes that the algorithm starts
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ class RunSpec:
     @cached_property
     def id(self) -> str:
         return digest([self.setup_digest, self.seed, *[self.evaluation.curve_key] * self.own_curve])
+
+    @property
+    def cores_taken(self) -> int:
+        return self.cores + self.setup.helpers
 
     @property
     def replay_bytes(self) -> int:

@@ -76,7 +76,7 @@ class Supervisor(BaseCallback):
         self._checkpointed_at = 0
         self._last_checkpoint = self._last_visit = time.monotonic()
         self._rested_at = self._next_report = self._next_status = 0.0
-        self._learning_since = time.process_time()
+        self._learning_since = self._cpu_clock()
 
     def resume(self, warn: Callable[[str], None]) -> bool | None:
         """Go back to the newest sound checkpoint. Whether the episodes go on as they were; None if there is none."""
@@ -108,7 +108,7 @@ class Supervisor(BaseCallback):
             self._recorder.record(0.0, self._check)
             if epsilon is not None:
                 fields["exploration_rate"] = epsilon
-        self._last_visit, self._learning_since = time.monotonic(), time.process_time()
+        self._last_visit, self._learning_since = time.monotonic(), self._cpu_clock()
 
     def _on_rollout_start(self) -> None:
         self._between_updates = True
@@ -144,11 +144,14 @@ class Supervisor(BaseCallback):
         if now >= self._next_status:
             self._folder.write_status(self._status)
             self._next_status = now + _SECONDS_BETWEEN_STATUSES
-        self._last_visit, self._learning_since = time.monotonic(), time.process_time()
+        self._last_visit, self._learning_since = time.monotonic(), self._cpu_clock()
+
+    def _cpu_clock(self) -> float:
+        return time.process_time() + float(getattr(self._trainee.model, "helper_cpu_seconds", 0.0))
 
     def _count_cpu_time(self) -> None:
         self._status.steps = self.model.num_timesteps
-        self._status.cpu_seconds += time.process_time() - self._learning_since
+        self._status.cpu_seconds += self._cpu_clock() - self._learning_since
 
     def _is_checkpoint_due(self, steps: int, now: float) -> bool:
         if not self._between_updates:

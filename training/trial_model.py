@@ -22,9 +22,9 @@ from rlathlon.adapters import Task
 from rlathlon.adapters.parallel_env import Team
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.algorithms.state import replay_buffers
-from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.errors import InputError, SettingsError, one_line
 from rlathlon.common.jit import without_compiling
-from rlathlon.training.build import backend_of, build_trainee
+from rlathlon.training.build import backend_of, build_trainee, helpers_of
 from rlathlon.training.checkpoint import model_state
 from rlathlon.training.domains import Domains, choose_domains
 from rlathlon.training.replay_size import TRIAL_REPLAY, replay_size, transition_bytes
@@ -47,6 +47,7 @@ class ModelFacts:
     transition_bytes: int
     intake: int
     backend: str
+    helpers: int
     notes: tuple[str, ...]
     problems: dict[str, str]  # by key of `params`
 
@@ -70,7 +71,7 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
     domains = choose_domains(task, settings)
     sizes = [getattr(buffer, "buffer_size", None) for buffer in replay_buffers(model).values()]
     large_buffers = sizes.count(sizes[0]) if sizes else 0
-    notes += _mask_notes(task, model, env) + _domain_notes(domains)
+    notes += _mask_notes(task, model, env) + _domain_notes(domains) + _helper_notes(model)
     return ModelFacts(
         observation_space=model.observation_space,
         policy_defaults={name: getattr(model.policy, name, None) for name in ("net_arch", "activation_fn")},
@@ -80,10 +81,12 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         transition_bytes=transition_bytes(model, settings, task),
         intake=1 + settings.source_ratio if domains.source_apart else domains.slots // domains.n_envs,
         backend=backend_of(model),
+        helpers=helpers_of(model),
         notes=tuple(dict.fromkeys(notes)),
         problems=_model_problems(model, settings)
         | _wrapper_problems(task, settings, env)
-        | _domain_problems(model, domains),
+        | _domain_problems(model, domains)
+        | _helper_problems(task, model, env),
     )
 
 
@@ -119,6 +122,8 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
             stack.enter_context(mock.patch.object(torch, "manual_seed", return_value=None))
             stack.enter_context(mock.patch.object(torch.nn.init, "orthogonal_", lambda tensor, *_, **__: tensor))
             model = build_trainee(task, settings, 0, ExitStack(), make).model  # `env` is the caller's to close
+    except SettingsError:
+        raise
     except Exception as error:
         cause = one_line(error)
         raise InputError(f"{algorithm} cannot be built for {task.id} ({cause}). Change one of them.") from error
@@ -158,6 +163,21 @@ def _mask_notes(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> lis
 def _domain_notes(domains: Domains) -> list[str]:
     ratio, beside = domains.source_envs // domains.n_envs, "beside" if domains.target_envs else "in place of"
     return [f"it takes {ratio} source steps {beside} each step of its budget, in parallel environments."] * bool(ratio)
+
+
+def _helper_notes(model: BaseAlgorithm) -> list[str]:
+    helpers = helpers_of(model)
+    cores = f"it starts {helpers} more process{'es' * (helpers > 1)}, each counted as a core"
+    return [f"{cores}. Timing decides what it learns, so neither a repeat nor a resume is bit-exact."] * bool(helpers)
+
+
+def _helper_problems(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
+    has_opponents = task.self_play() is not None
+    if helpers_of(model) and (has_opponents or task.situation(env)):
+        return {"n_actors": f"{task.id} changes as training goes on, which other processes would miss. Use one actor."}
+    if has_opponents and getattr(model, "rebuild_every", None):
+        return {"rebuild_every": "a new simulator would lose the opponents of self-play. Set it to null."}
+    return {}
 
 
 def _domain_problems(model: BaseAlgorithm, domains: Domains) -> dict[str, str]:

@@ -23,6 +23,7 @@ app.command()(browsing.ui)
 app.command()(browsing.sync)
 app.command("list")(browsing.list_things)
 app.command()(browsing.describe)
+app.command()(browsing.download)
 app.command()(browsing.doctor)
 
 

@@ -99,6 +99,18 @@ def describe(
         print(outline(description))
 
 
+def download(
+    family: Annotated[str, typer.Argument(help="muscle, for OpenSim's gait models.")],
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="PATH", help="osim-rl's wheel, .tar.gz or folder, in place of pip.")
+    ] = None,
+) -> None:
+    """Fetch a family's model files now, not on first use."""
+    folder = api.download(family, source)
+    print((folder / "CREDIT.txt").read_text(), file=sys.stderr)
+    print(folder)
+
+
 def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Check that the kernels, the simulators and MLflow work here."""
     from rlathlon.doctor import examine

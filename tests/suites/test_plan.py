@@ -164,7 +164,7 @@ def test_the_examples_are_sound(path):
 
 def test_smoke_has_every_family_that_needs_no_extra():
     families = {spec.task.id.partition("/")[0] for spec in plan_here("smoke").specs.values()}
-    assert families == {name for name, family in FAMILIES.items() if family.extra is None}
+    assert families == {name for name, family in FAMILIES.items() if not family.extras}
 
 
 def test_an_overshoot_is_announced():

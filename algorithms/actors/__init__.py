@@ -1,0 +1,1 @@
+"""What plays episodes for `ParallelDDPG`: in its own process, or in others."""

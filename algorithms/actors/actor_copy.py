@@ -1,0 +1,77 @@
+"""A copy of TD3's actor that takes its weights as one vector."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.td3.policies import Actor
+from torch import nn
+
+from rlathlon.algorithms.acting import action_bounds, copy_for_acting
+from rlathlon.algorithms.features import feature_encoder
+from rlathlon.algorithms.flat_weights import FlatWeights
+from rlathlon.algorithms.kernels import td3 as kernels
+from rlathlon.algorithms.support import UnsupportedError, layers_of, require_plain_parameters, require_stock
+
+_NORMALISING = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
+
+
+def weights_of(actor: nn.Module) -> np.ndarray:
+    """Parameters and buffers. float64 holds them all without loss."""
+    return np.concatenate([part.cpu().numpy().ravel() for part in actor.state_dict().values()], dtype=np.float64)
+
+
+def load_weights(actor: nn.Module, weights: np.ndarray) -> None:
+    start = 0
+    for part in actor.state_dict().values():
+        part.copy_(torch.from_numpy(weights[start : start + part.numel()].reshape(part.shape)))
+        start += part.numel()
+
+
+class ActorCopy:
+    """On the CPU. `act` gives rows within [-1, 1] for a batch of observations."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = copy_for_acting(actor).cpu().eval()
+        self._low, self._high = action_bounds(actor.action_space)
+        self.action_size = len(self._low)
+        fixed = {
+            id(part)
+            for layer in self._actor.modules()
+            if isinstance(layer, _NORMALISING)
+            for part in layer.parameters()
+        }
+        self.takes_noise = np.concatenate(
+            [
+                np.full(part.numel(), isinstance(part, nn.Parameter) and id(part) not in fixed)
+                for part in self._actor.state_dict(keep_vars=True).values()
+            ]
+        )
+        try:
+            self.act = self._compile()
+        except UnsupportedError:
+            self.act = self._act_in_torch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._actor,)
+
+    def load(self, weights: np.ndarray) -> None:
+        load_weights(self._actor, weights)
+
+    def stretch(self, rows: np.ndarray) -> np.ndarray:
+        """As the environment takes them."""
+        actions = np.clip(self._low + (rows + 1) / 2 * (self._high - self._low), self._low, self._high)
+        return actions.reshape(-1, *(self._actor.action_space.shape or ()))
+
+    def _compile(self) -> Callable[[Any], np.ndarray]:
+        actor: Any = self._actor
+        require_stock(actor, Actor, "actor")
+        require_plain_parameters(actor)
+        encode, weights = feature_encoder(actor, actor.features_extractor), FlatWeights(actor.parameters()).share()
+        network = weights.network(layers_of(actor.mu))
+        return lambda observations: kernels.act(weights.flat, network, encode(observations))
+
+    def _act_in_torch(self, observations: Any) -> np.ndarray:
+        with torch.no_grad():
+            return np.asarray(self._actor(self._actor.obs_to_tensor(observations)[0]))
