@@ -115,7 +115,7 @@ def gymnasium_family(
     gymnasium_ids: Mapping[str, str],
     random_scores: Mapping[str, float],
     kind: type[GymnasiumTask],
-    **details: str,
+    **details: Any,
 ) -> Family:
     def task(task_name: str, options: Mapping[str, Any]) -> Task:
         import gymnasium as gym

@@ -18,7 +18,7 @@ class Reflection:
         self._order, self._signs = np.array(mirror.order), np.array(mirror.signs, np.float32)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return rows.take(self._order, axis=-1) * self._signs
+        return np.asarray(rows.take(self._order, axis=-1) * self._signs)
 
     def added_to(self, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([rows, self(rows)])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -306,8 +306,7 @@ class ParallelDDPG(DDPG):
         sample = batch_sampler(self.replay_buffer, self.gamma, None, NO_SCALING)
         return lambda slots: self._augmentation.of_batch(Batch._make(sample(slots)), networks.scaling)
 
-    def _shifting_samples(self) -> ExitStack:
-        stack = ExitStack()
-        stack.enter_context(super()._shifting_samples())
-        stack.enter_context(self._sampling_from(AugmentedBuffer(self.replay_buffer, self._augmentation)))
-        return stack
+    @contextmanager
+    def _shifting_samples(self) -> Iterator[None]:
+        with super()._shifting_samples(), self._sampling_from(AugmentedBuffer(self.replay_buffer, self._augmentation)):
+            yield

@@ -11,10 +11,12 @@ import numpy as np
 
 from rlathlon.adapters import find_task
 
+GENERATIONS, POPULATION, ELITE = 15, 24, 6
 
-def mean_return(env: gym.Env[Any, Any], act: Callable[[], Any], episodes: int) -> float:
+
+def mean_return(env: gym.Env[Any, Any], act: Callable[[], Any], episodes: int, first_seed: int = 0) -> float:
     total = 0.0
-    for seed in range(episodes):
+    for seed in range(first_seed, first_seed + episodes):
         env.reset(seed=seed)
         done = False
         while not done:
@@ -23,13 +25,30 @@ def mean_return(env: gym.Env[Any, Any], act: Callable[[], Any], episodes: int) -
     return total / episodes
 
 
-def constant_actions(space: gym.Space[Any]) -> list[Any]:
-    """Every discrete action; for a box, its corners and middles, or only its diagonal when those are too many."""
+def searched_actions(env: gym.Env[Any, Any], episodes: int) -> list[Any]:
+    """The cross-entropy method's last mean and last winner. It plays other seeds than those that are scored."""
+    space: Any = env.action_space
+    generator, mean, width = np.random.default_rng(0), (space.low + space.high) / 2, space.high - space.low
+    spread = width / 2
+    for generation in range(GENERATIONS):
+        actions = np.clip(generator.normal(mean, spread, (POPULATION, len(mean))), space.low, space.high)
+        first_seed = 10_000 + generation * episodes
+        scores = [mean_return(env, action.copy, episodes, first_seed) for action in actions]
+        elite = actions[np.argsort(scores)[-ELITE:]]
+        mean, spread = elite.mean(axis=0), np.maximum(0.7 * spread, elite.std(axis=0))
+    return [mean, elite[-1]]
+
+
+def constant_actions(env: gym.Env[Any, Any], episodes: int) -> list[Any]:
+    """Every discrete action. For a box, its corners and middles; when those are too many, its diagonal and a search."""
+    space = env.action_space
     if isinstance(space, gym.spaces.Discrete):
         return list(range(space.n))
     assert isinstance(space, gym.spaces.Box)
     levels = np.array([space.low, (space.low + space.high) / 2, space.high])
-    return [np.array(action) for action in itertools.product(*levels.T)] if levels.shape[1] <= 3 else list(levels)
+    if levels.shape[1] <= 3:
+        return [np.array(action) for action in itertools.product(*levels.T)]
+    return [*levels, *searched_actions(env, max(1, episodes // 20))]
 
 
 def legal_instead(env: gym.Env[Any, Any], act: Callable[[], Any]) -> Any:
@@ -38,10 +57,12 @@ def legal_instead(env: gym.Env[Any, Any], act: Callable[[], Any]) -> Any:
     return action if legal[action] else env.action_space.sample(legal.astype(np.int8))
 
 
-def baselines(task: str, episodes: int = 100, *, random_only: bool = False) -> tuple[float, float]:
-    env = find_task(task).make()
+def baselines(
+    task: str, episodes: int = 100, *, random_only: bool = False, options: dict[str, Any] | None = None
+) -> tuple[float, float]:
+    env = find_task(task, options or {}).make()
     env.action_space.seed(0)
-    actions = [] if random_only else constant_actions(env.action_space)
+    actions = [] if random_only else constant_actions(env, episodes)
     policies = [env.action_space.sample, *(itertools.repeat(action).__next__ for action in actions)]
     if env.has_wrapper_attr("action_masks"):
         policies = [partial(legal_instead, env, policy) for policy in policies]
@@ -58,8 +79,8 @@ def main() -> None:
     for name in arguments.tasks:
         random, constant = baselines(name, arguments.episodes, random_only=arguments.random_only)
         print(
-            f"{name}: random {random:.1f}"
-            + ("" if arguments.random_only else f", best constant action {constant:.1f}"),
+            f"{name}: random {random:.4g}"
+            + ("" if arguments.random_only else f", best constant action {constant:.4g}"),
             flush=True,
         )
 

@@ -20,6 +20,8 @@ GOALS = {
     "minatar/Breakout": (["ppo", "dqn"], "score", 5, None),
     "board/TicTacToe": (["ppo", "dqn", "ppo-self-play"], "info/loss", None, 0.03),
     "transfer/Hopper": (["ompo"], "score", 370, None),
+    "muscle/Elbow": (["parallel-ddpg"], "success_rate", 0.9, None),
+    "muscle/Run": (["parallel-ddpg"], "info/distance", 1, None),
 }
 
 
@@ -31,7 +33,9 @@ def main() -> None:
     arguments, missed = parser.parse_args(), False
     runs = rlathlon.run(arguments.suite, arguments.store, overrides=parse_overrides(arguments.assignments or ()))
     for task, on_task in runs.groupby("task", sort=False):
-        random, constant = baselines(str(task), 1000 if str(task).startswith("board/") else 100)
+        options = json.loads((Path(on_task["dir"].iloc[0]) / "spec.json").read_text())["options"]
+        episodes = 1000 if str(task).startswith("board/") else 20 if task == "muscle/Run" else 100
+        random, constant = baselines(str(task), episodes, options=options)
         print(f"{task}: random {random:.3g}, best constant action {constant:.3g}")
         for algorithm, seeds in on_task.groupby("algorithm", sort=False):
             scores = ", ".join(f"{score:.4g}" for score in seeds["score"])

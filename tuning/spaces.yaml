@@ -91,6 +91,18 @@ TD3:
   noise_std: {low: 0.03, high: 0.6, log: true}
   layer_norm: [false, true]
   target_policy_noise: {low: 0.05, high: 0.4}
+ParallelDDPG:
+  one_minus_gamma: {low: 1e-3, high: 0.2, log: true}
+  actor_learning_rate: {low: 5e-5, high: 5e-3, log: true}
+  critic_learning_rate: {low: 5e-5, high: 5e-3, log: true}
+  batch_size: {low: 32, high: 512, powers_of_two: true}
+  tau: {low: 1e-3, high: 0.05, log: true}
+  n_steps: [1, 3, 5]
+  policy_kwargs.net_arch: [[64, 64], [128, 128], [256, 256]]
+  layer_norm: [false, true]
+  ou_sigma: {low: 0.05, high: 0.6, log: true}
+  ou_dt: {low: 0.01, high: 1.0, log: true}
+  param_noise_prob: [0.0, 0.3, 0.7]
 
 ARS:
   learning_rate: {low: 1e-3, high: 0.1, log: true}

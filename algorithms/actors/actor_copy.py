@@ -34,7 +34,8 @@ class ActorCopy:
 
     def __init__(self, actor: Actor) -> None:
         self._actor = copy_for_acting(actor).cpu().eval()
-        self._low, self._high = action_bounds(actor.action_space)
+        space: Any = actor.action_space
+        self._low, self._high = action_bounds(space)
         self.action_size = len(self._low)
         fixed = {
             id(part)
@@ -61,7 +62,7 @@ class ActorCopy:
 
     def stretch(self, rows: np.ndarray) -> np.ndarray:
         """As the environment takes them."""
-        actions = np.clip(self._low + (rows + 1) / 2 * (self._high - self._low), self._low, self._high)
+        actions: np.ndarray = np.clip(self._low + (rows + 1) / 2 * (self._high - self._low), self._low, self._high)
         return actions.reshape(-1, *(self._actor.action_space.shape or ()))
 
     def _compile(self) -> Callable[[Any], np.ndarray]:

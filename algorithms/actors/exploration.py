@@ -90,7 +90,7 @@ class Explorer:
             return action
         kick = self.sigma * math.sqrt(self.noise.dt) * self.generator.standard_normal(len(self._drift))
         self._drift += kick - self.noise.theta * self.noise.dt * self._drift
-        return np.clip(action + self._drift, -1, 1).astype(np.float32)
+        return np.asarray(np.clip(action + self._drift, -1, 1), np.float32)
 
     def end(self) -> None:
         self.order, self.episodes = None, self.episodes + 1

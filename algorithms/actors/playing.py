@@ -1,5 +1,6 @@
 """An actor's episodes, and the evaluator's."""
 
+import inspect
 import io
 import pickle
 from collections.abc import Callable
@@ -70,14 +71,15 @@ def copier(venv: VecEnv) -> EnvFactory:
 
 class _VecEnvPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, part: Any) -> Any:
-        # Unpickling an empty VecEnvWrapper would recurse for ever in its __getattr__.
+        # An empty VecEnvWrapper would recurse for ever in its __getattr__, and its class's members do not pickle.
         if isinstance(part, VecEnvWrapper):
-            return _filled, (type(part), vars(part))
+            return _filled, (type(part), vars(part) | {"class_attributes": None})
         return super().reducer_override(part)
 
 
 def _filled(kind: type, fields: dict[str, Any]) -> Any:
-    vars(thing := object.__new__(kind)).update(fields)
+    thing: Any = object.__new__(kind)
+    thing.__dict__.update(fields, class_attributes=dict(inspect.getmembers(kind)))
     return thing
 
 

@@ -39,7 +39,8 @@ class Elbow(MuscleEnv):
         self._declare(["angle", "angle.speed", "error", *(f"{name}.activation" for name in muscles)], muscles)
 
     def _start(self) -> None:
-        start, self.target = self.np_random.uniform(*self._body.model.joint(_JOINT).range, 2).tolist()
+        straight, bent = self._body.model.joint(_JOINT).range
+        start, self.target = self.np_random.uniform(straight, bent, 2).tolist()
         self._body.reset({_JOINT: start})
 
     def _excite(self, excitations: np.ndarray) -> None:

@@ -79,8 +79,8 @@ class OpenSimBody:
     def rebuild(self) -> None:
         """After a change to the model. It frees the controller's functions: an old handle would be a segfault."""
         api, model = opensim(), self.model
-        self._manager = self.state = None
-        self.state = model.initSystem()
+        self._manager: Any = None  # it points into the system that goes now
+        self.state: Any = model.initSystem()
         controllers = model.getControllerSet()
         controller = api.PrescribedController.safeDownCast(controllers.get(controllers.getSize() - 1))
         functions = controller.get_ControlFunctions()

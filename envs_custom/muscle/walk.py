@@ -26,10 +26,29 @@ _LEGS = [f"{joint}_{side}" for side in "rl" for joint in _LEG]
 # These leave the plane of walking. In this model they all change their sign in a mirror.
 _SIDEWAYS = ("pelvis_tz", "pelvis_list", "pelvis_rotation", "hip_adduction", "hip_rotation")
 _SEEN = ("head", "toes_l", "toes_r", "talus_l", "talus_r")
+_ACROSS = np.array([1, 1, -1])  # within a body, z points to the right
+
+
+def _make_symmetric(spec: Any) -> None:
+    """As published, the left toes' centre of mass and two muscles' paths are off by up to 35 mm, and the neck leans."""
+    for name in (
+        "toes_{0}",
+        "hamstrings_{0}_semimem_{0}-P2",
+        "rect_fem_{0}_rect_fem_{0}-P3",
+        "vasti_{0}_vas_int_{0}-P4",
+    ):
+        right, left = (spec.body(name.format(side)) for side in "rl")
+        left.pos, left.ipos = right.pos * _ACROSS, right.ipos * _ACROSS
+    measured = spec.compile()
+    for name in ("neck", "head"):  # their inertia comes from meshes
+        body, found = spec.body(name), measured.body(name)
+        body.explicitinertial, body.mass, body.ipos = True, found.mass[0], found.ipos * [1, 1, 0]
+        body.inertia = np.full(3, found.inertia.mean())
 
 
 def _stand_on_a_floor(spec: Any, *, planar: bool) -> None:
     mujoco = importlib.import_module("mujoco")
+    _make_symmetric(spec)
     for geom in spec.worldbody.geoms:
         if geom.name != "floor":
             spec.delete(geom)

@@ -1,0 +1,8 @@
+name: muscle-run
+description: Parallel DDPG on the Learning to Run task in OpenSim, with a fast integrator. One seed, about a CPU hour.
+tasks:
+  - {id: muscle/Run, options: {integrator: SemiExplicitEuler2, accuracy: 0.01}}
+algorithms: [parallel-ddpg]
+seeds: 1
+steps: 100k
+evaluation: {every: 5k, episodes: 3, final_episodes: 20}
