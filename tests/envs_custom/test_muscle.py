@@ -128,7 +128,7 @@ def test_courses_are_drawn_as_in_the_challenge():
     env = make("Run", max_obstacles=5)
     strengths = named(env, env.reset(seed=0)[0])
     places, heights, radii = np.array([env._draw_obstacles() for _ in range(2000)]).T
-    assert (places[:3] >= 1).all() and (places[:3] <= 5).all()
+    assert (places[:3].min(), places[:3].max()) == pytest.approx((1, 5), abs=0.01)
     assert (places[:3].mean(), places[3].mean(), places[4].mean()) == pytest.approx((3, 8, 11), abs=0.06)
     assert (radii.min(), radii.mean()) == pytest.approx((0.05, 0.1), abs=0.002)
     assert ((heights / radii)[:3].min(), (heights / radii)[3:].min()) == pytest.approx((-0.25, -0.05), abs=0.002)
