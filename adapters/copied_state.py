@@ -1,4 +1,4 @@
-"""Saves the state of an environment that is plain Python as a copy of it."""
+"""Saves the state of an environment that is plain Python as a copy of it, and none for one that runs elsewhere."""
 
 import pickle
 from typing import Any
@@ -13,3 +13,11 @@ class CopiedState(gym.Wrapper[Any, Any, Any, Any]):
     def restore(self, state: bytes) -> bool:
         self.env = pickle.loads(state)
         return True
+
+
+class NoState(gym.Wrapper[Any, Any, Any, Any]):
+    def state(self) -> None:
+        return None
+
+    def restore(self, state: None) -> bool:
+        return False

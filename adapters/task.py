@@ -113,6 +113,10 @@ class Task(ABC):
         """The domain in which practice is cheap, for a task that has one."""
         return None
 
+    def servers(self) -> Sequence[str]:
+        """Where it is simulated, if not in the process itself. Each training environment takes one for itself."""
+        return ()
+
     def situation(self, training_env: "gym.Env[Any, Any]") -> dict[str, Any]:
         """Where a task that changes during training has got to, as plain data for `at`."""
         return {}

@@ -33,6 +33,10 @@ class TrackingError(OSError):
     """MLflow could not be brought up to date."""
 
 
+class ServerError(OSError):
+    """A simulator that runs as a server could not be reached, or did not answer as it should."""
+
+
 DIVERGED = "training reached NaN or infinity. Check the observations and rewards, or lower learning_rate."
 
 

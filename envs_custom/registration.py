@@ -9,6 +9,7 @@ from typing import Any
 PLE_GAMES = ("Catcher", "FlappyBird", "Pixelcopter", "Pong", "Snake")
 TRANSFER_ROBOTS = tuple(robot + kind for kind in ("", "Drift") for robot in ("Hopper", "Walker2d", "Ant", "Humanoid"))
 MUSCLE_TASKS = ("Elbow", "Prosthetics", "Run", "Walk")
+MALMO_TASKS = ("CliffWalking", "HillDescent", "Maze", "Mission")
 _PLE_TIME_LIMIT = 10_000  # five and a half minutes of play
 _ROBOT_TIME_LIMIT = 1000  # as Gymnasium's
 
@@ -31,6 +32,8 @@ def register() -> None:
         add(name, f"transfer.robots:{robot}", _ROBOT_TIME_LIMIT, drifts=name != robot)
     for name in MUSCLE_TASKS:
         add(name, f"muscle:{name}", None)  # they count frames by themselves, whatever the frame skip
+    for name in MALMO_TASKS:
+        add(name, f"malmo.{'hill_descent' if name == 'HillDescent' else 'env'}:{name}", None)
 
 
 def register_with_gymnasium() -> None:

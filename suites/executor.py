@@ -125,6 +125,11 @@ class Executor:
     def _free_cores(self) -> int:
         return self.cores - sum(min(job.spec.cores_taken, self.cores) for job in self._under_way())
 
+    def _lacks_servers(self, spec: RunSpec) -> bool:
+        servers = set(spec.task.servers())
+        rivals = [job.spec for job in self._under_way() if servers.intersection(job.spec.task.servers())]
+        return bool(rivals) and sum(each.servers_taken for each in (spec, *rivals)) > len(servers)
+
     def _idle_worker(self) -> WorkerProcess:
         for worker in self._workers:
             if worker.job is None and not worker.has_ended():
@@ -154,7 +159,7 @@ class Executor:
             )
             if lost := [run_id for run_id in missing if run_id not in coming]:
                 yield self._fail(job, f"it needs run {lost[0]}, which is not done")
-            elif missing or time.monotonic() < self._not_before.get(job.spec.id, 0):
+            elif missing or time.monotonic() < self._not_before.get(job.spec.id, 0) or self._lacks_servers(job.spec):
                 passed_over.append(job)
             else:
                 self._idle_worker().give(job)

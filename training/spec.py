@@ -100,6 +100,10 @@ class RunSpec:
         return self.cores + self.setup.helpers
 
     @property
+    def servers_taken(self) -> int:
+        return int(self.setup.params.get("n_envs", 1)) if self.task.servers() else 0
+
+    @property
     def replay_bytes(self) -> int:
         """As far as the budget fills it."""
         return self.setup.transition_bytes * min(self.steps * self.setup.intake, self.setup.replay_size)

@@ -86,7 +86,8 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         problems=_model_problems(model, settings)
         | _wrapper_problems(task, settings, env)
         | _domain_problems(model, domains)
-        | _helper_problems(task, model, env),
+        | _helper_problems(task, model, env)
+        | _server_problems(task, settings),
     )
 
 
@@ -178,6 +179,12 @@ def _helper_problems(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -
     if has_opponents and getattr(model, "rebuild_every", None):
         return {"rebuild_every": "a new simulator would lose the opponents of self-play. Set it to null."}
     return {}
+
+
+def _server_problems(task: Task, settings: Settings) -> dict[str, str]:
+    servers, n_envs = len(task.servers()), settings.runner.n_envs
+    mend = f"needs {n_envs} servers, and {task.id} has {servers}. Lower it, or add to the option `address`."
+    return {"n_envs": mend} if 0 < servers < n_envs else {}
 
 
 def _domain_problems(model: BaseAlgorithm, domains: Domains) -> dict[str, str]:

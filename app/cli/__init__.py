@@ -24,6 +24,7 @@ app.command()(browsing.sync)
 app.command("list")(browsing.list_things)
 app.command()(browsing.describe)
 app.command()(browsing.download)
+app.command()(browsing.serve)
 app.command()(browsing.doctor)
 
 

@@ -17,6 +17,7 @@ from rlathlon.cli.options import (
     set_option,
     task_options,
 )
+from rlathlon.common.errors import InputError
 
 SuiteName = Annotated[str | None, typer.Argument(help="A suite's or study's name. Default: all in the store.")]
 
@@ -109,6 +110,29 @@ def download(
     folder = api.download(family, source)
     print((folder / "CREDIT.txt").read_text(), file=sys.stderr)
     print(folder)
+
+
+def serve(
+    family: Annotated[str, typer.Argument(help="malmo, for the embedded block world.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 9000,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="For mazes whose seed is `random`.")] = None,
+    substitute_terrain: Annotated[
+        bool, typer.Option("--substitute-terrain", help="Hills of ours in place of a DefaultWorldGenerator.")
+    ] = False,
+) -> None:
+    """Answer malmoenv's scripts on this machine, in place of Minecraft, until Ctrl-C."""
+    from rlathlon.envs_custom.malmo.protocol.server import MalmoServer
+
+    if family.lower() != "malmo":
+        raise InputError(f"'{family}' cannot be served. Only `malmo` can.")
+    try:
+        server = MalmoServer(port, seed=seed, substitute_terrain=substitute_terrain)
+    except OSError as error:
+        raise InputError(f"--port {port}: cannot be used ({error.strerror}). Give another.") from error
+    with exiting_on_signals(), server:
+        print(server.address, flush=True)
+        print("This is rlathlon's block world, and not Minecraft. Ctrl-C stops it.", file=sys.stderr)
+        server.serve_forever()
 
 
 def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:

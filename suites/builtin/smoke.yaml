@@ -6,6 +6,7 @@ tasks:
   - mujoco/Hopper
   - {id: atari/Pong, options: {max_episode_steps: 200}}
   - transfer/Hopper
+  - malmo/Maze
   - ple/Catcher
   - board/TicTacToe
 algorithms:

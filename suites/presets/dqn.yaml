@@ -29,3 +29,8 @@ board/*:
   {n_envs: 4, train_freq: 1, batch_size: 64, buffer_size: 100_000, learning_starts: 1000, learning_rate: lin_1e-3,
    target_update_interval: 1000, double_q: true, exploration_fraction: 0.3, exploration_final_eps: 0.15,
    policy_kwargs: {net_arch: [128, 128]}}
+malmo/*:
+  {normalize: {norm_reward: true}, train_freq: 4, batch_size: 64, buffer_size: 100_000, learning_starts: 1000,
+   learning_rate: lin_1e-3, target_update_interval: 1000, double_q: true, exploration_fraction: 0.5,
+   exploration_final_eps: 0.05, policy_kwargs: {net_arch: [64, 64]}}
+malmo/pixels: {<<: *small_cnn, n_envs: 1, train_freq: 16, batch_size: 64}  # for `observation: pixels`; not tuned

@@ -1,0 +1,1 @@
+"""The embedded block world, which plays a mission without Minecraft."""
