@@ -21,4 +21,5 @@ install: .venv/installed
 	@echo "Installing the dependencies into .venv; this takes a few minutes, once."
 	$(PIP) pip setuptools
 	$(PIP) --no-build-isolation --editable '.[dev]'
+	$(PIP) --no-deps malmoenv==0.0.8  # Malmo's client, for the tests. It would bring the old gym, which it can do without
 	touch $@

@@ -38,7 +38,7 @@ class EmbeddedTask(GymnasiumTask):
         self._longest = -(-limit.ticks // env.frame_skip) if limit else max(FALLBACK_TIME_LIMIT, longest_quota)
         self.notes = [] if limit or quotas else list(self.notes)
         if self._passed_over:
-            self.notes.append(f"{self.options.get('mission', task_id)[:200]}: {mission.notice()}")
+            self.notes.append(f"{mission.document.place.rsplit(':', 2)[0]}: {mission.notice()}")
         if hasattr(env, "mission") and env.mission is None:
             self.notes.append(f"{task_id} plays an example. The option `mission` names a file of yours.")
 

@@ -2,7 +2,7 @@
 
 from rlathlon.api import describe, download, evaluate, make, make_vec, run, sync, tasks, train, tune
 from rlathlon.api_results import aggregate, curves, report, results, video
-from rlathlon.common.errors import DivergedError, InputError, TrackingError
+from rlathlon.common.errors import DivergedError, InputError, ServerError, TrackingError
 from rlathlon.common.symmetry import Mirror, Symmetry
 from rlathlon.envs_custom.registration import register_with_gymnasium as _register_with_gymnasium
 
@@ -13,6 +13,7 @@ __all__ = [
     "DivergedError",
     "InputError",
     "Mirror",
+    "ServerError",
     "Symmetry",
     "TrackingError",
     "aggregate",

@@ -15,7 +15,7 @@ import gymnasium as gym
 
 import rlathlon
 from rlathlon.adapters.ple_original import without_devices
-from rlathlon.envs_custom.registration import PLE_GAMES, TRANSFER_ROBOTS
+from rlathlon.envs_custom.registration import MALMO_TASKS, PLE_GAMES, TRANSFER_ROBOTS
 
 ROUNDS = 7
 
@@ -72,6 +72,9 @@ def main() -> None:
     for name in PLE_GAMES:
         original = {"the original": partial(Original, name)} if importlib.util.find_spec("ple") else {}
         print(race({f"ple/{name}": partial(rlathlon.make, f"ple/{name}"), **original}, 10_000), flush=True)
+    for name in MALMO_TASKS:
+        peer = {"Gymnasium's CliffWalking": partial(gym.make, "CliffWalking-v1")}
+        print(race({f"malmo/{name}": partial(rlathlon.make, f"malmo/{name}"), **peer}, 5000), flush=True)
     for name in TRANSFER_ROBOTS:
         task, robot = f"transfer/{name}", name.removesuffix("Drift")
         entrants: dict[str, Any] = {task: partial(rlathlon.make, task), "stock": partial(gym.make, f"{robot}-v5")}

@@ -20,6 +20,8 @@ GOALS = {
     "minatar/Breakout": (["ppo", "dqn"], "score", 5, None),
     "board/TicTacToe": (["ppo", "dqn", "ppo-self-play"], "info/loss", None, 0.03),
     "transfer/Hopper": (["ompo"], "score", 370, None),
+    "malmo/CliffWalking": (["dqn"], "score", 87, None),
+    "malmo/HillDescent": (["dqn"], "success_rate", 0.9, None),
     "muscle/Elbow": (["parallel-ddpg"], "success_rate", 0.9, None),
     "muscle/Run": (["parallel-ddpg"], "info/distance", 1, None),
 }

@@ -115,6 +115,7 @@ def preset_tasks(algorithm):
     """A suite's entry for a task of each of its presets, by the preset's key."""
     special = {
         "mujoco/*": {"id": "mujoco/Pusher"},
+        "malmo/pixels": {"id": "malmo/Maze", "options": {"observation": "pixels"}},
         "ple/pixels": {"id": "ple/Pong", "options": {"observation": "pixels"}},
     }
     return {

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlathlon.common.errors import SettingsError
 from rlathlon.envs_custom.malmo.back_end import BackEnd, Observation
-from rlathlon.envs_custom.malmo.features import Features, has_state
+from rlathlon.envs_custom.malmo.features import Features
 from rlathlon.envs_custom.malmo.mission import reading
 from rlathlon.envs_custom.malmo.mission.rules import TICK_MILLISECONDS
 from rlathlon.envs_custom.malmo.mission.senses import Video
@@ -109,7 +109,7 @@ class MalmoEnv(gym.Env[np.ndarray, int]):
 class _SeenAsDeclared(MalmoEnv):
     """
     :param observation: "state" for the values named in `observation_names`, or "pixels" for the mission's video.
-        By default, the state if the mission observes any.
+        By default, the state if the mission has stats or a grid.
     :param frame_size: With pixels, a longer side is shrunk to this.
     """
 
@@ -118,7 +118,8 @@ class _SeenAsDeclared(MalmoEnv):
 
     def _observation_space(self) -> gym.Space[np.ndarray]:
         mission, video = self.definition, self.definition.senses.video
-        kind = self.observation or ("state" if has_state(mission) or video is None else "pixels")
+        has_state = mission.senses.has_stats or mission.senses.grids
+        kind = self.observation or ("state" if has_state or video is None else "pixels")
         self._video: Video | None = None
         if kind == "state":
             self._features = Features(mission)

@@ -12,17 +12,12 @@ from rlathlon.envs_custom.malmo.mission.reading import Mission
 _STATS = ("XPos", "YPos", "ZPos", "Pitch", "Life")
 
 
-def has_state(mission: Mission) -> bool:
-    senses = mission.senses
-    return bool(senses.has_stats or senses.grids or senses.distances or mission.navigates)
-
-
 class Features:
-    """Of what the mission asks to observe, or of the stats if that is nothing."""
+    """Of what the mission asks to observe. One with no grid and no distance always gets the stats."""
 
     def __init__(self, mission: Mission) -> None:
         senses, rules = mission.senses, mission.rules
-        self._has_stats = senses.has_stats or not has_state(mission)
+        self._has_stats = senses.has_stats or not (senses.grids or senses.distances)
         self._keys = [*_STATS * self._has_stats, *senses.distances]
         self._navigates, self._grids = mission.navigates, [grid.name for grid in senses.grids]
         named = chain.from_iterable(rule.names for rule in (*rules.touch_rewards, *rules.touch_endings))
@@ -46,7 +41,7 @@ class Features:
         for grid in self._grids:
             for name in seen[grid]:
                 values += codes.get(name) or self._code(name)
-        return np.array(values, np.float64)
+        return np.fromiter(values, np.float64, len(values))
 
     def _code(self, name: str) -> list[float]:
         """A block that only Minecraft has counts as solid."""

@@ -11,7 +11,7 @@ REACH, PLAIN, SUMMIT, GOAL = 22, 3, 50, 10  # the last three are the y of a top 
 _SIDE, _SLOPE, _ROCK_HEIGHT = 2 * REACH + 1, 2.0, 4
 _OFFSETS = abs(np.arange(_SIDE) - REACH)
 _CONE = SUMMIT - _SLOPE * (_OFFSETS + _OFFSETS[:, None])
-_CHASM_BEYOND, _ROCK_SHARE = 1.0, 0.03  # the first in deviations of a noise
+_CHASM_BEYOND, _ROCK_SHARE = 1.2, 0.02  # the first in deviations of a noise
 _ZOOM = 10
 
 
@@ -22,7 +22,7 @@ def new_hill(generator: np.random.Generator) -> Terrain:
         tops = np.rint(_CONE + bumps - bumps[REACH, REACH]) + _ROCK_HEIGHT * (
             generator.random(_CONE.shape) < _ROCK_SHARE
         )
-        tops[smooth_noise(generator, _SIDE, 1.5) > _CHASM_BEYOND] = PLAIN
+        tops[smooth_noise(generator, _SIDE, 1.0) > _CHASM_BEYOND] = PLAIN
         tops = np.clip(tops, PLAIN, SUMMIT + _ROCK_HEIGHT).astype(np.int16)
         tops[REACH, REACH] = SUMMIT
         if has_a_safe_way_down(tops):

@@ -4,5 +4,5 @@ tasks:
   - {id: muscle/Run, options: {integrator: SemiExplicitEuler2, accuracy: 0.01}}
 algorithms: [parallel-ddpg]
 seeds: 1
-steps: 100k
+steps: 40k
 evaluation: {every: 5k, episodes: 3, final_episodes: 20}

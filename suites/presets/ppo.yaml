@@ -54,6 +54,7 @@ ple/*: {normalize: true, n_envs: 16, n_steps: 128, batch_size: 128, n_epochs: 5,
 ple/pixels:  # for `observation: pixels`; Atari's settings with a smaller network, and not tuned
   {n_envs: 8, frame_stack: 2, n_steps: 128, batch_size: 256, n_epochs: 4, learning_rate: lin_5e-4, ent_coef: 0.01,
    policy_kwargs: {features_extractor_class: SmallCNN, net_arch: []}}
+malmo/*: {normalize: true, n_steps: 1024, ent_coef: 0.01}  # not tuned
 minatar/*:  # one layer of 16 filters and one of 128 units, the shape of MinAtar's own network
   {n_envs: 32, n_steps: 64, batch_size: 256, n_epochs: 4, learning_rate: lin_2.5e-3, ent_coef: 0.01,
    policy_kwargs: {features_extractor_class: SmallCNN, features_extractor_kwargs: {channels: 16}, net_arch: []}}

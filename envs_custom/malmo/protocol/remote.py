@@ -93,12 +93,9 @@ class RemoteWorld:
         self._seen: Observation = {}
         self._reward, self._is_done, self._is_lock_step = 0.0, False, False
         self._quotas = Quotas(self._mission.rules.quotas)
-        for _ in connection.attempts("send a whole observation", 0):
-            self._send(connection, LOOK)
-            if self._seen:
-                break
-            if self._is_done:
-                raise ConnectionError("the mission ended before its first observation")
+        self._send(connection, LOOK)
+        if not self._seen:
+            raise ConnectionError("the mission ended before its first observation")
         self._began_at = self._seen["TotalTime"]
         return dict(self._seen)
 
@@ -114,11 +111,15 @@ class RemoteWorld:
             self._send(connection, "" if self._is_lock_step else LOOK)
 
     def _send(self, connection: Connection, action: str) -> None:
-        reward, self._is_done, info = connection.step(action)
-        self._reward, self._frame = self._reward + reward, connection.frame
-        self._is_lock_step |= bool(info.pop(LOCK_STEP, False))
-        if self._is_whole(info):
-            self._seen = info
+        """And wait for a whole observation, or for the end. An old one must not pass for the present."""
+        for _ in connection.attempts("send a whole observation", 0):
+            reward, self._is_done, info = connection.step(action)
+            self._reward, self._frame, action = self._reward + reward, connection.frame, LOOK
+            self._is_lock_step |= bool(info.pop(LOCK_STEP, False))
+            if self._is_whole(info):
+                self._seen = info
+            if self._seen is info or self._is_done:
+                return
 
     def _is_whole(self, info: Observation) -> bool:
         """Minecraft fetches the stats and the grids apart, so a first observation may lack some, and a last one all."""

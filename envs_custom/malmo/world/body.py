@@ -32,12 +32,16 @@ class Body:
 
     def feel(self) -> None:
         (x, y, z), at, kinds, reach = self.place, self._world.at, self._world.kinds, _HALF_WIDTH + _REACH
-        self.touched = [
-            (east, up, south, at(east, up, south))
-            for east in range(floor(x - reach), floor(x + reach) + 1)
-            for up in range(floor(y - _REACH), floor(y + _HEIGHT + _REACH) + 1)
-            for south in range(floor(z - reach), floor(z + reach) + 1)
-        ]
+        if cell := self._own_cell():
+            east, feet, south = cell
+            self.touched = [(east, up, south, at(east, up, south)) for up in (feet - 1, feet, feet + 1)]
+        else:
+            self.touched = [
+                (east, up, south, at(east, up, south))
+                for east in range(floor(x - reach), floor(x + reach) + 1)
+                for up in range(floor(y - _REACH), floor(y + _HEIGHT + _REACH) + 1)
+                for south in range(floor(z - reach), floor(z + reach) + 1)
+            ]
         self._liquid = EMPTY
         for _, up, _, number in self.touched:
             if kinds[number] > max(SOLID, self._liquid) and y - 0.6 < up <= y + 1.4:
@@ -48,6 +52,11 @@ class Body:
     def slide(self, axis: int, way: float) -> bool:
         """As far as the blocks allow. False if one stopped it."""
         place, at, kinds = self.place, self._world.at, self._world.kinds
+        if way in (1, -1) and (own := self._own_cell()):
+            own[axis] += int(way)
+            if kinds[at(*own)] != SOLID != kinds[at(own[X], own[Y] + 1, own[Z])]:
+                place[axis] += way
+                return True
         if way > 0:
             edge, stop = place[axis] + _HIGH[axis] - _HAIR, -_HIGH[axis]
             layers = range(ceil(edge), ceil(edge + way))
@@ -76,13 +85,17 @@ class Body:
 
     def drop(self) -> None:
         """To the ground, at once."""
+        place, at, kinds = self.place, self._world.at, self._world.kinds
+        self._peak, x, z, is_centred = max(self._peak, place[Y]), floor(place[X]), floor(place[Z]), self._own_cell()
         for _ in range(_LONGEST_DROP):
-            self._peak, (x, y, z) = max(self._peak, self.place[Y]), self.place
-            if self._world.kinds[self._world.at(floor(x), floor(y), floor(z))] == WATER:
-                self._peak = y
-            if self._stands_squarely() or not self.slide(Y, -1):
+            below = kinds[at(x, floor(place[Y]) - 1, z)]
+            if is_centred and below != SOLID:
+                place[Y] -= 1
+            elif is_centred or not self.slide(Y, -1):
                 self._land()
                 return
+            if below == WATER:
+                self._peak = place[Y]
 
     def teleport(self, axis: int, to: float) -> None:
         self.place[axis], self._speed[axis] = to, 0.0
@@ -96,6 +109,11 @@ class Body:
             self._land()
         self.feel()
         self._suffer()
+
+    def _own_cell(self) -> list[int] | None:
+        """That of its feet, if they are at the centre of its floor. Discrete moves then take short cuts."""
+        x, y, z = self.place
+        return [floor(x), int(y), floor(z)] if x % 1 == 0.5 == z % 1 and y % 1 == 0 else None
 
     def _stands_squarely(self) -> bool:
         x, y, z = self.place

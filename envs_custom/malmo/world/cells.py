@@ -47,7 +47,8 @@ class World:
         if cells.shape != (height, length, width):
             drawn, cells = cells, self._layered(low[1], size)
             cells[max(-y, 0) :, max(-z, 0) :, max(-x, 0) :][tuple(map(slice, drawn.shape))] = drawn
-        return list(self._names.take(cells.ravel()).tolist())
+        names: list[str] = self._names.take(cells.ravel()).tolist()
+        return names
 
     def _layered(self, bottom: int, size: Cell) -> np.ndarray:
         width, height, length = size
