@@ -81,7 +81,7 @@ def read_maze(node: Node, findings: Findings) -> Maze:
         ends_at_edge=node.required("EndBlock").flag("fixedToEdge", False),
         gap_share=gaps.number(TEXT),
         gap_variance=gaps.number("variance", 0),
-        ending=ending and ending.string("description", ""),
+        ending=ending.string("description", "") if ending else None,
         navigates=node.optional("AddNavigationObservations") is not None,
     )
 

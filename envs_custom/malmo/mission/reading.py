@@ -114,7 +114,7 @@ def read_mission(document: Node) -> Mission:
         document=root,
         name=agent.or_empty("Name").text,
         is_creative=mode == "Creative",
-        start=placement and placement.point(),
+        start=placement.point() if placement else None,
         yaw=placement.number("yaw", 0, -360, 360) if placement else 0.0,
         pitch=placement.number("pitch", 0, -90, 90) if placement else 0.0,
         start_time=time.or_empty("StartTime").integer(TEXT, 0, 0, 23_999),

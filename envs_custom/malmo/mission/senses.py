@@ -54,7 +54,7 @@ def read_senses(agent: Node, findings: Findings) -> Senses:
         grids=list(grids.values()),
         distances={f"distanceFrom{node.string('name').strip()}": node.point() for node in markers},
         subgoals=list(map(read_marker, entries("ObservationFromSubgoalPositionList", "Point"))),
-        video=video and _video(video, findings),
+        video=_video(video, findings) if video else None,
     )
 
 

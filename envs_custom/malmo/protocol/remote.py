@@ -39,6 +39,7 @@ class RemoteWorld:
         )
         self._video, self._experiment = mission.senses.video or SMALL_VIDEO, str(uuid.uuid4())
         self.is_training, self._episode, self._broken_episodes = False, 0, 0
+        self._reward, self._is_done = 0.0, False
         self._seat: Seat | None = None
         self._connection: Connection | None = None
 
