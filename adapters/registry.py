@@ -4,21 +4,34 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from rlathlon.adapters import atari, board, box2d, classic, malmo, minatar, mujoco, muscle, parallel, ple, transfer
+from rlathlon.adapters import (
+    atari,
+    board,
+    box2d,
+    classic,
+    grid,
+    malmo,
+    minatar,
+    mujoco,
+    muscle,
+    parallel,
+    ple,
+    transfer,
+)
 from rlathlon.adapters.gymnasium_task import find_registered, other_task, registered_ids
 from rlathlon.adapters.task import Family, Task
 from rlathlon.common.errors import InputError, suggest
 
 FAMILIES = {
     module.FAMILY.name: module.FAMILY
-    for module in (classic, box2d, mujoco, atari, transfer, muscle, malmo, ple, minatar, board)
+    for module in (classic, box2d, mujoco, atari, transfer, muscle, malmo, ple, minatar, grid, board)
 }
 # For `family/PATH`. Each gives None where the rest is no path.
 _BY_PATH = {"ple": ple.imported_task, "board": board.imported_task, "parallel": parallel.imported_task}
 
 _BY_GYMNASIUM_ID = {
     gymnasium_id: f"{module.FAMILY.name}/{name}"
-    for module in (classic, box2d, mujoco, transfer, muscle, malmo, ple)
+    for module in (classic, box2d, mujoco, transfer, muscle, malmo, ple, grid)
     for name, gymnasium_id in module.GYMNASIUM_IDS.items()
 }
 

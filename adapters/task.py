@@ -113,6 +113,14 @@ class Task(ABC):
         """The domain in which practice is cheap, for a task that has one."""
         return None
 
+    def planner(self) -> Callable[[Any], Any] | None:
+        """A teacher that needs no training: the actions for a batch of observations."""
+        return None
+
+    def landmarks(self) -> Mapping[tuple[int, int], Any]:
+        """For a task on a grid: the observation at each row and column where the agent can be."""
+        return {}
+
     def servers(self) -> Sequence[str]:
         """Where it is simulated, if not in the process itself. Each training environment takes one for itself."""
         return ()

@@ -7,6 +7,7 @@ from rlathlon.algorithms.catalogue import ALGORITHMS
 
 if TYPE_CHECKING:
     from rlathlon.algorithms.a2c import A2C
+    from rlathlon.algorithms.advising.callback import Advising
     from rlathlon.algorithms.darc import DARC
     from rlathlon.algorithms.dqn import DQN
     from rlathlon.algorithms.layers import SmallCNN
@@ -18,9 +19,24 @@ if TYPE_CHECKING:
     from rlathlon.algorithms.td3 import DDPG, TD3
     from rlathlon.algorithms.trpo import TRPO
 
-__all__ = ["A2C", "DARC", "DDPG", "DQN", "OMPO", "PPO", "SAC", "TD3", "TRPO", "ParallelDDPG", "SelfPlay", "SmallCNN"]
+__all__ = [
+    "A2C",
+    "DARC",
+    "DDPG",
+    "DQN",
+    "OMPO",
+    "PPO",
+    "SAC",
+    "TD3",
+    "TRPO",
+    "Advising",
+    "ParallelDDPG",
+    "SelfPlay",
+    "SmallCNN",
+]
 
 _MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()}
+_MODULES |= {"Advising": f"{__name__}.advising.callback"}
 _MODULES |= {"SelfPlay": f"{__name__}.self_play", "SmallCNN": f"{__name__}.layers"}
 
 

@@ -1,6 +1,7 @@
 """Deep Q-learning, with optional extensions."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,10 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
     :param use_masking: In an environment that has `action_masks()`, act, explore and bootstrap among the legal actions.
     """
 
+    _advise: Callable[[np.ndarray], np.ndarray] | None = None  # set by `Advising`, which may replace the actions
+    _explores_from = 0.0  # the share of the budget at which epsilon last began its fall
+    _td_errors: np.ndarray | None = None  # of the latest batch
+
     @extending(stable_baselines3.DQN)
     def __init__(
         self,
@@ -82,6 +87,8 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         prepared = super()._setup_learn(*args, **kwargs)
+        if self.num_timesteps == 0:
+            self._explores_from = 0.0
         if self._read_masks is not None:
             self._insist_on_plain_replay("use_masking")
         return prepared
@@ -111,7 +118,11 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         ]
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_probe_states"]
+        return [*super()._excluded_save_params(), "_probe_states", "_advise", "_td_errors", "_explores_from"]
+
+    def restart_exploration(self) -> None:
+        """Epsilon goes back to its first value, and falls as it did then."""
+        self._explores_from, self.exploration_rate = 1 - self._current_progress_remaining, self.exploration_initial_eps
 
     def _act(
         self, networks: CompiledQNetworks, features: np.ndarray, noise: ActionNoise | None
@@ -119,6 +130,7 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         uniform, epsilon = self._generator.random(len(features)), float(self.exploration_rate)
         legal = NO_MASKS if self._read_masks is None else self._read_masks()
         actions = kernels.act(networks.weights.flat, networks.network, features, legal, uniform, epsilon)
+        actions = actions if self._advise is None else self._advise(actions)
         return actions, actions
 
     def _preferences(self, observations: Any, *, deterministic: bool) -> np.ndarray:
@@ -131,12 +143,12 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         if self._read_masks is None:
-            return super()._sample_action(learning_starts, action_noise, n_envs)
-        legal = self._read_masks()
-        if self.num_timesteps < learning_starts:
-            actions = (legal * (1 + self._generator.random(legal.shape))).argmax(axis=1)
+            actions = super()._sample_action(learning_starts, action_noise, n_envs)[0]
+        elif self.num_timesteps < learning_starts:
+            actions = ((legal := self._read_masks()) * (1 + self._generator.random(legal.shape))).argmax(axis=1)
         else:
-            actions = self.predict(self._last_obs, action_masks=legal)[0]
+            actions = self.predict(self._last_obs, action_masks=self._read_masks())[0]
+        actions = actions if self._advise is None else self._advise(actions)
         return actions, actions
 
     def _store_mid_episode(self, actions: np.ndarray, new_obs: Any, rewards: np.ndarray) -> None:
@@ -165,21 +177,17 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             self._n_calls += 1
             if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
                 polyak(networks.weights.flat, networks.target.flat, float(self.tau))
-            self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
-        if self.exploration_decay == "exponential":
-            start, end, elapsed = (
-                self.exploration_initial_eps,
-                self.exploration_final_eps,
-                1 - self._current_progress_remaining,
-            )
-            is_falling = elapsed < self.exploration_fraction
-            self.exploration_rate = (
-                start * (end / start) ** (elapsed / self.exploration_fraction) if is_falling else end
-            )
+        self.exploration_rate = self._epsilon(min(1.0, self._current_progress_remaining + self._explores_from))
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
-        if self.prioritized_replay:
+        if self.prioritized_replay and not self.offline:
             newest = (self.replay_buffer.pos - 1) % self.replay_buffer.buffer_size
             Priorities.of(self.replay_buffer).renew(np.arange(newest * self.n_envs, (newest + 1) * self.n_envs))
+
+    def _epsilon(self, remaining: float) -> float:
+        if self.exploration_decay == "linear":
+            return self.exploration_schedule(remaining)
+        start, end, fraction = self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction
+        return start * (end / start) ** ((1 - remaining) / fraction) if 1 - remaining < fraction else end
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if self._probe_states is None and (
@@ -188,7 +196,9 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             with separate_randomness(self, 0):
                 self._probe_states = self.replay_buffer.sample(PROBE_STATES).observations
         networks = self._kernels()
-        if networks is None and not (self.double_q or self.prioritized_replay or self.trained_with_masks):
+        if networks is None and not (
+            self.double_q or self.prioritized_replay or self.trained_with_masks or self._advise
+        ):
             with self._shifting_samples():
                 super().train(gradient_steps, batch_size)
             return
@@ -205,7 +215,7 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             loss, errors = step(slots, legal, importance)
             if slots is not None and self.prioritized_replay:
                 Priorities.of(self.replay_buffer).update(slots, errors, self.priority_alpha)
-            total_loss += loss
+            total_loss, self._td_errors = total_loss + loss, errors
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", total_loss / gradient_steps)
@@ -263,6 +273,8 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         return loss.item(), (q.detach() - targets).cpu().numpy()
 
     def dump_logs(self) -> None:
+        if self._td_errors is not None:
+            self.logger.record("train/td_error", float(np.abs(self._td_errors).mean()))
         if self._probe_states is not None:
             self.logger.record("train/mean_max_q", self._mean_max_q())
         super().dump_logs()

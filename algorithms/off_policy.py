@@ -1,6 +1,6 @@
 """Compiled acting and storing for SB3's off-policy algorithms."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -16,6 +16,7 @@ from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, Trai
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.compiled import CompiledAlgorithm, CompiledPolicy, watches_steps
+from rlathlon.algorithms.experience import Transitions, as_observed_in, fill
 from rlathlon.algorithms.features import Encoder
 from rlathlon.algorithms.frame_replay import ShiftingBuffer, frame_buffer, image_keys
 from rlathlon.algorithms.kernels.replay import Batch, Scaling
@@ -38,6 +39,7 @@ Networks = TypeVar("Networks", bound=OffPolicyNetworks)
 class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
     replay_buffer: ReplayBuffer
     random_shift = 0
+    offline = False  # see `preload`
 
     def _compile_networks(self) -> Networks:
         raise NotImplementedError
@@ -87,6 +89,58 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
                 device=self.device, n_envs=self.n_envs, **self.replay_buffer_kwargs,
             )  # fmt: skip
 
+    def preload(self, data: Transitions | Iterable[Any], *, offline: bool = False) -> None:
+        """Put recorded episodes, such as a Minari dataset, into replay. Raises ValueError.
+
+        With `offline`, `learn` never steps the environment. It counts its steps as before, for updates and schedules.
+        """
+        self._insist_on_plain_replay("preload")
+        data = data if isinstance(data, Transitions) else Transitions.of(list(data))
+        space, normalizer = self.action_space, self._vec_normalize_env
+        seen, after = (
+            as_observed_in(self.observation_space, rows) for rows in (data.observations, data.next_observations)
+        )
+        actions = data.actions.reshape(len(data.actions), -1)
+        if isinstance(space, spaces.Box) and actions.shape[1] == space.low.size:
+            actions = np.clip(self.policy.scale_action(actions.reshape(-1, *space.shape)), -1, 1)
+        elif not (actions.shape[1] == 1 and all(map(space.contains, np.unique(actions)))):
+            raise ValueError(f"the data's actions do not lie in {space}")
+        if not np.isfinite(data.rewards).all():
+            raise ValueError("the data has a reward that is NaN or infinite")
+        if offline and normalizer is not None and (normalizer.norm_reward or isinstance(seen, dict)):
+            raise ValueError("offline, VecNormalize can scale only arrays of observations; set norm_reward to false")
+        fill(self.replay_buffer, data._replace(observations=seen, actions=actions, next_observations=after))
+        vars(self.replay_buffer).pop("priorities", None)  # they are made anew for all that it holds
+        self._observe_inputs(seen)
+        if normalizer is not None and normalizer.norm_obs and not isinstance(normalizer.obs_rms, dict):
+            normalizer.obs_rms.update(seen)
+        if offline:
+            self.offline, self.learning_starts = True, 0
+
+    def forget_replay(self) -> None:
+        self.replay_buffer.reset()
+        vars(self.replay_buffer).pop("priorities", None)
+
+    def restart_exploration(self) -> None:
+        """For those that explore in another way than by their first random steps."""
+
+    def _observe_inputs(self, observations: Any) -> None:
+        """For a policy that keeps their moments."""
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "offline"]
+
+    def _pass_steps(self, callback: BaseCallback, train_freq: TrainFreq) -> RolloutReturn:
+        callback.on_rollout_start()
+        for _ in range(train_freq.frequency):
+            self.num_timesteps += self.n_envs
+            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+            self._on_step()
+            if watches_steps(callback) and not callback.on_step():
+                return RolloutReturn(0, 0, continue_training=False)
+        callback.on_rollout_end()
+        return RolloutReturn(train_freq.frequency * self.n_envs, 0, continue_training=True)
+
     def _insist_on_plain_replay(self, feature: str) -> None:
         try:
             require_plain_replay(self.replay_buffer, self._vec_normalize_env)
@@ -116,6 +170,8 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         learning_starts: int = 0,
         log_interval: int | None = None,
     ) -> RolloutReturn:
+        if self.offline:
+            return self._pass_steps(callback, train_freq)
         by_episode, n_envs = train_freq.unit is TrainFrequencyUnit.EPISODE, env.num_envs
         is_valid = train_freq.frequency > 0 and not (by_episode and n_envs > 1)  # SB3 explains the others
         networks = self._start_rollout(callback) if is_valid and replay_buffer is self.replay_buffer else None

@@ -296,9 +296,8 @@ class ParallelDDPG(DDPG):
 
     def _on_step(self) -> None:
         super()._on_step()
-        if self.normalize_inputs and self._augmentation.mirrors is not None:
-            inputs: Any = self.actor.features_extractor
-            inputs.observe(self._augmentation.mirrors[0](np.asarray(self._last_obs)))
+        if self._augmentation.mirrors is not None:
+            self._observe_inputs(self._augmentation.mirrors[0](np.asarray(self._last_obs)))
 
     def _batch_sampler(self, networks: DeterministicActorAndCritics) -> Callable[[np.ndarray], Batch]:
         if not self.mirror and self.reward_scale == 1:

@@ -36,6 +36,7 @@ _LOCAL = {
     "_hooks_seen",
     "_compiled",
     "_read_masks",
+    "_advise",
     "source_env",
     "env_factory",
     "_explorer",

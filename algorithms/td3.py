@@ -13,6 +13,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.td3 import policies
 
+from rlathlon.algorithms.cloning import train_with_cloning, update_actor_with_cloning
 from rlathlon.algorithms.compiled import extending
 from rlathlon.algorithms.continuous import ActorAndCritics
 from rlathlon.algorithms.flat_weights import FlatWeights
@@ -47,6 +48,7 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
     :param weight_decay: An L2 penalty on the critics, as in the DDPG paper.
     :param actor_learning_rate: In place of `learning_rate`, for the actor. So is `critic_learning_rate`.
     :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
+    :param bc_alpha: TD3+BC, for recorded data: the actor also imitates it. The larger, the less. 2.5 is usual.
     """
 
     def __init__(
@@ -58,11 +60,12 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         random_shift: int = 0,
+        bc_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
         self.layer_norm, self.normalize_inputs, self.weight_decay = layer_norm, normalize_inputs, weight_decay
         self.actor_learning_rate, self.critic_learning_rate = actor_learning_rate, critic_learning_rate
-        self.random_shift = random_shift
+        self.random_shift, self.bc_alpha = random_shift, bc_alpha
         super().__init__(*args, **kwargs)
 
     def _extend_policy(self) -> None:
@@ -111,9 +114,13 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
 
     def _on_step(self) -> None:
         super()._on_step()
+        if not self.offline:
+            self._observe_inputs(self._last_obs)
+
+    def _observe_inputs(self, observations: Any) -> None:
         if self.normalize_inputs:
             inputs: Any = self.actor.features_extractor
-            inputs.observe(self._last_obs)
+            inputs.observe(observations)
 
     def _update_learning_rate(self, optimizers: list[torch.optim.Optimizer] | torch.optim.Optimizer) -> None:
         super()._update_learning_rate(optimizers)
@@ -136,7 +143,8 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
         networks = self._kernels()
         if networks is None:
             with self._shifting_samples():
-                super().train(gradient_steps, batch_size)
+                train = super().train if self.bc_alpha is None else partial(train_with_cloning, self, self.bc_alpha)
+                train(gradient_steps, batch_size)
             return
         self._update_learning_rate([self.actor.optimizer, self.critic.optimizer])
         sample, update_critics = self._batch_sampler(networks), networks.critic_update()
@@ -152,7 +160,11 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
             )
             critic_loss += update_critics(batch, next_actions, np.zeros(len(normal)), 1.0)
             if self._n_updates % self.policy_delay == 0:
-                actor_losses.append(self._actor_update(networks)(batch.features))
+                actor_losses.append(
+                    self._actor_update(networks)(batch.features)
+                    if self.bc_alpha is None
+                    else update_actor_with_cloning(networks, batch, self.bc_alpha)
+                )
                 networks.follow_critics(self.tau)
                 polyak(networks.actor_weights.flat, networks.actor_target.flat, float(self.tau))
 

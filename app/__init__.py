@@ -1,6 +1,6 @@
 """Compare reinforcement-learning algorithms. The learners themselves are in `rlathlon.algorithms`."""
 
-from rlathlon.api import describe, download, evaluate, make, make_vec, run, sync, tasks, train, tune
+from rlathlon.api import describe, download, evaluate, make, make_vec, record, run, sync, tasks, train, tune
 from rlathlon.api_results import aggregate, curves, report, results, video
 from rlathlon.common.errors import DivergedError, InputError, ServerError, TrackingError
 from rlathlon.common.symmetry import Mirror, Symmetry
@@ -23,6 +23,7 @@ __all__ = [
     "evaluate",
     "make",
     "make_vec",
+    "record",
     "report",
     "results",
     "run",

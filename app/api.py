@@ -213,6 +213,37 @@ def evaluate(
     return score_zip(path, task=task, **changes)
 
 
+def record(
+    run: str,
+    out: PathLike | None = None,
+    *,
+    store: PathLike | None = None,
+    episodes: int = 40,
+    noise: float = 0.0,
+    seed: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    best: bool = False,
+    trust_pickles: bool = False,
+) -> dict[str, Any]:
+    """Write new episodes of a run, by its id or the start of it, to the folder `out` as a Minari dataset.
+
+    `noise` is the share of actions that are random. Returns the `path`, the `episodes`, the `steps` and their `score`.
+    """
+    from rlathlon.tracking.store import Store
+
+    _require_at_least(1, episodes=episodes)
+    _require_at_least(0, seed=seed)
+    if not 0 <= noise <= 1:
+        raise InputError(f"noise: {noise} is no share. It must be between 0 and 1.")
+    folder = Store(store).require().find_run(run)
+    from rlathlon.training.guidance.datasets import record_run
+    from rlathlon.training.guidance.other_runs import FinishedRun
+
+    path = Path(out or f"{folder.path.name}-v0").expanduser().absolute()
+    source = FinishedRun(folder, best=best, trust_pickles=trust_pickles)
+    return record_run(source, path, [noise] * episodes, seed, dict(options or {}))
+
+
 def _run(
     suite: "Suite", store: PathLike | None, jobs: int | None, dry_run: bool, progress: bool, tracking_uri: str | None
 ) -> "pd.DataFrame":

@@ -24,6 +24,9 @@ class Role(IntEnum):
     ACTOR = 10
     ACTOR_NOISE = 11
     CANDIDATE_TEST = 12
+    RECORDING = 13
+    ADVISING = 14
+    COACH = 15
 
 
 def derive_seed(seed: int, role: Role, index: int = 0) -> int:

@@ -10,7 +10,9 @@ PLE_GAMES = ("Catcher", "FlappyBird", "Pixelcopter", "Pong", "Snake")
 TRANSFER_ROBOTS = tuple(robot + kind for kind in ("", "Drift") for robot in ("Hopper", "Walker2d", "Ant", "Humanoid"))
 MUSCLE_TASKS = ("Elbow", "Prosthetics", "Run", "Walk")
 MALMO_TASKS = ("CliffWalking", "HillDescent", "Maze", "Mission")
+GRID_TASKS = ("LavaWorld",)
 _PLE_TIME_LIMIT = 10_000  # five and a half minutes of play
+_GRID_TIME_LIMIT = 100
 _ROBOT_TIME_LIMIT = 1000  # as Gymnasium's
 
 
@@ -32,6 +34,8 @@ def register() -> None:
         add(name, f"transfer.robots:{robot}", _ROBOT_TIME_LIMIT, drifts=name != robot)
     for name in MUSCLE_TASKS:
         add(name, f"muscle:{name}", None)  # they count frames by themselves, whatever the frame skip
+    for name in GRID_TASKS:
+        add(name, f"grid.lava_world:{name}", _GRID_TIME_LIMIT)
     for name in MALMO_TASKS:
         add(name, f"malmo.{'hill_descent' if name == 'HillDescent' else 'env'}:{name}", None)
 

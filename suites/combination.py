@@ -94,7 +94,8 @@ class AlgorithmSettings:
 
     def problem(self, combination: Combination, key: str, text: str) -> str:
         """It names the place that the setting came from. The key "" stands for the whole entry."""
-        parts, zoo = key.split("."), combination.zoo
+        parts: list[Any] = [int(part) if part.isdecimal() else part for part in key.split(".")]
+        zoo = combination.zoo
         if not key:
             return self._document.problem(self.path, text)
         if zoo is not None and parts[0] in zoo.params and not _has(self._own.params, parts, self.entry.params):

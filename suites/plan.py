@@ -5,23 +5,27 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.documents import KeyPath
-from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.fingerprints import with_absolute_paths
 from rlathlon.common.imports import searching
+from rlathlon.common.quantities import parse_count
 from rlathlon.suites.combination import AlgorithmSettings, Combination
 from rlathlon.suites.loading import Suite
+from rlathlon.suites.references import EntryName, References, Resolved
 from rlathlon.suites.schema import AlgorithmEntry, TaskEntry
 from rlathlon.suites.validation import UNUSABLE
 from rlathlon.tracking.manifest import Manifest, Member
+from rlathlon.tracking.store import Store
 from rlathlon.training.grid import Grid
 from rlathlon.training.provenance import git_state
-from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec, Setup, digest_setup
+from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec, Setup, digest_setup, run_id
 
 EVALUATIONS, PERIODIC_EPISODES = 10, 5
 MAX_RUNS = 100_000
@@ -39,10 +43,10 @@ class Plan:
     notes: tuple[str, ...]
 
 
-def make_plan(suite: Suite, call: Call) -> Plan:
-    """Raises InputError with every problem found."""
+def make_plan(suite: Suite, call: Call, store: Store | None = None) -> Plan:
+    """Raises InputError with every problem found. `store` has the runs that the suite names by their ids."""
     with searching(suite.folder):
-        return _Planner(suite, call).plan()
+        return _Planner(suite, call, store).plan()
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class _PlannedTask:
 
 
 class _Planner:
-    def __init__(self, suite: Suite, call: Call) -> None:
+    def __init__(self, suite: Suite, call: Call, store: Store | None) -> None:
         self._suite, self._settings, self._call = suite, suite.settings, call
         self._origin = {"folder": str(suite.folder), "git": git_state(suite.folder)}
         self._problems = [*suite.document.duplicates, *suite.problems.values()]
@@ -64,6 +68,12 @@ class _Planner:
         self._labels: set[tuple[str | int, str]] = set()
         self._first_with_setup: dict[str, str] = {}
         self._grids: dict[str, Grid] = {}  # by setup: a command scores a run once
+        self._tasks: dict[str, _PlannedTask] = {}  # by label
+        self._algorithms: dict[str, AlgorithmSettings] = {}
+        self._references = References(self._algorithms, suite.folder, store, call)
+        self._setups: dict[tuple[str | None, str], tuple[Setup, str] | None] = {}  # by labels; None if not planned
+        self._open_entries: list[tuple[str | None, str]] = []
+        self._replays_needed: set[str] = set()
 
     def plan(self) -> Plan:
         self._check_size()
@@ -76,10 +86,16 @@ class _Planner:
             if entry.id != UNUSABLE:
                 with self._checking(("algorithms", index)):
                     algorithms += self._algorithm(index, entry)
+        self._tasks |= {task.label: task for task in tasks}
+        self._algorithms |= {label: algorithm for algorithm, label in algorithms}
         for task in tasks or _NO_TASK:
             for algorithm, label in algorithms:
-                with self._checking(algorithm.path):
-                    self._add_runs(task, algorithm, label)
+                self._plan_entry(task, algorithm, label)
+        for spec in [self._specs[needed] for needed in self._replays_needed]:
+            keeping = dataclasses.replace(spec.checkpointing, keep=True)
+            self._specs[spec.id] = dataclasses.replace(spec, checkpointing=keeping)
+        order = {labels: index for index, labels in enumerate(product(self._tasks, self._algorithms))}
+        self._members.sort(key=lambda member: order[member.task, member.algorithm])
         self._call(_INSPECTION + "finish_inspecting")
         if self._problems:
             raise InputError(*self._problems)
@@ -145,14 +161,56 @@ class _Planner:
         self._problems += (problems := algorithm.source_problems())
         return [] if problems else [(algorithm, label)]
 
-    def _add_runs(self, planned: _PlannedTask | None, algorithm: AlgorithmSettings, label: str) -> None:
+    def _plan_entry(
+        self, planned: _PlannedTask | None, algorithm: AlgorithmSettings, label: str
+    ) -> tuple[Setup, str] | None:
+        """Once: when its turn comes, or sooner if another entry names it."""
+        if (labels := (planned.label if planned else None, label)) not in self._setups:
+            self._setups[labels] = None
+            self._open_entries.append(labels)
+            with self._checking(algorithm.path):
+                self._setups[labels] = self._add_runs(planned, algorithm, label)
+            self._open_entries.pop()
+        return self._setups[labels]
+
+    def _named_entry(self, planned: _PlannedTask | None, name: EntryName) -> tuple[Setup, str]:
+        for label, known, kind in ((name.algorithm, self._algorithms, "algorithm"), (name.task, self._tasks, "task")):
+            if label is not None and label not in known:
+                raise InputError(f"no {kind} of this suite is called '{label}'. {suggest(label, known)}")
+        if name.seed not in (None, *self._settings.seeds):
+            raise InputError(f"the suite has no seed {name.seed}. Add it to `seeds`, or name one of those.")
+        planned = planned if name.task is None else self._tasks[name.task]
+        if (planned.label if planned else None, name.algorithm) in self._open_entries:
+            raise InputError(f"'{name.algorithm}' would have to wait for itself. Name another entry.")
+        if (found := self._plan_entry(planned, self._algorithms[name.algorithm], name.algorithm)) is None:
+            raise InputError(f"'{name.algorithm}' cannot be planned. Mend that entry first.")
+        return found
+
+    def _sources(self, resolved: Resolved, seed: int) -> dict[str, Any]:
+        """The fields of a run's spec that say what it learns from."""
+        places, needs = {}, []
+        for place, source in resolved.sources.items():
+            if source.setup_digest is not None:
+                needs.append(run_id(source.setup_digest, seed if source.seed is None else source.seed))
+                if place == "data.source" and resolved.needs_replay:
+                    self._replays_needed.add(needs[-1])
+            places[source.key] = needs[-1] if source.folder is None else str(source.folder)
+        return {"sources": places, "needs": tuple(needs)}
+
+    def _add_runs(
+        self, planned: _PlannedTask | None, algorithm: AlgorithmSettings, label: str
+    ) -> tuple[Setup, str] | None:
         combination = algorithm.on(planned.task if planned else None)
+        resolved = self._references.resolve(combination.params, partial(self._named_entry, planned))
+        problems = combination.problems | resolved.problems
+        combination = dataclasses.replace(combination, params=resolved.params, problems=problems)
         task, steps = combination.task, (planned and planned.steps) or combination.steps
         if planned and steps is None and not any("steps" in path for path in self._suite.problems):
             self._problem(("steps",), "is missing. Add a budget, like `steps: 100k`, to the suite or to each task.")
         setup = self._inspect(algorithm, combination, steps or 1)
         if planned is None or task is None or setup is None or steps is None:
-            return
+            return None
+        self._problems += [algorithm.problem(combination, key, text) for key, text in resolved.misfits(setup).items()]
         settings, cores = self._settings, algorithm.entry.cores
         setup_digest, evaluation = digest_setup(task, setup, steps, cores), self._evaluation(task, steps, planned.grid)
         self._add_notes(f"{label} on {planned.label}", combination, setup, setup_digest, steps)
@@ -163,12 +221,23 @@ class _Planner:
         patience, score_key = Patience(settings.timeout, settings.retries), evaluation.score_key
         for seed in settings.seeds:
             spec = RunSpec(
-                task, setup, setup_digest, seed, steps, evaluation, checkpointing, patience, cores, origin=self._origin
+                task,
+                setup,
+                setup_digest,
+                seed,
+                steps,
+                evaluation,
+                checkpointing,
+                patience,
+                cores,
+                origin=self._origin,
+                **self._sources(resolved, seed),
             )
             self._specs[spec.id] = spec
             self._members.append(
                 Member(spec.id, planned.label, label, seed, steps, setup_digest, score_key, combination.source)
             )
+        return setup, setup_digest
 
     def _inspect(self, algorithm: AlgorithmSettings, combination: Combination, steps: int) -> Setup | None:
         setup, problems = None, dict(combination.problems)
@@ -207,6 +276,9 @@ class _Planner:
             self._notes.append(
                 f"{who} will NOT LEARN: learning_starts is {setup.learning_starts:,}, and the budget {steps:,}."
             )
+        phases = (setup.params.get("curriculum") or {}).get("phases", ())
+        if (easier := sum(parse_count(phase["steps"]) for phase in phases if phase.get("score") is None)) >= steps:
+            self._notes.append(f"{who} will NEVER TRAIN ON ITS TASK: its phases take {easier:,} steps of {steps:,}.")
         if setup.rollout and steps % setup.rollout:
             true_steps = steps + -steps % setup.rollout
             self._notes.append(

@@ -40,7 +40,7 @@ def run_suite(
     store.exists()  # refuses a store of another format before the slow part
     target = Target.choose(store, tracking_uri)
     with sigterm_as_interrupt(), Executor(store, jobs, suite.folder) as executor:
-        plan = make_plan(suite, executor.call)
+        plan = make_plan(suite, executor.call, store)
         store.require_free_name(plan.manifest.name, "suite")
         rows = store.rows(plan.manifest)
         observer.planned(plan, rows, executor.cores)

@@ -158,7 +158,9 @@ class Mirror:
         return curves.past(run.data.tags)
 
     def _attach_files(self, mlflow_id: str, folder: RunFolder, row: RunRow) -> None:
-        models = [*folder.final, *folder.best, folder.score(row.score_key)] if row.state == "done" else []
+        models = (
+            [*folder.final, *folder.best, *folder.heat_maps, folder.score(row.score_key)] if row.state == "done" else []
+        )
         for path in (folder.spec, folder.provenance, folder.log, *models):
             if path.exists():
                 self._client.log_artifact(mlflow_id, str(path))

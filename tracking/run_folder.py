@@ -91,6 +91,11 @@ class RunFolder:
         """What training writes as it goes. A resume puts these back as they were at the checkpoint."""
         return self.journal.path, self.best.normalizer, self.best.model, self.best_score
 
+    @property
+    def heat_maps(self) -> tuple[Path, Path]:
+        """Of a run that was advised on a grid: the picture, and its numbers."""
+        return self.path / "heat_maps.png", self.path / "heat_maps.json"
+
     def video(self, kind: str, *, best: bool = False) -> Path:
         return self.path / f"{'best_' * best}video.{kind}"
 

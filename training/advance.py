@@ -13,13 +13,16 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter, Logger, make_output_format
 
+from rlathlon.algorithms.advising.callback import Advising
 from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.algorithms.state import separate_randomness
 from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
 from rlathlon.training.build import Trainee, backend_of, build_trainee, helpers_of
 from rlathlon.training.divergence import is_nan_complaint
+from rlathlon.training.guidance.preparing import Guidance
 from rlathlon.training.provenance import machine
 from rlathlon.training.recorder import Recorder
 from rlathlon.training.saved_models import save_model
@@ -85,7 +88,7 @@ class _Advance:
             self._control.report(Event(spec.id, "started", status.steps, message="scoring the trained model"))
         else:
             with ExitStack() as cleanup:
-                self._train(settings, build_trainee(spec.task, settings, spec.seed, cleanup))
+                self._train(settings, cleanup)
         if not spec.checkpointing.keep and folder.checkpoints.exists():
             shutil.rmtree(folder.checkpoints)
 
@@ -115,14 +118,23 @@ class _Advance:
             write_json(folder.provenance, machine() | {"git": self._spec.origin.get("git")})
         write_json(folder.spec, description)
 
-    def _train(self, settings: Settings, trainee: Trainee) -> None:
-        spec, folder, status, model = self._spec, self._folder, self._status, trainee.model
+    def _train(self, settings: Settings, cleanup: ExitStack) -> None:
+        spec, folder, status = self._spec, self._folder, self._status
+        sources = {key: folder.path.parent / place for key, place in spec.sources.items()}
+        guidance = Guidance(spec.task, settings, spec.seed, sources, partial(self._control.check, spec.id), self._tell)
+        trainee = build_trainee(
+            spec.task, settings, spec.seed, cleanup, None, guidance.wrappers(), guidance.callbacks()
+        )
+        model = trainee.model
         recorder = Recorder(spec, folder, model, settings.wrapping)
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
         with closing(model.logger):
             supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control)
             status.repeatable = self._is_vouched_for(settings, model)
             resumed = self._resume(supervisor, trainee)
+            if not resumed:
+                with separate_randomness(model, spec.seed):  # loading a model seeds the global generators
+                    guidance.start(model)
             status.curve_keys = sorted({*(status.curve_keys if resumed else ()), spec.evaluation.curve_key})
             status.steps, status.backend = model.num_timesteps, backend_of(model)
             folder.write_status(status)
@@ -136,6 +148,10 @@ class _Advance:
                 )
             supervisor.finish()
         folder.write_status(status)
+        for advising in (each for each in trainee.callbacks if isinstance(each, Advising) and each.periods):
+            from rlathlon.training.guidance.heat_maps import write_heat_maps  # few runs need Matplotlib
+
+            write_heat_maps(advising, folder)
         save_model(model, folder.final)
 
     def _own_outputs(self, model: BaseAlgorithm) -> list[KVWriter]:
@@ -182,6 +198,9 @@ class _Advance:
         self._control.report(Event(self._spec.id, "note", step, message=f"resumed at step {step:,}, {how}"))
         return True
 
+    def _tell(self, text: str) -> None:
+        self._control.report(Event(self._spec.id, "note", message=text))
+
     def _warn(self, text: str) -> None:
         self._status.warnings.append(text)
-        self._control.report(Event(self._spec.id, "note", message=f"warning: {text}"))
+        self._tell(f"warning: {text}")

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -18,11 +18,15 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.phases import Phased
 from rlathlon.adapters.vector import vectorize
+from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.training.domains import TargetClock, choose_domains
+from rlathlon.training.guidance.curriculum import Curriculum, phase_task
+from rlathlon.training.guidance.settings import CurriculumSettings
 from rlathlon.training.settings import Settings
 
 
@@ -40,12 +44,17 @@ def build_trainee(
     settings: Settings,
     seed: int,
     cleanup: ExitStack,
-    make: Callable[[Task], gym.Env[Any, Any]] = lambda task: task.make_training(),
+    make: Callable[[Task], gym.Env[Any, Any]] | None = None,
+    wrappers: Sequence[Part] = (),
+    more_callbacks: Sequence[BaseCallback] = (),
 ) -> Trainee:
-    domains, source = choose_domains(task, settings), task.source()
+    """`make` stands in for the task's own training environments. `wrappers` are for training alone."""
+    domains, source, wrapping = choose_domains(task, settings), task.source(), settings.training_wrapping(*wrappers)
+    curriculum = CurriculumSettings(**settings.runner.curriculum) if settings.runner.curriculum else None
+    make_one = make or partial(_training_env, curriculum)
 
     def factory(tasks: list[Any], normalize: dict[str, Any] | None) -> Callable[[], VecEnv]:
-        return partial(vectorize, [partial(make, each) for each in tasks], settings.wrapping, normalize)
+        return partial(vectorize, [partial(make_one, each) for each in tasks], wrapping, normalize)
 
     own = factory([task] * domains.target_envs + [source] * domains.source_envs, settings.normalizer_arguments())
     factories = [own, *[factory([source] * domains.n_envs, None)] * domains.source_apart]
@@ -53,8 +62,15 @@ def build_trainee(
     callbacks: list[BaseCallback] = [] if source is None or domains.source_apart else [TargetClock(domains)]
     if (self_play := task.self_play()) is not None:
         callbacks.append(SelfPlay(**self_play))
-    callbacks += [part() for part in settings.runner.callback]
+    callbacks += [Curriculum(curriculum)] if curriculum else []
+    callbacks += [*more_callbacks, *(part() for part in settings.runner.callback)]
     return Trainee(build_model(settings, venvs[0], seed, *venvs[1:], env_factory=own), venvs, callbacks)
+
+
+def _training_env(curriculum: CurriculumSettings | None, task: Task) -> gym.Env[Any, Any]:
+    if curriculum is None:
+        return task.make_training()
+    return Phased([*(phase_task(task, phase.options) for phase in curriculum.checked_phases()), task])
 
 
 def build_model(

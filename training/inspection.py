@@ -126,6 +126,7 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
         backend=facts.backend,
         notes=facts.notes,
         helpers=facts.helpers,
+        form=facts.form,
     )
 
 

@@ -34,6 +34,7 @@ class Recorder(KVWriter):
         self._logged: dict[str, Any] = {}
         self._trained_at, self._evaluated_at, self._offered_step = 0, -1, -1
         self.latest_score: float | None = None
+        self._area = 0.0  # under the evaluation curve so far
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         """SB3's logger hands over what the algorithm has logged."""
@@ -65,12 +66,13 @@ class Recorder(KVWriter):
             "evaluated_at": self._evaluated_at,
             "offered_step": self._offered_step,
             "latest_score": self.latest_score,
+            "area": self._area,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._logged, self.latest_score = dict(state["logged"]), state["latest_score"]
         self._trained_at, self._evaluated_at = state["trained_at"], state["evaluated_at"]
-        self._offered_step = state["offered_step"]
+        self._offered_step, self._area = state["offered_step"], state["area"]
 
     def _passed(self, previous: int, interval: int) -> bool:
         """Whether a multiple of `interval` has gone by since step `previous`."""
@@ -109,14 +111,18 @@ class Recorder(KVWriter):
         model: Any = self._model
         require_finite(model)
         played = self._play(check)
-        self.latest_score = played.score
+        area, steps = self._area, model.num_timesteps
+        if self.latest_score is not None:
+            area += (self.latest_score + played.score) / 2 * (steps - self._evaluated_at)
         self._keep_if_best(played.score, model.num_timesteps)
         # An algorithm's own evaluator has other episodes, so its choice must prove itself on these.
         if getattr(model, "best_weights", None) is not None and model.best_step != self._offered_step:
             with model.using_best():
                 self._keep_if_best(self._play(check).score, model.best_step)
             self._offered_step = model.best_step
-        return {f"eval/{key}": value for key, value in played.metrics().items()}
+        self._area, self.latest_score = area, played.score  # only now: a stop may break off the episodes above
+        metrics = played.metrics() | {"auc": area / steps if steps else played.score}
+        return {f"eval/{key}": value for key, value in metrics.items()}
 
     def _play(self, check: Callable[[], None]) -> Episodes:
         spec, settings = self._spec, self._spec.evaluation

@@ -91,7 +91,7 @@ def score_run(
     if not files.model.exists():
         state = folder.status().state
         raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. Finish it, or try --best.")
-    spec = _spec_as_moved(folder)
+    spec = spec_as_moved(folder)
     scored_as = (score_key and read_json(folder.score(score_key))) or spec["evaluation"] | {
         "episodes": spec["evaluation"]["final_episodes"]
     }
@@ -111,7 +111,7 @@ def score_run(
     return _with_files(files.model, settings["normalizer"]) | scored
 
 
-def _spec_as_moved(folder: RunFolder) -> dict[str, Any]:
+def spec_as_moved(folder: RunFolder) -> dict[str, Any]:
     """The run's spec.json. If the suite's folder has been moved along with the store, its paths follow."""
     spec: dict[str, Any] = read_json(folder.spec)
     if spec["folder"] is None or Path(spec["folder"]).exists():

@@ -14,13 +14,15 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecNormalize
 
+from rlathlon.adapters.shaping import Shaped
 from rlathlon.adapters.wrapping import Part, Wrapping
 from rlathlon.algorithms.catalogue import catalogue_entry
-from rlathlon.common.arguments import Signature
+from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.imports import import_object
 from rlathlon.common.quantities import parse_count
 from rlathlon.common.sources import source_digest
+from rlathlon.training.guidance.settings import SECTIONS
 from rlathlon.training.named_values import to_object
 
 NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
@@ -33,7 +35,7 @@ _POSITIVE = "learning_rate clip_range clip_range_vf max_grad_norm target_kl nois
 _COUNTS += " source_ratio local_buffer_size initial_resets discriminator_batch_size"
 _COUNTS += " discriminator_rounds discriminator_steps"
 _FRACTIONS += " priority_alpha priority_beta"
-_POSITIVE += " actor_learning_rate critic_learning_rate"
+_POSITIVE += " bc_alpha actor_learning_rate critic_learning_rate"
 _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     **dict.fromkeys(_FRACTIONS.split(), (lambda value: 0 <= value <= 1, "between 0 and 1")),
     **dict.fromkeys(_COUNTS.split(), (lambda value: value >= 1, "at least 1")),
@@ -56,7 +58,7 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
 
 @dataclass(frozen=True)
 class RunnerSettings:
-    """The keys of `params` that do not go to the algorithm's constructor. All but the last two are RL Zoo's."""
+    """The keys of `params` that do not go to the algorithm's constructor. Those before `train_on` are RL Zoo's."""
 
     policy: str | None = None
     n_envs: int = 1
@@ -69,6 +71,13 @@ class RunnerSettings:
     callback: tuple[Part, ...] = ()
     train_on: str | None = None
     source_ratio: int | None = None
+    # Each mapping has the fields of its class in `guidance.settings.SECTIONS`.
+    shaping: dict[str, Any] | None = None
+    advising: dict[str, Any] | None = None
+    coach: dict[str, Any] | None = None
+    curriculum: dict[str, Any] | None = None
+    data: dict[str, Any] | None = None
+    start_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,18 @@ class Settings:
     @property
     def wrapping(self) -> Wrapping:
         return Wrapping(self.runner.env_wrapper, self.runner.vec_env_wrapper, self.runner.frame_stack)
+
+    def training_wrapping(self, *more: Part) -> Wrapping:
+        """The rewards are changed next to the task, where its own observations are seen."""
+        shaping = [Part(Shaped, self.runner.shaping)] if self.runner.shaping else []
+        return dataclasses.replace(self.wrapping, env=(*shaping, *more, *self.runner.env_wrapper))
+
+    @property
+    def gamma(self) -> float:
+        own = self.signature.parameters.get("gamma")
+        return float(
+            self.arguments.get("gamma", own.default if own is not None and isinstance(own.default, float) else 0.99)
+        )
 
     @property
     def usual_source_ratio(self) -> int:
@@ -104,10 +125,8 @@ class Settings:
         """Returns are scaled with the algorithm's own discount."""
         if self.runner.normalize is False:
             return None
-        gamma = self.signature.parameters.get("gamma")
-        default = gamma.default if gamma is not None and isinstance(gamma.default, float) else 0.99
         own = {} if self.runner.normalize is True else self.runner.normalize
-        return {"gamma": self.arguments.get("gamma", default)} | own
+        return {"gamma": self.gamma} | own
 
 
 def algorithm_class(name: str) -> type[BaseAlgorithm]:
@@ -142,6 +161,9 @@ def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings,
     if isinstance(runner.get("normalize"), dict):
         normalizer = Signature(VecNormalize, hidden=["venv"])
         runner["normalize"] = problems.check(normalizer, runner["normalize"], "normalize.")
+    for key, section in SECTIONS.items():
+        if isinstance(runner.get(key), dict):
+            runner[key] = problems.check_section(key, section, runner[key])
     _check_noise(chosen, runner, problems)
     if runner.get("train_on") not in (None, *DOMAINS):
         problems["train_on"] = f"there is no '{(wrong := runner.pop('train_on'))}'. {suggest(wrong, DOMAINS)}"
@@ -173,6 +195,15 @@ class _Problems(dict[str, str]):
             except ValueError as error:
                 self[prefix + key] = str(error)
         return checked
+
+    def check_section(self, name: str, section: type, given: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Without its defaults. None if it has a problem, or sets nothing."""
+        try:
+            section(**(checked := (signature := Signature(section)).check(given)))
+        except SettingsError as error:
+            self.update({f"{name}.{key}": text for key, text in error.by_key.items()})
+            return None
+        return without_defaults(checked, signature.defaults) or None
 
 
 def _check_range(key: str, value: Any) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from rlathlon.adapters import Task
 from rlathlon.common.fingerprints import digest
@@ -18,6 +18,18 @@ WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper")  # of `params`. They join the 
 # How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
 GRACE_SECONDS = 7.0
 DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
+PLANNER, DATASET = "planner", "dataset:"  # the task's own teacher; the start of a dataset's key
+
+
+class Form(NamedTuple):
+    """Of a model or a dataset."""
+
+    observations: str = ""
+    actions: str = ""
+    weights: str = ""  # a digest of the layers, and of how their inputs are scaled
+    is_recurrent: bool = False
+    has_replay: bool = False
+    steps: int = 0  # in a dataset
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,7 @@ class Setup:
     backend: str
     notes: tuple[str, ...]
     helpers: int = 0  # processes that the algorithm starts
+    form: Form = field(default_factory=Form)
 
 
 @dataclass(frozen=True)
@@ -88,12 +101,13 @@ class RunSpec:
     patience: Patience = Patience()
     cores: int = 1
     needs: tuple[str, ...] = ()  # ids of runs that must be done first
+    sources: dict[str, str] = field(default_factory=dict)  # by its key in `params`: a run's id, or a folder's path
     origin: dict[str, Any] = field(default_factory=dict)  # the suite's `folder` and its `git` state
     own_curve: bool = False  # whether it is kept apart from the same run with another evaluation curve
 
     @cached_property
     def id(self) -> str:
-        return digest([self.setup_digest, self.seed, *[self.evaluation.curve_key] * self.own_curve])
+        return run_id(self.setup_digest, self.seed, *[self.evaluation.curve_key] * self.own_curve)
 
     @property
     def cores_taken(self) -> int:
@@ -122,7 +136,11 @@ class RunSpec:
             "evaluation": dataclasses.asdict(self.evaluation),
             "protocol": self.setup.protocol,
             "folder": self.origin.get("folder"),
-        }
+        } | ({"sources": self.sources} if self.sources else {})
+
+
+def run_id(setup_digest: str, seed: int, *more: str) -> str:
+    return digest([setup_digest, seed, *more])
 
 
 def digest_setup(task: Task, setup: Setup, steps: int, cores: int = 1) -> str:

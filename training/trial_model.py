@@ -27,10 +27,12 @@ from rlathlon.common.jit import without_compiling
 from rlathlon.training.build import backend_of, build_trainee, helpers_of
 from rlathlon.training.checkpoint import model_state
 from rlathlon.training.domains import Domains, choose_domains
+from rlathlon.training.guidance.checks import guidance_problems
+from rlathlon.training.guidance.forms import form_of_model
 from rlathlon.training.replay_size import TRIAL_REPLAY, replay_size, transition_bytes
 from rlathlon.training.saved_models import SavedModel
 from rlathlon.training.settings import Settings
-from rlathlon.training.spec import WRAPPER_KEYS
+from rlathlon.training.spec import WRAPPER_KEYS, Form
 
 
 class CannotActError(InputError):
@@ -48,6 +50,7 @@ class ModelFacts:
     intake: int
     backend: str
     helpers: int
+    form: Form
     notes: tuple[str, ...]
     problems: dict[str, str]  # by key of `params`
 
@@ -76,18 +79,20 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         observation_space=model.observation_space,
         policy_defaults={name: getattr(model.policy, name, None) for name in ("net_arch", "activation_fn")},
         rollout=(rollout := _rollout_length(model)) and rollout * domains.n_envs // domains.slots,
-        learning_starts=getattr(model, "learning_starts", 0),
+        learning_starts=0 if (settings.runner.data or {}).get("offline") else getattr(model, "learning_starts", 0),
         replay_size=replay_size(model, settings) * large_buffers,
         transition_bytes=transition_bytes(model, settings, task),
         intake=1 + settings.source_ratio if domains.source_apart else domains.slots // domains.n_envs,
         backend=backend_of(model),
         helpers=helpers_of(model),
+        form=form_of_model(model, settings),
         notes=tuple(dict.fromkeys(notes)),
         problems=_model_problems(model, settings)
         | _wrapper_problems(task, settings, env)
         | _domain_problems(model, domains)
         | _helper_problems(task, model, env)
-        | _server_problems(task, settings),
+        | _server_problems(task, settings)
+        | guidance_problems(task, settings, model, env),
     )
 
 
@@ -109,7 +114,7 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
     first = [env]
 
     def make(chosen: Task) -> gym.Env[Any, Any]:
-        return first.pop() if first else chosen.make_training() if settings.runner.env_wrapper else _Spaces(env)
+        return first.pop() if first else chosen.make_training() if settings.training_wrapping().env else _Spaces(env)
 
     if "buffer_size" in settings.signature.parameters:
         small = {"buffer_size": TRIAL_REPLAY * settings.runner.n_envs}

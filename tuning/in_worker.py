@@ -5,6 +5,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from rlathlon.adapters import Task
 from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.training.guidance.settings import SECTIONS
 from rlathlon.training.settings import RunnerSettings, algorithm_class
 
 RANDOM_EPISODES = 20
@@ -15,7 +16,7 @@ def describe_algorithm(name: str) -> tuple[list[str], dict[str, str | None]]:
     chosen = algorithm_class(name)
     kinds = Signature(chosen).number_kinds() | Signature(RunnerSettings).number_kinds()
     policies: list[tuple[str, type]] = [("policy_kwargs", policy) for policy in chosen.policy_aliases.values()]
-    for key, kind in (("normalize", VecNormalize), *policies):
+    for key, kind in (("normalize", VecNormalize), *SECTIONS.items(), *policies):
         kinds |= {f"{key}.{name}": number for name, number in Signature(kind).number_kinds().items()}
     return [base.__name__ for base in chosen.__mro__], kinds
 

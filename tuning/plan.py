@@ -10,6 +10,7 @@ from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError
 from rlathlon.suites.plan import Call, Plan
 from rlathlon.suites.validation import UNUSABLE
+from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.dimensions import Range
 from rlathlon.tuning.loading import Study
@@ -23,9 +24,9 @@ _FIRST_PRUNABLE = 5  # a signed-rank test of 4 pairs is the first to reach p < 0
 
 
 class StudyPlan(TrialRuns):
-    def __init__(self, study: Study, call: Call) -> None:
+    def __init__(self, study: Study, call: Call, store: Store | None = None) -> None:
         """Raises InputError with every problem found."""
-        super().__init__(study, call)
+        super().__init__(study, call, store)
         self.notes: list[str] = []
         self._problems = [*study.document.duplicates, *study.problems.values()]
         self.space, misfits = fit_space(self)

@@ -39,7 +39,7 @@ def run_study(
     store.exists()  # refuses a store of another format before the slow part
     target, name = Target.choose(store, tracking_uri), source.settings.name
     with sigterm_as_interrupt(), Executor(store, jobs, source.folder) as executor, ExitStack() as lock:
-        plan = StudyPlan(source, executor.call)
+        plan = StudyPlan(source, executor.call, store)
         store.require_free_name(name, "study")
         store.require_free_name(suite_name(name), "final test")
         if database(store).exists():

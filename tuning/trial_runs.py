@@ -11,6 +11,7 @@ from rlathlon.suites.loading import Suite
 from rlathlon.suites.plan import Call, Plan, make_plan
 from rlathlon.suites.schema import AlgorithmEntry, RunKeys, SuiteFile
 from rlathlon.suites.zoo_keys import read_expressions
+from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.dimensions import Dimension
 from rlathlon.tuning.loading import Study
@@ -31,8 +32,8 @@ class _AsSuite(Document):
 
 
 class TrialRuns:
-    def __init__(self, study: Study, call: Call) -> None:
-        self.study, self.settings, self.call = study, study.settings, call
+    def __init__(self, study: Study, call: Call, store: Store | None = None) -> None:
+        self.study, self.settings, self.call, self._store = study, study.settings, call, store
         self.fixed = read_expressions(self.settings.algorithm.params).params
         self.preset: Plan | None = None  # none when the algorithm cannot be built without what the space gives it
         self.preset_problems: Sequence[str] = ()
@@ -53,7 +54,7 @@ class TrialRuns:
         keys = {key: getattr(self.settings, key) for key in RunKeys.model_fields}
         settings = SuiteFile.model_construct(**keys | changes, algorithms=algorithms)
         document = _AsSuite(self.study.document.source, study=self.study.document)
-        return make_plan(Suite(settings, document, self.study.folder, self.study.problems), self.call)
+        return make_plan(Suite(settings, document, self.study.folder, self.study.problems), self.call, self._store)
 
     def overshoot(self, values: Mapping[str, Any]) -> float:
         """The largest share of its budget by which a run with these values would pass it."""

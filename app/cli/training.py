@@ -131,6 +131,33 @@ def evaluate(
     print(outline({key: scored[key] for key in shown} | {key: number(x) for key, x in scored["metrics"].items()}))
 
 
+def record(
+    run: Annotated[str, typer.Argument(help="A run's id, or the start of it.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The dataset's folder. Default: ./ID-v0.")] = None,
+    episodes: Annotated[int, typer.Option(metavar="N", help="How many to record.")] = 40,
+    noise: Annotated[float, typer.Option(metavar="SHARE", help="Of the actions, those that are random.")] = 0.0,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Decides the episodes. Default: the run's.")] = None,
+    best: Annotated[bool, typer.Option("--best", help="The run's best model, not its final one.")] = False,
+    trust_pickles: Annotated[bool, typer.Option("--trust-pickles", help="As for evaluate.")] = False,
+    store: StoreOption = None,
+    assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write new episodes of a run as a Minari dataset."""
+    from rlathlon.common.quantities import number
+    from rlathlon.display.text import outline
+
+    with exiting_on_signals(), output_to_stderr():
+        written = api.record(
+            run, out, store=store, episodes=episodes, noise=noise, seed=seed, options=task_options(assignments),
+            best=best, trust_pickles=trust_pickles,
+        )  # fmt: skip
+    if as_json:
+        print_json(written)
+    else:
+        print(outline(written | {"score": number(written["score"])}))
+
+
 def _run(
     suite: "Suite", store_path: Path | None, jobs: int | None, tracking_uri: str | None, dry_run: bool, as_json: bool
 ) -> None:

@@ -8,6 +8,7 @@ tasks:
   - transfer/Hopper
   - malmo/Maze
   - ple/Catcher
+  - grid/LavaWorld
   - board/TicTacToe
 algorithms:
   - {id: ppo, params: {n_envs: 2, n_steps: 128, batch_size: 64, n_epochs: 2}}

@@ -30,10 +30,13 @@ board/*:
    target_update_interval: 1000, double_q: true, exploration_fraction: 0.3, exploration_final_eps: 0.15,
    policy_kwargs: {net_arch: [128, 128]}}
 malmo/*: &malmo
-  {normalize: true, train_freq: 4, batch_size: 64, buffer_size: 100_000, learning_starts: 1000,
-   learning_rate: lin_1e-3, target_update_interval: 1000, double_q: true, exploration_fraction: 0.5,
+  {normalize: {norm_reward: false}, gamma: 0.9, train_freq: 4, batch_size: 64, buffer_size: 100_000, learning_starts: 1000,
+   learning_rate: lin_2e-3, target_update_interval: 1000, double_q: true, exploration_fraction: 0.5,
    exploration_final_eps: 0.05, policy_kwargs: {net_arch: [64, 64]}}
 malmo/HillDescent:  # unclipped, the 1,000 that a blocked move costs drowns the few points that a good one earns
-  {<<: *malmo, normalize: {norm_reward: false}, env_wrapper: {gymnasium.wrappers.ClipReward: {min_reward: -20}},
-   gamma: 0.9, learning_rate: lin_2e-3, exploration_fraction: 0.3, exploration_final_eps: 0.02}
+  {<<: *malmo, shaping: {clip: [-20, null]}, exploration_fraction: 0.3, exploration_final_eps: 0.02}
 malmo/pixels: {<<: *small_cnn, n_envs: 1, train_freq: 16, batch_size: 64}  # for `observation: pixels`; not tuned
+grid/*:
+  {train_freq: 4, batch_size: 32, buffer_size: 50_000, learning_starts: 500, learning_rate: lin_1e-3, gamma: 0.95,
+   target_update_interval: 200, double_q: true, exploration_fraction: 0.3, exploration_final_eps: 0.05,
+   policy_kwargs: {net_arch: [64]}}

@@ -138,7 +138,7 @@ def test_callbacks_updates_and_logger_keys_are_sb3s(name):
         model, keys, hooks = algorithm(**quick(name)), Keys(), Hooks()
         model.set_logger(Logger(None, [keys]))
         model.learn(2000, hooks, log_interval=1)
-        seen.append((keys.seen - {"train/mean_max_q"}, hooks.calls, model.num_timesteps))
+        seen.append((keys.seen - {"train/mean_max_q", "train/td_error"}, hooks.calls, model.num_timesteps))
     assert seen[0] == seen[1]
     assert "train/learning_rate" in seen[0][0]
 

@@ -38,6 +38,7 @@ DRIFTING = {"id": "transfer/HopperDrift", "options": {"max_episode_steps": 40}}
 ACTORS = {"ou_sigma": [0.2, 0.4], "param_noise_prob": 0.5, "rebuild_every": 3, "test_episodes": 1, "test_every": 150}
 LEGS = {"mirror": True, "reward_scale": 10, "layer_norm": True, "normalize_inputs": True, "n_steps": 3}
 CASES = [
+    ("dqn", "grid/LavaWorld", REPLAY | {"advising": {"teacher": "planner", "ask": "state_novelty", "check": "counts"}}),
     ("dqn", {"id": "malmo/HillDescent", "options": {"max_episode_steps": 30}}, REPLAY),
     ("parallel-ddpg", "muscle/Walk", REPLAY | ACTORS | LEGS | {"actor_learning_rate": "lin_1e-3"}),
     ("ppo", {"id": "ple/FlappyBird", "options": {"max_episode_steps": 60}}, ROLLOUT | {"normalize": True}),

@@ -10,12 +10,12 @@
     <ServerHandlers>
       <FlatWorldGenerator generatorString="3;7,2*1,2;1;"/>
       <DrawingDecorator>
-        <DrawCuboid type="stonebrick" x1="-1" y1="3" z1="-1" x2="10" y2="6" z2="10"/>
+        <DrawCuboid type="stonebrick" x1="-1" y1="3" z1="-1" x2="7" y2="6" z2="7"/>
       </DrawingDecorator>
       <MazeDecorator>
         <Seed>random</Seed>
         <AllowDiagonalMovement>false</AllowDiagonalMovement>
-        <SizeAndPosition width="10" length="10" height="6" xOrigin="0" yOrigin="3" zOrigin="0"/>
+        <SizeAndPosition width="7" length="7" height="6" xOrigin="0" yOrigin="3" zOrigin="0"/>
         <StartBlock type="emerald_block" fixedToEdge="true"/>
         <EndBlock type="gold_block" fixedToEdge="true"/>
         <PathBlock type="sandstone"/>

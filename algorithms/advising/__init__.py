@@ -1,0 +1,1 @@
+"""A DQN that may ask a teacher for a limited number of actions."""

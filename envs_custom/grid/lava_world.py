@@ -1,0 +1,105 @@
+"""Find the goal on a slippery floor between pools of lava."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlathlon.common.errors import SettingsError
+from rlathlon.envs_custom.canvas import Canvas
+from rlathlon.envs_custom.grid.layout import (
+    FLOOR,
+    GOAL,
+    LAVA,
+    LAVA_WORLD,
+    MOVES,
+    START,
+    Cell,
+    Layout,
+    neighbours,
+    read_rows,
+)
+
+_COLOURS = {LAVA: (214, 78, 32), FLOOR: (232, 228, 216), START: (200, 208, 224), GOAL: (56, 168, 88)}
+_AGENT_COLOUR, _PICTURE_SIDE = (36, 64, 150), 400
+
+
+@dataclass(kw_only=True, eq=False)
+class LavaWorld(gym.Env[np.ndarray, int]):
+    """The goal pays 1. An observation has a plane each for the agent, the goals and the lava, and is blank at the end.
+
+    `info["path_score"]` falls from 1 for a shortest way to 0 for one of `max_steps`, and is 0 without success.
+
+    :param map: Rows of # . S G: as a list, as lines of text, or in a file.
+    :param slip: The chance that one of the other three moves is made.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
+
+    map: str | list[str] | None = None
+    slip: float = 0.05
+    max_steps: int = 100
+    render_mode: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.slip <= 0.75:
+            raise SettingsError({"slip": "must be a probability from 0 to 0.75, where every move is as likely."})
+        self.layout = layout = Layout(LAVA_WORLD if self.map is None else tuple(read_rows(self.map)))
+        [self._start] = layout.cells(START)
+        self.shortest_path = layout.distances[self._start]
+        self._scenery = np.zeros((*layout.shape, 3), np.uint8)
+        for plane, sign in ((1, GOAL), (2, LAVA)):
+            self._scenery[..., plane] = [[each == sign for each in row] for row in layout.rows]
+        self.observation_space = gym.spaces.Box(0, 1, self._scenery.shape, np.uint8)
+        self.action_space = gym.spaces.Discrete(len(MOVES))  # type: ignore[assignment]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.cell, self._steps = self._start, 0
+        return self._seen_from(self.cell), {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not 0 <= (move := int(action)) < len(MOVES):
+            raise ValueError(f"there is no action {move}. They are, from 0: {', '.join(MOVES)}.")
+        if self.np_random.random() < self.slip:
+            move = (move + int(self.np_random.integers(1, len(MOVES)))) % len(MOVES)
+        self.cell, self._steps = neighbours(self.cell)[move], self._steps + 1
+        sign = self.layout.sign(self.cell)
+        has_arrived, has_ended = sign == GOAL, sign in (GOAL, LAVA)
+        waste = (self._steps - self.shortest_path) / max(1, self.max_steps - self.shortest_path)
+        observation = np.zeros_like(self._scenery) if has_ended else self._seen_from(self.cell)
+        info = {"is_success": has_arrived, "path_score": 1 - waste if has_arrived else 0.0}
+        return observation, float(has_arrived), has_ended, self._steps >= self.max_steps, info
+
+    def render(self) -> np.ndarray | None:
+        if self.render_mode is None:
+            return None
+        (rows, columns), zoom = self.layout.shape, -(-_PICTURE_SIDE // max(self.layout.shape))
+        canvas = Canvas(columns, rows, rows * zoom, columns * zoom)
+        for row, column in self.layout.cells("".join(_COLOURS)):
+            canvas.rectangle(column + 0.02, row + 0.02, 0.96, 0.96, _COLOURS[self.layout.sign((row, column))])
+        canvas.oval(self.cell[1] + 0.15, self.cell[0] + 0.15, 0.7, 0.7, _AGENT_COLOUR)
+        return canvas.pixels
+
+    def get_action_meanings(self) -> list[str]:
+        return list(MOVES)
+
+    def landmarks(self) -> dict[Cell, np.ndarray]:
+        """The observation in each cell where the agent can act."""
+        return {cell: self._seen_from(cell) for cell in self.layout.cells(FLOOR + START)}
+
+    def planner(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The best move for each of a batch of observations."""
+        moves = np.zeros(self.layout.shape, np.int64)
+        for cell, move in self.layout.plan(self.slip).items():
+            moves[cell] = move
+        return lambda observations: moves.ravel()[observations[..., 0].reshape(len(observations), -1).argmax(axis=1)]
+
+    def _seen_from(self, cell: Cell) -> np.ndarray:
+        observation = self._scenery.copy()
+        observation[(*cell, 0)] = 1
+        return observation

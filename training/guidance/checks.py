@@ -1,0 +1,109 @@
+"""What a plan checks of a run's help, in a worker."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rlathlon.adapters import Task
+from rlathlon.adapters.parallel_env import Team
+from rlathlon.algorithms.advising.callback import require_a_student
+from rlathlon.algorithms.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.parallel_ddpg import ParallelDDPG
+from rlathlon.algorithms.two_domains import TwoDomains
+from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.domains import choose_domains
+from rlathlon.training.guidance.curriculum import phase_task
+from rlathlon.training.guidance.datasets import open_dataset
+from rlathlon.training.guidance.forms import form_of_model, form_of_spaces
+from rlathlon.training.guidance.other_runs import FinishedRun, no_replay
+from rlathlon.training.guidance.settings import SECTIONS, AdvisingSettings, CurriculumSettings, DataSettings
+from rlathlon.training.settings import Settings
+from rlathlon.training.spec import PLANNER, Form
+
+
+def form_of_run(folder: Path, needs_replay: bool) -> Form:
+    run = FinishedRun(RunFolder(folder))
+    if needs_replay and not run.folder.checkpoint_steps():
+        raise InputError(no_replay(run.folder))
+    return form_of_model(run.model, run.settings)
+
+
+def form_of_dataset(folder: Path) -> Form:
+    dataset = open_dataset(folder)
+    return form_of_spaces(dataset.observation_space, dataset.action_space)._replace(steps=dataset.total_steps)
+
+
+def guidance_problems(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
+    """By key of `params`."""
+    runner = settings.runner
+    used = [key for key in SECTIONS if getattr(runner, key)]
+    if isinstance(env.unwrapped, Team):
+        return dict.fromkeys(used, "cannot go with a parallel game. Remove it.")
+    problems: dict[str, str] = {}
+    for key, check in (("advising", _advising), ("data", _data), ("curriculum", _curriculum)):
+        if key in used:
+            problems |= check(task, settings, model, env)
+    return problems
+
+
+def _advising(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
+    chosen, wrapping = AdvisingSettings(**settings.runner.advising or {}), settings.wrapping
+    try:
+        require_a_student(model, chosen)
+    except ValueError as error:
+        return {"advising": f"{error}. Remove it."}
+    if chosen.teacher == PLANNER and task.planner() is None:
+        return {"advising.teacher": f"{task.id} has no planner. Name another entry, or a run."}
+    if chosen.teacher == PLANNER and (wrapping.env or wrapping.vec_env or wrapping.frame_stack > 1):
+        return {"advising.teacher": "the planner needs the task's own observations. Remove the wrappers."}
+    return {}
+
+
+def _data(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
+    runner, normalizer = settings.runner, model.get_vec_normalize_env()
+    if not isinstance(model, CompiledOffPolicy) or isinstance(model, TwoDomains | ParallelDDPG):
+        return {"data": "is for our DQN, DDPG, TD3 and SAC. Remove it."}
+    if env.has_wrapper_attr("action_masks"):
+        return {"data": f"recorded steps lack the action masks of {task.id}. Remove it."}
+    changing = [key for key in ("shaping", "coach", "env_wrapper", "vec_env_wrapper") if getattr(runner, key)]
+    if changing := changing + ["frame_stack"] * (runner.frame_stack > 1):
+        return {"data": f"recorded steps are used as they are, without the {changing[0]}. Remove one of the two."}
+    if not DataSettings(**runner.data or {}).offline:
+        return {}
+    if normalizer is not None and normalizer.norm_reward:
+        return {"normalize": "cannot scale rewards offline. Write `normalize: {norm_reward: false}`."}
+    stepping = [key for key in ("advising", "curriculum") if getattr(runner, key)]
+    return dict.fromkeys(stepping, "needs steps in the task, and `data.offline` takes none. Remove one of the two.")
+
+
+def _curriculum(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
+    chosen, problems = CurriculumSettings(**settings.runner.curriculum or {}), {}
+    domains = choose_domains(task, settings)
+    if isinstance(model, ParallelDDPG) or domains.source_envs or domains.source_apart or type(model).__name__ == "ARS":
+        return {"curriculum": "cannot go with ARS, parallel DDPG or a source domain. Remove it."}
+    if (chosen.reset_replay or chosen.reset_exploration) and not isinstance(model, CompiledOffPolicy):
+        problems["curriculum"] = "only our DQN, DDPG, TD3 and SAC can reset their replay or exploration. Remove that."
+    if chosen.reset_replay and settings.runner.advising:
+        problems["curriculum.reset_replay"] = "cannot go with advising, which counts the advice in replay."
+    for index, phase in enumerate(chosen.checked_phases()):
+        place = f"curriculum.phases.{index}.options"
+        try:
+            (easier := phase_task(task, phase.options)).try_out()
+        except SettingsError as error:
+            problems |= {f"{place}.{key}": text for key, text in error.by_key.items()}
+            continue
+        except InputError as error:
+            problems[place] = str(error)
+            continue
+        with easier.make_training() as other:
+            if (other.observation_space, other.action_space) != (env.observation_space, env.action_space):
+                problems[place] = "change the observations or the actions, so no weights would fit. Leave them out."
+            elif any(
+                each.self_play() or each.servers() or each.situation(made)
+                for each, made in ((easier, other), (task, env))
+            ):
+                problems[place] = "cannot go with self-play, a drifting task or a server. Remove the curriculum."
+    return problems

@@ -1,0 +1,39 @@
+"""What must agree before one model can learn from another, or from a dataset."""
+
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+
+from rlathlon.common.fingerprints import digest
+from rlathlon.training.settings import Settings
+from rlathlon.training.spec import Form
+
+
+def form_of_spaces(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> Form:
+    bounds = (
+        f"{actions.shape} from {actions.low.min():g} to {actions.high.max():g}"
+        if isinstance(actions, spaces.Box)
+        else ""
+    )
+    return Form(_shape(observations), bounds or str(actions))
+
+
+def form_of_model(model: BaseAlgorithm, settings: Settings) -> Form:
+    layers = [[name, list(part.shape)] for name, part in model.policy.state_dict().items()]
+    normalizer = settings.normalizer_arguments()
+    is_scaled = normalizer is not None and normalizer.get("norm_obs", True)
+    return form_of_spaces(model.observation_space, model.action_space)._replace(
+        weights=digest([layers, getattr(model.policy, "activation_fn", None), is_scaled]),
+        is_recurrent=hasattr(model.policy, "lstm_actor"),
+        has_replay=getattr(model, "replay_buffer", None) is not None,
+    )
+
+
+def _shape(space: spaces.Space[Any]) -> str:
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {_shape(space[key])}" for key in sorted(space.keys())) + "}"
+    if isinstance(space, spaces.Box) and is_image_space(space) and not is_image_space_channels_first(space):
+        return str((*space.shape[2:], *space.shape[:2]))
+    return str(space.shape if isinstance(space, spaces.Box) else space)

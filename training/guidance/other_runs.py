@@ -1,0 +1,135 @@
+"""What a finished run can give another: its policy, its weights, new episodes and its replay."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rlathlon.adapters import Task, find_task
+from rlathlon.adapters.wrapping import Env, Step
+from rlathlon.algorithms.acting import Actor
+from rlathlon.algorithms.advising.callback import teacher_of
+from rlathlon.algorithms.experience import Episode, Transitions, each_part
+from rlathlon.algorithms.frame_replay import FrameArray
+from rlathlon.common.errors import InputError
+from rlathlon.common.imports import searching
+from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.checkpoint import Checkpoint
+from rlathlon.training.checkpoint_files import CheckpointFiles
+from rlathlon.training.evaluation import Evaluator
+from rlathlon.training.saved_models import SavedModel, load_normalizer
+from rlathlon.training.scoring import spec_as_moved
+from rlathlon.training.settings import resolve_settings
+
+
+class _Tape(gym.Wrapper[Any, Any, Any, Any]):
+    """Next to the simulator. Episode k has a random action with the chance `noises[k]`."""
+
+    def __init__(self, env: Env, noises: Sequence[float], seed: int) -> None:
+        super().__init__(env)
+        self._noises, self._generator, self.episodes = noises, np.random.default_rng(seed), list[Episode]()
+        env.action_space.seed(seed + 1)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._seen, self._steps = [each_part(np.copy, observation)], list[tuple[Any, ...]]()
+        return observation, info
+
+    def step(self, action: Any) -> Step:
+        if self._generator.random() < self._noises[len(self.episodes)]:
+            has_masks = self.env.has_wrapper_attr("action_masks") and isinstance(self.action_space, gym.spaces.Discrete)
+            action = self.action_space.sample(
+                *[np.int8(self.env.get_wrapper_attr("action_masks")())] if has_masks else []
+            )
+        observation, reward, terminated, truncated, _ = result = self.env.step(action)
+        self._seen.append(each_part(np.copy, observation))
+        self._steps.append((np.copy(action), float(reward), bool(terminated), bool(truncated)))
+        if terminated or truncated:
+            observations = each_part(lambda *rows: np.stack(rows), *self._seen)
+            self.episodes.append(Episode._make([observations, *map(np.array, zip(*self._steps, strict=True))]))
+        return result
+
+
+class FinishedRun:
+    def __init__(self, folder: RunFolder, *, best: bool = False, trust_pickles: bool = True) -> None:
+        self._files = folder.best if best else folder.final
+        if not self._files.model.exists():
+            raise InputError(f"{folder.path}: has no {self._files.model.name}. Name a run that is done.")
+        self.folder, self.spec = folder, spec_as_moved(folder)
+        with searching(self.spec["folder"]):
+            self.settings = resolve_settings(self.spec["algorithm"], self.spec["params"])
+            self.model = SavedModel(self._files.model, trust_pickles=trust_pickles).load(self.settings.algorithm_class)
+
+    @cached_property
+    def normalizer(self) -> Any:
+        return load_normalizer(self._files.normalizer) if self.settings.runner.normalize is not False else None
+
+    def task(self, options: dict[str, Any]) -> Task:
+        with searching(self.spec["folder"]):
+            return find_task(self.spec["task"], self.spec["options"] | options)
+
+    def teacher(self) -> Actor:
+        return teacher_of(self.model, self.normalizer and self.normalizer.normalize_obs)
+
+    def lend_weights(self, model: BaseAlgorithm) -> None:
+        """With the statistics that its observations were scaled by. The optimisers start afresh."""
+        model.policy.load_state_dict(self.model.policy.state_dict())
+        if (normalizer := model.get_vec_normalize_env()) is not None and normalizer.norm_obs:
+            normalizer.obs_rms = self.normalizer.obs_rms
+
+    def play(
+        self, task: Task, noises: Sequence[float], seed: int, check: Callable[[], None] = lambda: None
+    ) -> list[Episode]:
+        """One episode for each noise, as the task gave it. Their seeds are none that a score comes from."""
+        tape = _Tape(task.make(), noises, derive_seed(seed, Role.RECORDING, 2**31))
+        with closing(Evaluator(lambda: tape, self.normalizer, self.settings.wrapping)) as evaluator:
+            evaluator.evaluate(
+                self.model, seed, Role.RECORDING, len(noises), deterministic=task.deterministic, check=check
+            )
+        if len(tape.episodes) != len(noises):
+            raise InputError(f"{self.folder.path}: its wrappers end episodes early, so they cannot be recorded whole.")
+        return tape.episodes
+
+    def replay(self) -> Transitions:
+        """From its last checkpoint, oldest first."""
+        stored = CheckpointFiles(self.folder).read(lambda _: None) if self.folder.checkpoint_steps() else None
+        state = stored and Checkpoint.from_stored(stored).learner["replays"].get("replay_buffer")
+        if not state:
+            raise InputError(no_replay(self.folder))
+        blocks, fields = [block.tables for block in state.blocks], state.fields
+        rows = np.roll(np.arange(fields["buffer_size"]), -fields["pos"]) if fields["full"] else np.arange(fields["pos"])
+
+        def by_environment(name: str) -> Any:
+            parts = {
+                key: np.concatenate([block[name, key] for block in blocks])[rows]
+                for own, key in blocks[0]
+                if own == name
+            }
+            return each_part(lambda table: _flattened(table, fields["obs_shape"]), parts.get(None, parts))
+
+        seen, actions, rewards, after, dones, timeouts = map(
+            by_environment, ("observations", "actions", "rewards", "next_observations", "dones", "timeouts")
+        )
+        is_cut_off = (timeouts > 0) | (np.arange(1, len(rewards) + 1) % len(rows) == 0)
+        if isinstance(self.model.action_space, gym.spaces.Box):
+            actions = self.model.policy.unscale_action(actions.reshape(-1, *self.model.action_space.shape))
+        return Transitions(seen, actions, rewards, after, (dones > 0) & (timeouts == 0), is_cut_off)
+
+
+def no_replay(folder: RunFolder) -> str:
+    return f"{folder.path}: has kept no replay. Delete that folder, and run it again with `checkpoint: {{keep: true}}`."
+
+
+def _flattened(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """From (rows, environments, ...) to one environment's rows after another's."""
+    flat = table.swapaxes(0, 1).reshape(-1, *table.shape[2:])
+    if not flat.dtype.hasobject:
+        return flat
+    frames = FrameArray(0, shape, [()])
+    frames.channels = flat[:, None]
+    return frames[np.arange(len(flat)), 0]

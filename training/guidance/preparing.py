@@ -1,0 +1,92 @@
+"""Gives a run the help that its settings ask for."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rlathlon.adapters import Task
+from rlathlon.adapters.wrapping import Part, Wrapping
+from rlathlon.algorithms.advising.callback import Advising
+from rlathlon.algorithms.coach import Coach, Coached, labels
+from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.guidance.datasets import read_dataset
+from rlathlon.training.guidance.other_runs import FinishedRun
+from rlathlon.training.guidance.settings import CoachSettings, DataSettings
+from rlathlon.training.settings import Settings
+from rlathlon.training.spec import DATASET, PLANNER
+
+
+@dataclasses.dataclass(frozen=True)
+class Guidance:
+    """`sources` has the folder of each key that the settings name. `tell` gets what the user should hear."""
+
+    task: Task
+    settings: Settings
+    seed: int
+    sources: Mapping[str, Path]
+    check: Callable[[], None]
+    tell: Callable[[str], None]
+
+    def wrappers(self) -> list[Part]:
+        """A resumed run trains the same coach again."""
+        if self.settings.runner.coach is None:
+            return []
+        chosen, gamma, reference = (
+            CoachSettings(**self.settings.runner.coach),
+            self.settings.gamma,
+            self.task.reference(),
+        )
+        noises = np.linspace(0, chosen.noise, chosen.episodes).tolist()
+        episodes = self._run(chosen.expert).play(self.task, noises, self.seed, self.check)
+        scores = [float(episode.rewards.sum()) for episode in episodes]
+        bars = chosen.good_score, reference.solved if reference else None, median(scores)
+        bar = next(each for each in bars if each is not None)
+        lessons = [
+            (episode, labels(episode, score >= bar, gamma)) for episode, score in zip(episodes, scores, strict=True)
+        ]
+        with self.task.make() as env:
+            seed = derive_seed(self.seed, Role.COACH)
+            coach, explained = Coach.fitted(env.observation_space, lessons, chosen.window, chosen.updates, seed)
+        good, bad = (sum(marks[-1] == sign for _, marks in lessons) for sign in (1, -1))
+        self.tell(
+            f"the coach has seen {good} episodes end well and {bad} badly, and explains {explained:.0%} of its labels"
+            if good or bad
+            else "warning: none of the expert's episodes terminated, so the coach has learnt NOTHING"
+        )
+        return [Part(Coached, {"coach": coach, "weight": chosen.weight, "gamma": gamma})]
+
+    def callbacks(self) -> list[BaseCallback]:
+        if self.settings.runner.advising is None:
+            return []
+        asking = dict(self.settings.runner.advising)
+        key = asking.pop("teacher")
+        teacher = self.task.planner() if key == PLANNER else self._run(key).teacher()
+        is_plain = self.settings.wrapping == Wrapping()
+        return [Advising(teacher, landmarks=self.task.landmarks() if is_plain else None, **asking)]
+
+    def start(self, model: Any) -> None:
+        """What a new run gets once. A checkpoint has it already."""
+        runner = self.settings.runner
+        if runner.start_from is not None:
+            self._run(runner.start_from).lend_weights(model)
+        if runner.data is None:
+            return
+        chosen = DataSettings(**runner.data)
+        data: Any
+        if chosen.source.startswith(DATASET):
+            data = read_dataset(self.sources[chosen.source])
+        elif chosen.replay:
+            data = self._run(chosen.source).replay()
+        else:
+            data = self._run(chosen.source).play(self.task, [chosen.noise] * chosen.episodes, self.seed, self.check)
+        model.preload(data, offline=chosen.offline)
+        self.tell(f"replay starts with {model.replay_buffer.size() * model.n_envs:,} recorded steps")
+
+    def _run(self, key: str) -> FinishedRun:
+        return FinishedRun(RunFolder(self.sources[key]))
