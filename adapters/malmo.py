@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 GYMNASIUM_IDS = {name: gymnasium_id(name) for name in MALMO_TASKS}
 # Means of 1,000 episodes, from `python -m benchmarks.baselines --random-only --episodes 1000`.
-_RANDOM_SCORES = {"CliffWalking": 0.0, "HillDescent": 0.0, "Maze": 0.0}
+_RANDOM_SCORES = {"CliffWalking": -110.7, "HillDescent": -8163.0, "Maze": -78.6}
 _NO_EFFECT_ON_EPISODES = ("address", "timeout", "retries", "moves_folder")
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 GYMNASIUM_IDS = {name: gymnasium_id(name) for name in MUSCLE_TASKS}
 # Means of 100 episodes (20 on OpenSim), from `python -m benchmarks.baselines --random-only`.
-_RANDOM_SCORES = {"Elbow": 0.0, "Prosthetics": 0.0, "Run": 0.0, "Walk": 0.0}
+_RANDOM_SCORES = {"Elbow": -132.8, "Prosthetics": -562.5, "Run": -0.79, "Walk": -0.55}
 
 
 def _missing_models() -> str | None:

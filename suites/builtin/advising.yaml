@@ -1,5 +1,5 @@
 name: advising
-description: DQN on LavaWorld, alone and with 2,000 pieces of a planner's advice, by each rule. About 15 CPU minutes.
+description: DQN on LavaWorld, alone and with 2,000 pieces of a planner's advice, by each rule. About 6 CPU minutes.
 tasks: [grid/LavaWorld]
 x-advice: &advice {teacher: planner, budget: 2000}
 algorithms:
