@@ -43,7 +43,7 @@ class EmbeddedTask(GymnasiumTask):
             self.notes.append(f"{task_id} plays an example. The option `mission` names a file of yours.")
 
     def _check(self, options: dict[str, Any]) -> dict[str, Any]:
-        from rlathlon.envs_custom.malmo.protocol.seats import read_addresses
+        from rlathlon.envs_custom.seats import read_addresses
 
         for name, value in options.items():
             options[name] = os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -16,6 +16,7 @@ from rlathlon.adapters import (
     muscle,
     parallel,
     ple,
+    torcs,
     transfer,
 )
 from rlathlon.adapters.gymnasium_task import find_registered, other_task, registered_ids
@@ -24,14 +25,14 @@ from rlathlon.common.errors import InputError, suggest
 
 FAMILIES = {
     module.FAMILY.name: module.FAMILY
-    for module in (classic, box2d, mujoco, atari, transfer, muscle, malmo, ple, minatar, grid, board)
+    for module in (classic, box2d, mujoco, atari, transfer, muscle, malmo, ple, minatar, grid, board, torcs)
 }
 # For `family/PATH`. Each gives None where the rest is no path.
 _BY_PATH = {"ple": ple.imported_task, "board": board.imported_task, "parallel": parallel.imported_task}
 
 _BY_GYMNASIUM_ID = {
     gymnasium_id: f"{module.FAMILY.name}/{name}"
-    for module in (classic, box2d, mujoco, transfer, muscle, malmo, ple, grid)
+    for module in (classic, box2d, mujoco, transfer, muscle, malmo, ple, grid, torcs)
     for name, gymnasium_id in module.GYMNASIUM_IDS.items()
 }
 

@@ -185,6 +185,7 @@ class Family:
     task: Callable[[str, Mapping[str, Any]], Task]  # from a name and options; raises SettingsError
     rendering_mend: str = "Reinstall pygame-ce."  # what `doctor` advises when no frame can be drawn
     extras: tuple[Extra, ...] = ()  # each of its tasks needs one of them
+    missing_program: Callable[[], str | None] = lambda: None  # how to install what pip cannot
 
     @property
     def example(self) -> str:

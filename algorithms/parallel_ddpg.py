@@ -100,7 +100,7 @@ class ParallelDDPG(DDPG):
             drawn = (self.ou_sigma, self.ou_theta, self.ou_dt, self.param_noise_prob)
             sigma, theta, dt, share = (draw(setting, generator) for setting in drawn)
             final = sigma if self.ou_final_sigma is None else min(sigma, self.ou_final_sigma)
-            noises.append(Noise(sigma, final, theta, dt, share))
+            noises.append(Noise(sigma, final, theta, dt, share, self._warm_up_ends()))
         return noises
 
     @contextmanager

@@ -24,6 +24,7 @@ from rlathlon.algorithms.layers import RunningInputs, add_layer_norms
 from rlathlon.algorithms.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.replay import uniform_slots
 from rlathlon.algorithms.support import layers_of, require_same_layout, require_stock
+from rlathlon.algorithms.warm_up import scaled_ranges
 from rlathlon.common.jit import pinned
 
 
@@ -49,6 +50,7 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
     :param actor_learning_rate: In place of `learning_rate`, for the actor. So is `critic_learning_rate`.
     :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
     :param bc_alpha: TD3+BC, for recorded data: the actor also imitates it. The larger, the less. 2.5 is usual.
+    :param warm_up_ranges: [low, high] for each action. Until `learning_starts` they are drawn from there.
     """
 
     def __init__(
@@ -61,14 +63,30 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
         critic_learning_rate: float | Schedule | None = None,
         random_shift: int = 0,
         bc_alpha: float | None = None,
+        warm_up_ranges: list[list[float]] | None = None,
         **kwargs: Any,
     ) -> None:
         self.layer_norm, self.normalize_inputs, self.weight_decay = layer_norm, normalize_inputs, weight_decay
         self.actor_learning_rate, self.critic_learning_rate = actor_learning_rate, critic_learning_rate
-        self.random_shift, self.bc_alpha = random_shift, bc_alpha
+        self.random_shift, self.bc_alpha, self.warm_up_ranges = random_shift, bc_alpha, warm_up_ranges
         super().__init__(*args, **kwargs)
 
+    def _warm_up_ends(self) -> tuple[Any, Any]:
+        return (-1, 1) if self.warm_up_ranges is None else scaled_ranges(self.warm_up_ranges, self.action_space)
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Within `warm_up_ranges` there is no noise, which would lead out of them."""
+        if self.warm_up_ranges is None or self.num_timesteps >= learning_starts:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        low, high = self._warm_up_ends()
+        scaled = self._generator.uniform(low, high, (n_envs, len(low))).astype(np.float32)
+        scaled = scaled.reshape(n_envs, *self.action_space.shape or ())
+        return self.policy.unscale_action(scaled), scaled
+
     def _extend_policy(self) -> None:
+        self._warm_up_ends()  # a mistake shows now, and not at the first step
         actors, critics = (self.actor, self.actor_target), (self.critic, self.critic_target)
         if self.layer_norm:
             networks: list[Any] = [*(actor.mu for actor in actors), *critics[0].q_networks, *critics[1].q_networks]

@@ -35,6 +35,9 @@ def examine(store: Store) -> Iterator[Finding]:
     # Subject, the function below with its arguments, what its failure amounts to, and the mend.
     probes = [("kernels", ["train_briefly"], "failed", _REINSTALL), ("mlflow", ["track_briefly"], "failed", _REINSTALL)]
     for family in FAMILIES.values():
+        if missing := family.missing_program():
+            yield Finding(family.name, "warning", missing)
+            continue
         examples = {} if family.extras else {family.name: family.example}
         for extra in family.extras:
             if missing := extra.missing() or extra.missing_files():

@@ -11,6 +11,7 @@ TRANSFER_ROBOTS = tuple(robot + kind for kind in ("", "Drift") for robot in ("Ho
 MUSCLE_TASKS = ("Elbow", "Prosthetics", "Run", "Walk")
 MALMO_TASKS = ("CliffWalking", "HillDescent", "Maze", "Mission")
 GRID_TASKS = ("LavaWorld",)
+TORCS_FRAMES = 6000  # two minutes: a lap of g-track-1 at 60 km/h
 _PLE_TIME_LIMIT = 10_000  # five and a half minutes of play
 _GRID_TIME_LIMIT = 100
 _ROBOT_TIME_LIMIT = 1000  # as Gymnasium's
@@ -38,6 +39,7 @@ def register() -> None:
         add(name, f"grid.lava_world:{name}", _GRID_TIME_LIMIT)
     for name in MALMO_TASKS:
         add(name, f"malmo.{'hill_descent' if name == 'HillDescent' else 'env'}:{name}", None)
+    add("Torcs", "torcs.env:Torcs", TORCS_FRAMES)
 
 
 def register_with_gymnasium() -> None:

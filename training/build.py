@@ -9,10 +9,8 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
@@ -24,6 +22,7 @@ from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.training.action_noise import action_noise
 from rlathlon.training.domains import TargetClock, choose_domains
 from rlathlon.training.guidance.curriculum import Curriculum, phase_task
 from rlathlon.training.guidance.settings import CurriculumSettings
@@ -90,7 +89,7 @@ def build_model(
     if "device" in settings.signature.parameters and not has_images(venv.observation_space):
         arguments.setdefault("device", "cpu")  # a GPU only slows an MLP down
     if settings.runner.noise_type is not None:
-        arguments["action_noise"] = _action_noise(settings, venv)
+        arguments["action_noise"] = action_noise(vars(settings.runner), venv.action_space.shape or ())
     if "env_factory" in Signature(settings.algorithm_class).parameters:
         arguments["env_factory"] = env_factory
     if source is not None:
@@ -118,9 +117,3 @@ def helpers_of(model: BaseAlgorithm) -> int:
 def has_images(space: gym.Space[Any]) -> bool:
     parts = space.values() if isinstance(space, gym.spaces.Dict) else [space]
     return any(is_image_space(part, normalized_image=True) for part in parts)
-
-
-def _action_noise(settings: Settings, venv: VecEnv) -> ActionNoise:
-    kind = NormalActionNoise if settings.runner.noise_type == "normal" else OrnsteinUhlenbeckActionNoise
-    shape = venv.action_space.shape or ()
-    return kind(np.zeros(shape), np.full(shape, settings.runner.noise_std))

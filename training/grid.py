@@ -5,10 +5,12 @@ from typing import Any
 
 from rlathlon.adapters import Task, find_task
 
-# The options that each point changes.
+# The options that each point changes. Under `task` it names another task, which gets the same options.
 Grid = tuple[dict[str, Any], ...]
 
 
 def grid_tasks(task: Task, grid: Grid) -> Iterator[tuple[dict[str, Any], Task]]:
     """Each point, and the task that has its options. Raises SettingsError."""
-    return ((point, find_task(task.id, task.options | point)) for point in grid)
+    for point in grid:
+        options = task.options | point
+        yield point, find_task(str(options.pop("task", task.id)), options)

@@ -69,8 +69,9 @@ def score_file(
     for name, variant in ({} if render or camera else task.variants()).items():
         scored.setdefault("variants", {})[name] = metrics = play(variant).metrics()
         scored["metrics"] |= {f"{name}/{key}": value for key, value in metrics.items()}
-    if grid:
-        scored["grid"] = [{"options": point, "score": play(varied).score} for point, varied in grid_tasks(task, grid)]
+    for point, varied in grid_tasks(task, grid):
+        metrics = play(varied).metrics()
+        scored.setdefault("grid", []).append({"options": point, "score": metrics["score"], "metrics": metrics})
     return scored
 
 

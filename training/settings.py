@@ -22,10 +22,10 @@ from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.imports import import_object
 from rlathlon.common.quantities import parse_count
 from rlathlon.common.sources import source_digest
+from rlathlon.training.action_noise import noise_problems
 from rlathlon.training.guidance.settings import SECTIONS
 from rlathlon.training.named_values import to_object
 
-NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
 DOMAINS = ("target", "source", "both")
 _SOURCE_RATIO = 10  # as in the studies of OMPO and DARC
 _SET_BY_THE_RUNNER = ("env", "source_env", "env_factory", "seed", "action_noise")
@@ -35,7 +35,7 @@ _POSITIVE = "learning_rate clip_range clip_range_vf max_grad_norm target_kl nois
 _COUNTS += " source_ratio local_buffer_size initial_resets discriminator_batch_size"
 _COUNTS += " discriminator_rounds discriminator_steps"
 _FRACTIONS += " priority_alpha priority_beta"
-_POSITIVE += " bc_alpha actor_learning_rate critic_learning_rate"
+_POSITIVE += " noise_theta noise_dt bc_alpha actor_learning_rate critic_learning_rate"
 _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     **dict.fromkeys(_FRACTIONS.split(), (lambda value: 0 <= value <= 1, "between 0 and 1")),
     **dict.fromkeys(_COUNTS.split(), (lambda value: value >= 1, "at least 1")),
@@ -65,12 +65,14 @@ class RunnerSettings:
     normalize: bool | dict[str, Any] = False
     frame_stack: int = 1
     noise_type: str | None = None
-    noise_std: float | None = None
+    noise_std: float | list[float] | None = None
     env_wrapper: tuple[Part, ...] = ()
     vec_env_wrapper: tuple[Part, ...] = ()
     callback: tuple[Part, ...] = ()
     train_on: str | None = None
     source_ratio: int | None = None
+    noise_theta: float | list[float] | None = None
+    noise_dt: float | None = None
     # Each mapping has the fields of its class in `guidance.settings.SECTIONS`.
     shaping: dict[str, Any] | None = None
     advising: dict[str, Any] | None = None
@@ -233,13 +235,10 @@ def _check_layers(net_arch: Any) -> Any:
 
 
 def _check_noise(chosen: type[BaseAlgorithm], runner: Mapping[str, Any], problems: _Problems) -> None:
-    kind, std = runner.get("noise_type"), runner.get("noise_std")
-    if kind is not None and "action_noise" not in Signature(chosen).parameters:
+    if runner.get("noise_type") is not None and "action_noise" not in Signature(chosen).parameters:
         problems["noise_type"] = f"{chosen.__name__} takes no action noise. Remove it."
-    elif kind is not None and kind not in NOISE_TYPES:
-        problems["noise_type"] = f"there is no noise called '{kind}'. {suggest(kind, NOISE_TYPES)}"
-    elif (kind is None) != (std is None) and "noise_std" not in problems:
-        problems["noise_type" if std is None else "noise_std"] = "noise_type and noise_std go together. Give both."
+    elif "noise_std" not in problems:
+        problems.update(noise_problems(runner))
 
 
 def default_policy(chosen: type[BaseAlgorithm], space: spaces.Space[Any]) -> str:

@@ -23,6 +23,7 @@ class Noise:
     theta: float
     dt: float
     parameter_share: float
+    warm_up_ends: tuple[Any, Any] = (-1, 1)  # of the random actions
 
     def sigma_at(self, annealed: float) -> float:
         return self.sigma + annealed * (self.final_sigma - self.sigma)
@@ -84,7 +85,7 @@ class Explorer:
         if self.noise.parameter_share:
             self._remember(observation)
         if self.order.is_random:
-            return self.generator.uniform(-1, 1, (1, len(self._drift))).astype(np.float32)
+            return self.generator.uniform(*self.noise.warm_up_ends, (1, len(self._drift))).astype(np.float32)
         action = self.actor.act(observation)
         if self.parameter_scale:
             return action

@@ -14,10 +14,10 @@ from rlathlon.envs_custom.malmo.mission import reading
 from rlathlon.envs_custom.malmo.mission.rules import TICK_MILLISECONDS
 from rlathlon.envs_custom.malmo.mission.senses import Video
 from rlathlon.envs_custom.malmo.protocol.remote import RemoteWorld
-from rlathlon.envs_custom.malmo.protocol.seats import read_addresses
 from rlathlon.envs_custom.malmo.world.embedded import EmbeddedWorld
 from rlathlon.envs_custom.malmo.world.stage import is_left_to_chance
 from rlathlon.envs_custom.malmo.world.terrain import Terrain
+from rlathlon.envs_custom.seats import read_addresses
 
 _OUR_MISSIONS = Path(__file__).with_name("missions")
 _PICTURE = Video(240, 320, 3)  # for `render`, where the mission has no video

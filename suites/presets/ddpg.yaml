@@ -13,3 +13,10 @@ box2d/LunarLanderContinuous: *short
 board/*:
   {n_envs: 4, train_freq: 1, batch_size: 64, buffer_size: 100_000, learning_starts: 5000, learning_rate: lin_1e-3,
    noise_type: normal, noise_std: 0.7, layer_norm: true, policy_kwargs: {net_arch: [128, 128]}}
+
+# Ours, chosen on seeds from 100. Uniform pedals would brake half the time, and the car would never move.
+torcs/sensors: &torcs
+  {warm_up_ranges: [[-0.3, 0.3], [0.3, 1], [0, 0.05]], learning_starts: 5000, noise_type: ornstein-uhlenbeck,
+   noise_std: [0.05, 0.2, 0.1], noise_theta: [0.15, 0.15, 0.15], noise_dt: 1, shaping: {scale: 0.01},
+   actor_learning_rate: lin_3e-4, critic_learning_rate: lin_1e-3, batch_size: 128, n_steps: 5, layer_norm: true,
+   normalize_inputs: true, policy_kwargs: {net_arch: [64, 64]}}

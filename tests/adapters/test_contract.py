@@ -10,7 +10,8 @@ import rlathlon
 from rlathlon.adapters import find_task
 from rlathlon.adapters.mujoco import headless_backend
 
-pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.parametrize("task", rlathlon.tasks())]
+TASKS = [pytest.param(task, marks=[pytest.mark.torcs] * task.startswith("torcs/")) for task in rlathlon.tasks()]
+pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.parametrize("task", TASKS)]
 
 
 def play(env, actions):

@@ -9,8 +9,8 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from rlathlon.envs_custom.malmo.mission.document import MOST_BYTES
-from rlathlon.envs_custom.malmo.protocol.seats import Address
 from rlathlon.envs_custom.malmo.protocol.wire import HELLO, INTEGER, OUTCOME, ProtocolError, Wire
+from rlathlon.envs_custom.seats import Address
 
 _PAUSE_SECONDS, _BUSY_SECONDS = 0.1, 1.0
 _START_TIMEOUTS = 3  # building a world takes far longer than a step

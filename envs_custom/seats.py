@@ -1,4 +1,4 @@
-"""A Minecraft plays one mission at a time. This decides whose, among the environments of this machine."""
+"""A simulator's server plays one episode at a time. This decides whose, among the environments of this machine."""
 
 import hashlib
 import re
@@ -24,12 +24,12 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def read_addresses(given: object) -> list[Address]:
+def read_addresses(given: object, usual_port: int = 9000) -> list[Address]:
     """Raises SettingsError."""
     addresses = []
     for text in ",".join(map(str, given if isinstance(given, list | tuple) else [given])).split(","):
         if not (match := _ADDRESS.fullmatch(text.strip().lower())) or not 0 < int(match[3]) < 2**16:
-            raise SettingsError({"address": f"'{text}' is not host:port. Write it like 127.0.0.1:9000."})
+            raise SettingsError({"address": f"'{text}' is not host:port. Write it like 127.0.0.1:{usual_port}."})
         host = match[1] or match[2] or "localhost"
         addresses.append(Address("127.0.0.1" if host == "localhost" else host, int(match[3])))
     return list(dict.fromkeys(addresses))
@@ -45,7 +45,7 @@ class Seat:
     """A file lock keeps other processes away. It ends with its process, however that ends."""
 
     def __init__(self, address: Address) -> None:
-        folder = platformdirs.user_cache_path("rlathlon", ensure_exists=True) / "malmo-servers"
+        folder = platformdirs.user_cache_path("rlathlon", ensure_exists=True) / "servers"
         self.address, self.guests = address, weakref.WeakSet[Guest]()
         self.lock = FileLock(folder / hashlib.sha256(str(address).encode()).hexdigest()[:16], thread_local=False)
 
