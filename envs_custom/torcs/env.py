@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -104,7 +105,10 @@ class Torcs(gym.Env[np.ndarray, np.ndarray]):
         for name in ("penalty", "slow_speed"):
             if not math.isfinite(getattr(self, name) or 0):
                 problems[name] = "must be a finite number."
-        if self.angles is not None and not (len(self.angles) == 19 and all(abs(each) <= 90 for each in self.angles)):
+        angles = sensors.ANGLES if self.angles is None else self.angles
+        if len(angles) != len(sensors.ANGLES) or not all(
+            isinstance(each, Real) and -90 <= float(each) <= 90 for each in angles
+        ):
             problems["angles"] = "give 19 angles from -90 to 90."
         if self.address is None and self.opponents > MOST_OPPONENTS:
             problems["opponents"] = f"must be at most {MOST_OPPONENTS}."

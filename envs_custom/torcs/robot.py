@@ -5,7 +5,6 @@ import math
 import subprocess
 import tempfile
 from contextlib import closing
-from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -39,7 +38,6 @@ def _cached(installation: Installation) -> Path:
     return platformdirs.user_cache_path("rlathlon") / "torcs" / f"robot-{_digest(installation)}.so"
 
 
-@cache
 def _digest(installation: Installation) -> str:
     files = [_SOURCE, *(installation.programs / name for name in _LAYOUT_SETTERS)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files if path.exists())).hexdigest()[:16]
