@@ -5,6 +5,8 @@ The original PLE is raced where it is installed.
 """
 
 import importlib.util
+import math
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +16,7 @@ from typing import Any
 import gymnasium as gym
 
 import rlathlon
+from rlathlon.adapters import FAMILIES
 from rlathlon.adapters.ple_original import without_devices
 from rlathlon.envs_custom.registration import MALMO_TASKS, PLE_GAMES, TRANSFER_ROBOTS
 
@@ -68,7 +71,31 @@ def stock_in_the_same_physics(task: str, robot: str) -> gym.Env[Any, Any]:
     return env
 
 
+def torcs_speed(**options: Any) -> float:
+    """With TORCS's own time, which is counted once its process has ended. A simple controller drives, at 70 km/h."""
+    start, steps = sum(os.times()[:4]), 0
+    with rlathlon.make("torcs/g-track-1", **options) as env:
+        for seed in range(3):
+            env.reset(seed=seed)
+            car, done = env.unwrapped, False
+            while not done:
+                seen = car.reading.sensors  # type: ignore[attr-defined]
+                _, _, *endings, _ = env.step([10 * seen[0] / math.pi - 0.5 * seen[20], 0.5 * (seen[21] < 70), 0])
+                done, steps = any(endings), steps + 1
+    return steps / (sum(os.times()[:4]) - start)
+
+
+def race_torcs() -> None:
+    peer = gym.make("Hopper-v5")
+    for options in ({}, {"opponents": 3}, {"observation": "pixels"}):
+        rounds = [(torcs_speed(**options), speed(peer, 2000, seed)) for seed in range(3)]
+        ours, ratio = median(pair[0] for pair in rounds), median(pair[0] / pair[1] for pair in rounds)
+        print(f"torcs/g-track-1 {options}{ours:10,.0f}   {ratio:.2f}x Gymnasium's Hopper", flush=True)
+
+
 def main() -> None:
+    if not FAMILIES["torcs"].missing_program():
+        race_torcs()
     for name in PLE_GAMES:
         original = {"the original": partial(Original, name)} if importlib.util.find_spec("ple") else {}
         print(race({f"ple/{name}": partial(rlathlon.make, f"ple/{name}"), **original}, 10_000), flush=True)

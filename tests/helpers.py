@@ -1,6 +1,7 @@
 """Small environments, and ways to run things in this process or as a user would."""
 
 import io
+import itertools
 import json
 import os
 import signal
@@ -118,6 +119,9 @@ def preset_tasks(algorithm):
         "malmo/pixels": {"id": "malmo/Maze", "options": {"observation": "pixels"}},
         "ple/pixels": {"id": "ple/Pong", "options": {"observation": "pixels"}},
     }
+    for observation, pedals in itertools.product(("sensors", "pixels"), (True, False)):
+        options = {"observation": observation, "pedals": pedals, "address": 3001}  # planning needs no TORCS then
+        special[f"torcs/{observation}{'' if pedals else '-steering'}"] = {"id": "torcs/g-track-1", "options": options}
     return {
         key: special.get(key) or {"id": FAMILIES[key[:-2]].example if key.endswith("/*") else key}
         for key in read_document(preset_files()[algorithm]).data

@@ -27,6 +27,10 @@ _END_EPISODE = _COMMAND.pack(0, 0, 0, -2)
 _SEGMENT_VALUES, _MOST_SEGMENTS, _SECONDS_TO_LEAVE = 16, 100_000, 1.0
 
 
+class PhysicsError(ServerError):
+    """TORCS still answers, and can start another episode."""
+
+
 class Grid(NamedTuple):
     behind_line: float  # metres, of the first car
     rows: int = 1  # the cars stand at this many even places across the track
@@ -106,7 +110,7 @@ class Connection:
     def _ask(self, message: bytes) -> Report:
         values = self._report.unpack(self._exchange(message, self._report.size))
         if not math.isfinite(sum(values)):
-            raise ServerError("TORCS's physics reached NaN or infinity.")
+            raise PhysicsError("TORCS's physics reached NaN or infinity.")
         return Report(values[:29], *values[29:34], values[34:])  # type: ignore[arg-type,call-arg]
 
     def _exchange(self, message: bytes, size: int) -> bytes:

@@ -2,22 +2,23 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rlathlon.common.errors import ServerError
-from rlathlon.envs_custom.torcs.connection import Connection, Grid, Report
+from rlathlon.envs_custom.torcs.connection import Connection, Grid, PhysicsError, Report
 from rlathlon.envs_custom.torcs.installation import Installation
 from rlathlon.envs_custom.torcs.robot import robot_library
-from rlathlon.envs_custom.torcs.sensors import Command, Reading, sector_ranges
+from rlathlon.envs_custom.torcs.sensors import TRACK_POSITION, Command, Reading, sector_ranges
 
 if TYPE_CHECKING:
     from rlathlon.envs_custom.torcs.camera import Camera
 
 _log = logging.getLogger("rlathlon")
-_BEHIND_LINE, _CAR_GAP, _ATTEMPTS = 25.0, 10.0, 2
+_BEHIND_LINE, _CAR_GAP, _ATTEMPTS, _MOST_DRAWS = 25.0, 10.0, 2, 20
 
 
 class StockTorcs:
@@ -43,20 +44,16 @@ class StockTorcs:
         if self._relaunch_every and self._episodes >= self._relaunch_every:
             self.close()
         self._commands: list[Command] = []
-        draws, self.failures = generator.random(3), 0
-        for attempts_left in reversed(range(_ATTEMPTS + 1)):
-            try:
-                connection = self._connect()
-                self._grid = self._choose_grid(*draws)
-                self._latest = connection.start(self._grid, self._angles)
-                break
-            except ServerError as error:
-                self.close()
-                if not attempts_left:
-                    raise
-                _log.warning("%s Relaunching it.", error)
-        self._episodes, self._distance = self._episodes + 1, 0.0
-        return self._read(self._latest)
+        # A car that is put down on a jump may land badly. Then another place is drawn.
+        for _ in range(_MOST_DRAWS):
+            with suppress(PhysicsError):
+                self._latest = self._start_at(generator.random(3))
+                if not (
+                    self._starts_anywhere and (self._latest.damage or abs(self._latest.sensors[TRACK_POSITION]) > 1)
+                ):
+                    self._episodes, self._distance, self.failures = self._episodes + 1, 0.0, 0
+                    return self._read(self._latest)
+        raise ServerError(f"TORCS could not put the car down on {self._track_name}. Check the track's file.")
 
     def step(self, command: Command) -> Reading | None:
         if self._connection is None:
@@ -99,6 +96,20 @@ class StockTorcs:
             self._connection = Connection(installation, robot, self._track_name, self._opponents, self._timeout)
             self.track, self.lap_length = self._connection.track, self._connection.track.length
         return self._connection
+
+    def _start_at(self, draws: np.ndarray, attempts_left: int = _ATTEMPTS) -> Report:
+        try:
+            connection = self._connect()
+            self._grid = self._choose_grid(*draws)
+            return connection.start(self._grid, self._angles)
+        except PhysicsError:
+            raise
+        except ServerError as error:
+            self.close()
+            if not attempts_left:
+                raise
+            _log.warning("%s Relaunching it.", error)
+        return self._start_at(draws, attempts_left - 1)
 
     def _choose_grid(self, along: float, across: float, side: float) -> Grid:
         if not self._starts_anywhere:

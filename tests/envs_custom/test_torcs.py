@@ -70,7 +70,7 @@ def ranges_by_brute_force(edges, x, y, yaw):
     """Every ray against every short piece of both edges."""
     starts = (edges[..., 0] + 1j * edges[..., 1]) - complex(x, y)
     turned = np.exp(-1j * (yaw - np.radians(FAN)))[:, None]
-    first, last = starts.ravel() * turned, np.roll(starts, -1, axis=0).ravel() * turned
+    first, last = starts[:-1].ravel() * turned, starts[1:].ravel() * turned
     with np.errstate(all="ignore"):
         along = first.real + (last.real - first.real) * first.imag / (first.imag - last.imag)
     return np.where((first.imag * last.imag <= 0) & (along > 0), along, 200).min(axis=1).clip(max=200)
@@ -268,8 +268,8 @@ class RealCar:
 
 def test_both_back_ends_give_the_same_lap():
     with rlathlon.make("torcs/g-track-1", opening_frames=0, laps=1) as env:
-        stock = list(drive(env))
-    actions = iter([np.array([0, 0.5, 0]), *(simple_controller(step[0]) for step in stock)])
+        stock, first = list(drive(env)), env.reset(seed=0)
+    actions = iter([simple_controller(step[0]) for step in (first, *stock)])
     with serving(car := RealCar()) as server:  # noqa: SIM117
         with rlathlon.make("torcs/g-track-1", opening_frames=0, laps=1, address=server.address) as env:
             served = list(drive(env, policy=lambda _: next(actions)))
@@ -286,8 +286,8 @@ def test_a_killed_run_resumes_exactly(observation, pedals, tmp_path):
     algorithm = {"id": "ddpg", "params": {"learning_starts": 60, "batch_size": 8, "buffer_size": 1000, "n_envs": 1}}
     keys = {"steps": 160, "checkpoint": {"every": 40}, "evaluation": {"every": 80, "episodes": 1, "final_episodes": 2}}
     spec, unbroken, broken = one_spec(algorithm, task, **keys), Store(tmp_path / "a"), Store(tmp_path / "b")
-    assert spec.params["noise_type"] == "ornstein-uhlenbeck"
+    assert spec.setup.params["noise_type"] == "ornstein-uhlenbeck"
     assert advance_here(spec, unbroken)[-1].kind == "done"
     kill_at(130, spec, broken)
     assert "resumed at step 120" in advance_here(spec, broken)[0].message
-    assert_same_run(unbroken, broken, spec)
+    assert_same_run(unbroken.run(spec.id), broken.run(spec.id), spec)
