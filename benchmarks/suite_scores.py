@@ -24,6 +24,7 @@ GOALS = {
     "malmo/HillDescent": (["dqn"], "success_rate", 0.9, None),
     "muscle/Elbow": (["parallel-ddpg"], "success_rate", 0.9, None),
     "muscle/Run": (["parallel-ddpg"], "info/distance", 1, None),
+    "torcs/g-track-1": (["ddpg", "td3"], "info/laps", 1, None),
 }
 
 
