@@ -7,6 +7,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 import torch
+from scipy.signal import lfilter
 from torch import nn
 from torch.nn import functional
 
@@ -22,6 +23,20 @@ def labels(episode: Episode, is_good: bool, gamma: float) -> np.ndarray:
     """
     outcome = (1.0 if is_good else -1.0) * bool(episode.terminations[-1])
     return np.asarray(outcome * gamma ** np.arange(len(episode.actions))[::-1], np.float32)
+
+
+def worth_of_labels(lessons: Sequence[tuple[Episode, np.ndarray]], gamma: float) -> tuple[float, float]:
+    """The offset and slope of the line that best turns a label into the discounted return from its state on.
+
+    Without the offset, a potential would jump at each termination, and pay the learner for falling over.
+    """
+    ended = [(episode, marks) for episode, marks in lessons if marks[-1]]
+    if not ended:
+        return 0.0, 0.0
+    returns = np.concatenate([lfilter([1], [1, -gamma], episode.rewards[::-1])[::-1] for episode, _ in ended])
+    marks = np.concatenate([marks for _, marks in ended], dtype=np.float64)
+    offset, slope = np.linalg.lstsq(np.stack([np.ones_like(marks), marks], axis=1), returns)[0].tolist()
+    return offset, slope
 
 
 class Coach(nn.Module):
@@ -69,12 +84,12 @@ class Coach(nn.Module):
 
 
 class Coached(gym.Wrapper[Any, Any, Any, Any]):
-    """Adds `gamma * potential after - potential before`, where the potential is `weight` times the coach's prediction,
-    and 0 after a termination. That leaves the best policy as it is (Ng et al. 1999; Devlin and Kudenko 2012)."""
+    """Adds `gamma * potential after - potential before`, where the potential is `offset + slope * prediction`, and 0
+    after a termination. That leaves the best policy as it is (Ng et al. 1999; Devlin and Kudenko 2012)."""
 
-    def __init__(self, env: gym.Env[Any, Any], coach: Coach, weight: float, gamma: float) -> None:
+    def __init__(self, env: gym.Env[Any, Any], coach: Coach, offset: float, slope: float, gamma: float) -> None:
         super().__init__(env)
-        self._coach, self._weight, self._gamma = coach, weight, gamma
+        self._coach, self._offset, self._slope, self._gamma = coach, offset, slope, gamma
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -89,4 +104,4 @@ class Coached(gym.Wrapper[Any, Any, Any, Any]):
         return observation, float(reward) + self._gamma * self._potential - before, terminated, truncated, info
 
     def _predict(self) -> float:
-        return self._weight * float(self._coach(torch.from_numpy(np.array(self._recent))[None]))
+        return self._offset + self._slope * float(self._coach(torch.from_numpy(np.array(self._recent))[None]))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from stable_baselines3.common.vec_env import VecEnv
 
+    from rlathlon.suites.cluster.connecting import Cluster
     from rlathlon.suites.loading import Suite
     from rlathlon.tuning.result import StudyResult
 
@@ -87,16 +88,18 @@ def run(
     dry_run: bool = False,
     progress: bool = True,
     tracking_uri: str | None = None,
+    cluster: "Cluster | None" = None,
 ) -> "pd.DataFrame":
     """Do what is left of a suite: a file, a built-in name, or a mapping with a file's keys.
 
     Returns one row per run, as `results` does. A run that fails raises nothing: look at `state` and `error`.
     `overrides` has the keys of `--set`, such as `{"steps": "20k"}`. `tracking_uri` names an MLflow server; else
-    MLFLOW_TRACKING_URI does; else the store's own database is used.
+    MLFLOW_TRACKING_URI does; else the store's own database is used. `cluster` is a Dask `Client`, or a scheduler's
+    address; `jobs` then limits the cores that are taken there.
     """
     from rlathlon.suites.loading import load_suite
 
-    return _run(load_suite(suite, overrides), store, jobs, dry_run, progress, tracking_uri)
+    return _run(load_suite(suite, overrides), store, jobs, dry_run, progress, tracking_uri, cluster)
 
 
 def train(
@@ -113,6 +116,7 @@ def train(
     dry_run: bool = False,
     progress: bool = True,
     tracking_uri: str | None = None,
+    cluster: "Cluster | None" = None,
 ) -> "pd.DataFrame":
     """`run` for one algorithm on one task. The runs are added to the suite called `train`."""
     from rlathlon.suites.loading import single_run_suite
@@ -128,6 +132,7 @@ def train(
         dry_run,
         progress,
         tracking_uri,
+        cluster,
     )
 
 
@@ -140,10 +145,13 @@ def tune(
     dry_run: bool = False,
     progress: bool = True,
     tracking_uri: str | None = None,
+    cluster: "Cluster | None" = None,
+    storage: str | None = None,
 ) -> "StudyResult":
     """Do what is left of a study, and test its winner. The arguments are as for `run`.
 
     A trial that fails raises nothing: look at `trials`. `best_trial` is None if no trial has a score.
+    `storage` is the URL of a PostgreSQL database that keeps the study, in place of the store's optuna.db.
     """
     from rlathlon.display.progress import show_progress
     from rlathlon.tracking.store import Store
@@ -153,7 +161,16 @@ def tune(
     _require_at_least(1, jobs=jobs)
     loaded = load_study(study, overrides)
     with show_progress(quiet=not progress) as observer:
-        return run_study(loaded, Store(store), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri)
+        return run_study(
+            loaded,
+            Store(store),
+            observer,
+            jobs=jobs,
+            dry_run=dry_run,
+            tracking_uri=tracking_uri,
+            cluster=cluster,
+            storage_url=storage,
+        )
 
 
 def sync(name: str | None = None, store: PathLike | None = None, *, tracking_uri: str | None = None) -> dict[str, int]:
@@ -245,7 +262,13 @@ def record(
 
 
 def _run(
-    suite: "Suite", store: PathLike | None, jobs: int | None, dry_run: bool, progress: bool, tracking_uri: str | None
+    suite: "Suite",
+    store: PathLike | None,
+    jobs: int | None,
+    dry_run: bool,
+    progress: bool,
+    tracking_uri: str | None,
+    cluster: "Cluster | None",
 ) -> "pd.DataFrame":
     from rlathlon.display.progress import show_progress
     from rlathlon.reports.frames import runs_frame
@@ -255,7 +278,9 @@ def _run(
     _require_at_least(1, jobs=jobs)
     with show_progress(quiet=not progress) as observer:
         return runs_frame(
-            run_suite(suite, Store(store), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri)
+            run_suite(
+                suite, Store(store), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri, cluster=cluster
+            )
         )
 
 

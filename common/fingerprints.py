@@ -46,6 +46,20 @@ def with_moved_paths(value: Any, old: Path, new: Path) -> Any:
     return _map_leaves(value, move)
 
 
+def named_paths(value: Any) -> list[Path]:
+    """The files and folders that `with_absolute_paths` has found."""
+    if isinstance(value, Mapping):
+        folders = [Path(item) for key, item in value.items() if isinstance(item, str) and str(key).endswith("_folder")]
+        return [*filter(Path.is_absolute, folders), *named_paths(list(value.values()))]
+    if isinstance(value, list | tuple):
+        return [path for item in value for path in named_paths(item)]
+    return [Path(value)] if isinstance(value, str) and Path(value).is_absolute() and _is_file(Path(value)) else []
+
+
+def with_paths_replaced(value: Any, places: Mapping[str, str]) -> Any:
+    return _map_leaves(value, lambda leaf: places.get(leaf, leaf) if isinstance(leaf, str) else leaf)
+
+
 def _expand_home(text: str) -> Path:
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
 

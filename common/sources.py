@@ -35,14 +35,29 @@ def source_digest(thing: object) -> str | None:
             sources[name] = cloudpickle.dumps(thing)
         elif file and name.partition(".")[0] not in _LIBRARIES:
             waiting.append((name, Path(file)))
-    while waiting:
-        name, path = waiting.pop()
-        if name not in sources:
-            sources[name] = path.read_bytes().replace(b"\r\n", b"\n")
-            imported = _imported_names(name, path, sources[name]) if path.suffix == ".py" else ()
-            waiting += [(other, file) for other in imported if (file := _users_file(other))]
+    sources = {
+        name: path.read_bytes().replace(b"\r\n", b"\n") for name, path in _with_imports(waiting).items()
+    } | sources
     parts = (name.encode() + hashlib.sha256(source).digest() for name, source in sorted(sources.items()))
     return hashlib.sha256(b"".join(parts)).hexdigest()[:16] if sources else None
+
+
+def users_modules(dotted_name: str) -> dict[str, Path]:
+    """The user's modules that importing it would take, by name. Nothing is imported."""
+    parts = dotted_name.split(".")
+    names = (".".join(parts[:length]) for length in range(1, len(parts) + 1) if all(parts[:length]))
+    return _with_imports([(name, file) for name in names if (file := _users_file(name))])
+
+
+def _with_imports(waiting: list[tuple[str, Path]]) -> dict[str, Path]:
+    modules: dict[str, Path] = {}
+    while waiting:
+        name, path = waiting.pop()
+        if name not in modules:
+            modules[name] = path
+            imported = _imported_names(name, path, path.read_bytes()) if path.suffix == ".py" else ()
+            waiting += [(other, file) for other in imported if (file := _users_file(other))]
+    return modules
 
 
 def _imported_names(name: str, path: Path, source: bytes) -> Iterator[str]:

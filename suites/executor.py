@@ -3,11 +3,11 @@
 import queue
 import time
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.resources import available_cores, available_memory
@@ -22,15 +22,36 @@ _POLL_SECONDS, _BUSY_SECONDS = 1.0, 2.0
 _START_SECONDS = 600.0
 
 
+class Worker(Protocol):
+    """A `WorkerProcess`, or what stands for one on another machine."""
+
+    job: AdvanceJob | CallJob | None
+    silence: float
+    has_answered: bool
+    has_hung: bool
+
+    def has_ended(self) -> bool: ...
+
+    def end_as_hung(self) -> None: ...
+
+    def ask_to_stop(self) -> None: ...
+
+    def wait(self, seconds: float) -> None: ...
+
+    def kill(self) -> None: ...
+
+
 class Executor:
     """Workers start when they are needed and are reused. Leaving the `with` block has their runs save and stop."""
+
+    _seconds_to_stop = GRACE_SECONDS + 0.5
 
     def __init__(self, store: Store, cores: int | None = None, search_folder: Path | None = None) -> None:
         self.cores = cores or available_cores()
         self._store, self._search_folder = store, search_folder
-        self._workers: list[WorkerProcess] = []
-        self._answers: queue.SimpleQueue[tuple[WorkerProcess, Any]] = queue.SimpleQueue()
-        self._unread: deque[tuple[WorkerProcess, Any]] = deque()  # answers that came during a `call`
+        self._workers: list[Worker] = []
+        self._answers: queue.SimpleQueue[tuple[Worker, Any]] = queue.SimpleQueue()
+        self._unread: deque[tuple[Worker, Any]] = deque()  # answers that came during a `call`
         self._waiting: deque[AdvanceJob] = deque()
         self._not_before: dict[str, float] = {}  # for runs that another command holds
         self._crashes: Counter[str] = Counter()
@@ -44,7 +65,7 @@ class Executor:
 
     def close(self) -> None:
         workers, self._workers = self._workers, []
-        deadline = time.monotonic() + GRACE_SECONDS + 0.5
+        deadline = time.monotonic() + self._seconds_to_stop
         try:
             for worker in workers:
                 worker.ask_to_stop()
@@ -53,6 +74,9 @@ class Executor:
         finally:  # also on a second Ctrl-C
             for worker in workers:
                 worker.kill()
+
+    def prepare(self, specs: Iterable[RunSpec], *, wait: bool = True) -> None:
+        """Get ready for runs like these. Planning has shown that this machine is."""
 
     def call(self, function: str, *arguments: Any) -> Any:
         """Call `module:function` in an idle worker, or in a new one. Any failure is an InputError."""
@@ -67,7 +91,7 @@ class Executor:
                 return answer
         raise InputError(f"{answer} while this was being checked.")
 
-    def _answer_from(self, worker: WorkerProcess) -> Any:
+    def _answer_from(self, worker: Worker) -> Any:
         while (received := self._answers.get())[0] is not worker:
             self._unread.append(received)
         return received[1]
@@ -105,7 +129,7 @@ class Executor:
     def run_ids_under_way(self) -> list[str]:
         return [job.spec.id for job in self._under_way()]
 
-    def _end_what_hangs(self, except_for: WorkerProcess | None = None) -> None:
+    def _end_what_hangs(self, except_for: Worker | None = None) -> None:
         now = time.monotonic()
         # Time in which this process did not listen, such as after Ctrl-Z, is not held against the workers.
         elapsed, self._watched_at = min(now - self._watched_at, 2 * _POLL_SECONDS), now
@@ -126,18 +150,19 @@ class Executor:
         return self.cores - sum(min(job.spec.cores_taken, self.cores) for job in self._under_way())
 
     def _lacks_servers(self, spec: RunSpec) -> bool:
-        servers = set(spec.task.servers())
+        if not (servers := set(spec.task.servers())):
+            return False
         rivals = [job.spec for job in self._under_way() if servers.intersection(job.spec.task.servers())]
         return bool(rivals) and sum(each.servers_taken for each in (spec, *rivals)) > len(servers)
 
     def _idle_worker(self) -> WorkerProcess:
         for worker in self._workers:
-            if worker.job is None and not worker.has_ended():
+            if worker.job is None and isinstance(worker, WorkerProcess) and not worker.has_ended():
                 return worker
-        self._workers.append(WorkerProcess(self._answers, self._search_folder))
-        return self._workers[-1]
+        self._workers.append(new := WorkerProcess(self._answers, self._search_folder))
+        return new
 
-    def _release(self, worker: WorkerProcess, answer: object) -> AdvanceJob | CallJob | None:
+    def _release(self, worker: Worker, answer: object) -> AdvanceJob | CallJob | None:
         job, worker.job = worker.job, None
         if isinstance(answer, Exit) and worker in self._workers:
             worker.ask_to_stop()
@@ -145,13 +170,9 @@ class Executor:
         return job
 
     def _start_what_fits(self) -> Iterator[Event]:
-        """In the order queued, as cores and memory allow. A run that wants more cores than there are gets them all."""
-        free = self._free_cores()
+        """In the order queued."""
         passed_over: list[AdvanceJob] = []
-        while self._waiting and min(self._waiting[0].spec.cores_taken, self.cores) <= free:
-            replays = [job.spec.replay_bytes for job in self._under_way()]
-            if replays and sum(replays) + self._waiting[0].spec.replay_bytes > self._memory:
-                break
+        while self._waiting and not self._must_wait(self._waiting[0].spec):
             job = self._waiting.popleft()
             missing = [run_id for run_id in job.spec.needs if not self._store.run(run_id).final.model.exists()]
             coming = (
@@ -159,14 +180,25 @@ class Executor:
             )
             if lost := [run_id for run_id in missing if run_id not in coming]:
                 yield self._fail(job, f"it needs run {lost[0]}, which is not done")
-            elif missing or time.monotonic() < self._not_before.get(job.spec.id, 0) or self._lacks_servers(job.spec):
+            elif missing or self._is_held_up(job.spec) or not self._start(job):
                 passed_over.append(job)
-            else:
-                self._idle_worker().give(job)
-                free -= min(job.spec.cores_taken, self.cores)
         self._waiting.extendleft(reversed(passed_over))
 
-    def _conclude(self, job: AdvanceJob, answer: object, worker: WorkerProcess) -> Event:
+    def _is_held_up(self, spec: RunSpec) -> bool:
+        return time.monotonic() < self._not_before.get(spec.id, 0) or self._lacks_servers(spec)
+
+    def _must_wait(self, spec: RunSpec) -> bool:
+        """For cores or memory, and all behind it too. A run that wants more cores than there are gets them all."""
+        replays = [job.spec.replay_bytes for job in self._under_way()]
+        lacks_memory = bool(replays) and sum(replays) + spec.replay_bytes > self._memory
+        return lacks_memory or min(spec.cores_taken, self.cores) > self._free_cores()
+
+    def _start(self, job: AdvanceJob) -> bool:
+        """False if there is no place for this one just now."""
+        self._idle_worker().give(job)
+        return True
+
+    def _conclude(self, job: AdvanceJob, answer: object, worker: Worker) -> Event:
         if isinstance(answer, Exit) and answer.was_asked_for:  # and it had no time to say so
             return Event(job.spec.id, "paused", self._store.run(job.spec.id).saved_steps())
         if isinstance(answer, Exit):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from rlathlon.common.signals import sigterm_as_interrupt
+from rlathlon.suites.cluster.connecting import Cluster, open_executor
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.finishing import film_runs, report_on
 from rlathlon.suites.loading import Suite
@@ -35,14 +36,16 @@ def run_suite(
     jobs: int | None = None,
     dry_run: bool = False,
     tracking_uri: str | None = None,
+    cluster: "Cluster | None" = None,
 ) -> list[RunRow]:
     """On Ctrl-C or SIGTERM, the runs under way are saved before KeyboardInterrupt is passed on."""
     store.exists()  # refuses a store of another format before the slow part
     target = Target.choose(store, tracking_uri)
-    with sigterm_as_interrupt(), Executor(store, jobs, suite.folder) as executor:
+    with sigterm_as_interrupt(), open_executor(store, jobs, suite.folder, cluster, observer.note) as executor:
         plan = make_plan(suite, executor.call, store)
         store.require_free_name(plan.manifest.name, "suite")
         rows = store.rows(plan.manifest)
+        executor.prepare((plan.specs[row.id] for row in rows if row.state != "done"), wait=not dry_run)
         observer.planned(plan, rows, executor.cores)
         if dry_run:
             return rows

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,19 +38,30 @@ class Exit:
 class WorkerProcess:
     """A plain subprocess: multiprocessing would import the user's script again, and need a `__main__` guard in it."""
 
-    def __init__(self, answers: "queue.SimpleQueue[tuple[WorkerProcess, Any]]", search_folder: Path | None) -> None:
+    def __init__(
+        self,
+        answers: "queue.SimpleQueue[tuple[Any, Any]]",
+        search_folder: Path | None,
+        *,
+        shadows: bool = False,
+        more: Mapping[str, str] | None = None,
+    ) -> None:
+        """`shadows`: the modules in `search_folder` come before all others. `more` is added to its environment."""
         self.job: AdvanceJob | CallJob | None = None
         self.silence = 0.0  # seconds since it last answered
         self.has_answered = self.has_hung = False  # during this job
         self._ending = threading.Lock()
         lifeline, self._lifeline = os.pipe()
-        path = [entry or str(Path.cwd()) for entry in sys.path] + ([str(search_folder)] if search_folder else [])
+        path = [entry or str(Path.cwd()) for entry in sys.path]
+        if search_folder is not None:
+            path.insert(0 if shadows else len(path), str(search_folder))
         start = f"import sys; sys.path[:] = sys.argv[1:]; from rlathlon.suites.worker import main; main({lifeline})"
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-c", start, *path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0"},  # a set's order must not differ between workers
+            # A set's order must not differ between workers.
+            env=os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0", **(more or {})},
             start_new_session=True,  # Ctrl-C reaches the coordinator, which passes it on
             pass_fds=[lifeline],
         )
@@ -58,10 +70,13 @@ class WorkerProcess:
         self._reader.start()
 
     def give(self, job: AdvanceJob | CallJob) -> None:
-        assert self._process.stdin is not None
         self.job, self.silence, self.has_answered = job, 0.0, False
-        with suppress(OSError):  # it has died, and its Exit is on the way
-            self._process.stdin.write(pickle.dumps(cloudpickle.dumps(job)))
+        self.send(cloudpickle.dumps(job))
+
+    def send(self, pickled_job: bytes) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError, ValueError):  # it has died or was stopped, and its Exit is on the way
+            self._process.stdin.write(pickle.dumps(pickled_job))
             self._process.stdin.flush()
 
     def ask_to_stop(self) -> None:
@@ -91,7 +106,7 @@ class WorkerProcess:
     def has_ended(self) -> bool:
         return self._process.poll() is not None
 
-    def _forward(self, answers: "queue.SimpleQueue[tuple[WorkerProcess, Any]]") -> None:
+    def _forward(self, answers: "queue.SimpleQueue[tuple[Any, Any]]") -> None:
         assert self._process.stdout is not None
         with self._process.stdout as stream, suppress(EOFError, pickle.UnpicklingError):
             while True:

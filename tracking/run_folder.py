@@ -131,7 +131,7 @@ class RunFolder:
         from filelock import FileLock, Timeout
 
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / "lease.lock")
+        lock = FileLock(self.path / "lease.lock", thread_local=False)
         try:
             lock.acquire(timeout=wait)
         except Timeout:

@@ -114,6 +114,10 @@ class RunSpec:
         return self.cores + self.setup.helpers
 
     @property
+    def needs_gpu(self) -> bool:
+        return str(self.setup.params.get("device")).startswith("cuda")
+
+    @property
     def servers_taken(self) -> int:
         return int(self.setup.params.get("n_envs", 1)) if self.task.servers() else 0
 

@@ -8,12 +8,14 @@ from filelock import Timeout
 
 from rlathlon.common.signals import sigterm_as_interrupt
 from rlathlon.reports.scales import Scale, published_scale
+from rlathlon.suites.cluster.connecting import Cluster, open_executor
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.running import Observer, mirroring
 from rlathlon.tracking.background_mirror import BackgroundMirror
 from rlathlon.tracking.mlflow_target import Target
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.conclusion import conclude
+from rlathlon.tuning.database import Database
 from rlathlon.tuning.final_test import suite_name
 from rlathlon.tuning.loading import Study
 from rlathlon.tuning.plan import StudyPlan
@@ -21,7 +23,7 @@ from rlathlon.tuning.records import study_manifest
 from rlathlon.tuning.result import StudyResult
 from rlathlon.tuning.scores import final_score, measured_scale
 from rlathlon.tuning.search import Search
-from rlathlon.tuning.storage import database, find_study, open_storage, open_study
+from rlathlon.tuning.storage import find_study, open_study
 
 _SCALES = "scales"
 
@@ -34,24 +36,30 @@ def run_study(
     jobs: int | None = None,
     dry_run: bool = False,
     tracking_uri: str | None = None,
+    cluster: "Cluster | None" = None,
+    storage_url: str | None = None,
 ) -> StudyResult:
     """On Ctrl-C or SIGTERM, the runs under way are saved before KeyboardInterrupt is passed on."""
     store.exists()  # refuses a store of another format before the slow part
     target, name = Target.choose(store, tracking_uri), source.settings.name
-    with sigterm_as_interrupt(), Executor(store, jobs, source.folder) as executor, ExitStack() as lock:
+    database = Database.choose(store, storage_url)
+    database.require_to_be_that_of(name)
+    opened = open_executor(store, jobs, source.folder, cluster, observer.note)
+    with sigterm_as_interrupt(), opened as executor, ExitStack() as lock:
         plan = StudyPlan(source, executor.call, store)
         store.require_free_name(name, "study")
         store.require_free_name(suite_name(name), "final test")
-        if database(store).exists():
-            with open_storage(store) as storage:
-                find_study(storage, plan)
+        if database.exists():
+            with database.open() as storage:
+                find_study(storage, plan, database)
+        executor.prepare(plan.example.specs.values(), wait=not dry_run)
         _announce(plan, executor.cores, observer.note)
         if dry_run:
             return StudyResult(name, plan.settings.objective, plan.space.to_json())
 
         lock.enter_context(_alone_with(store.create(), name, observer.note))
-        with open_storage(store) as storage:
-            study = open_study(storage, plan)
+        with database.open() as storage:
+            study = open_study(storage, plan, database)
             store.save_manifest(study_manifest(plan, study.get_trials(deepcopy=False)))
             # The lock goes before the mirror's last copy, which would else find the study still running.
             with mirroring(BackgroundMirror(target, name, observer.note), executor, observer) as mirror, lock:

@@ -1,6 +1,6 @@
 """Runs a study's trials: it asks for one when a core is free, and decides when all of a stage's runs are there.
 
-What a trial needs next is worked out from optuna.db and the run folders alone, so a killed search just goes on.
+What a trial needs next is worked out from its database and the run folders alone, so a killed search just goes on.
 """
 
 import dataclasses
@@ -66,9 +66,12 @@ class Search:
                 self._observer.note(f"trial {trial.number} goes on")
                 self._take_up(trial)
             self._fill()
+            cores = self._executor.cores
             for event in self._executor.events():
                 notice(event.run_id)
                 self._hear(event)
+                if cores != (cores := self._executor.cores):  # workers have joined a cluster
+                    self._fill()
         finally:
             self._record()
 

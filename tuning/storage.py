@@ -1,61 +1,31 @@
-"""A study in the store's optuna.db, and the check that a later command means the same study."""
+"""A study in its database, and the check that a later command means the same study."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.storages import RDBStorage
-from sqlalchemy.exc import SQLAlchemyError
 
-from rlathlon.common.errors import InputError, one_line
-from rlathlon.tracking.mlflow_database import sqlite_uri
-from rlathlon.tracking.store import Store
+from rlathlon.common.errors import InputError
+from rlathlon.tuning.database import Database
 from rlathlon.tuning.plan import StudyPlan
 
-_DEFINITION = "definition"
+_DEFINITION, _STORE = "definition", "store"
 
 
-def database(store: Store) -> Path:
-    return store.path / "optuna.db"
-
-
-@contextmanager
-def open_storage(store: Store) -> Iterator[RDBStorage]:
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        with store.lock("optuna"):
-            if not database(store).exists():
-                _create_database(store)
-        storage = RDBStorage(sqlite_uri(database(store)), engine_kwargs={"connect_args": {"timeout": 60}})
-        try:
-            yield storage
-        finally:
-            storage.engine.dispose()
-    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
-        cause = one_line(getattr(error, "orig", None) or error.__cause__ or error)[:200]
-        raise OSError(f"{database(store)}: cannot be used ({cause}). The runs are safe.") from None
-
-
-def _create_database(store: Store) -> None:
-    """Built aside and then renamed, so that a kill leaves no half-made one."""
-    for abandoned in store.path.glob(".optuna-*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=".optuna-", dir=store.path) as workshop:
-        RDBStorage(sqlite_uri(Path(workshop) / "optuna.db")).engine.dispose()
-        (Path(workshop) / "optuna.db").replace(database(store))
-
-
-def find_study(storage: RDBStorage, plan: StudyPlan) -> optuna.Study | None:
+def find_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> optuna.Study | None:
     """Raises InputError if the study of this name is another one."""
     name = plan.settings.name
     if name not in optuna.get_all_study_names(storage):
         return None
     study = optuna.load_study(study_name=name, storage=storage)
+    # One with no store is somebody else's, unless this store was killed as it created it.
+    is_own = study.user_attrs[_STORE] == database.store_id() if _STORE in study.user_attrs else database.has(name)
+    if database.url and not is_own:
+        mend = "Give that study's --store, or this one another `name`."
+        raise InputError(f"{database}: has a study called '{name}' whose runs are not in {database.store.path}. {mend}")
     if _DEFINITION not in study.user_attrs and not study.get_trials(deepcopy=False):  # killed as it was created
         return None
     if differences := list(_differences(study.user_attrs.get(_DEFINITION, {}), definition(plan), ())):
@@ -65,13 +35,15 @@ def find_study(storage: RDBStorage, plan: StudyPlan) -> optuna.Study | None:
     return study
 
 
-def open_study(storage: RDBStorage, plan: StudyPlan) -> optuna.Study:
-    if (study := find_study(storage, plan)) is not None:
+def open_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> optuna.Study:
+    if (study := find_study(storage, plan, database)) is not None:
         return study
     name, directions = plan.settings.name, ["maximize", "minimize"][: len(plan.settings.objective)]
     if name in optuna.get_all_study_names(storage):
         optuna.delete_study(study_name=name, storage=storage)
+    database.remember_for(name)
     study = optuna.create_study(study_name=name, storage=storage, directions=directions)  # type: ignore[arg-type]
+    study.set_user_attr(_STORE, database.store_id())
     study.set_user_attr(_DEFINITION, definition(plan))
     return study
 

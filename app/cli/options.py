@@ -20,6 +20,9 @@ TrackingOption = Annotated[
     str | None,
     typer.Option("--tracking-uri", metavar="URI", help="An MLflow server. Else MLFLOW_TRACKING_URI, else the store."),
 ]
+ClusterOption = Annotated[
+    str | None, typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 JobsOption = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. Default: all.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Check and print the plan. Write nothing.")]

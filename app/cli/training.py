@@ -11,6 +11,7 @@ import typer
 
 from rlathlon import api
 from rlathlon.cli.options import (
+    ClusterOption,
     DryRunOption,
     JobsOption,
     JsonOption,
@@ -33,6 +34,7 @@ def run(
     jobs: JobsOption = None,
     assignments: Annotated[list[str] | None, set_option("steps=20k or algorithms.ppo.params.gamma=0.9")] = None,
     tracking_uri: TrackingOption = None,
+    cluster: ClusterOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -40,7 +42,7 @@ def run(
     from rlathlon.suites.loading import load_suite
     from rlathlon.suites.overrides import parse_overrides
 
-    _run(load_suite(suite, parse_overrides(assignments or [])), store, jobs, tracking_uri, dry_run, as_json)
+    _run(load_suite(suite, parse_overrides(assignments or [])), store, jobs, tracking_uri, cluster, dry_run, as_json)
 
 
 def train(
@@ -52,6 +54,7 @@ def train(
     jobs: JobsOption = None,
     assignments: Annotated[list[str] | None, set_option("params.gamma=0.9, options.g=2 or seeds=5")] = None,
     tracking_uri: TrackingOption = None,
+    cluster: ClusterOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -60,7 +63,9 @@ def train(
     from rlathlon.suites.overrides import parse_overrides
 
     overrides = ({} if steps is None else {"steps": steps}) | parse_overrides(assignments or [])
-    _run(single_run_suite(algorithm, task, seed or [0], overrides), store, jobs, tracking_uri, dry_run, as_json)
+    _run(
+        single_run_suite(algorithm, task, seed or [0], overrides), store, jobs, tracking_uri, cluster, dry_run, as_json
+    )
 
 
 def tune(
@@ -68,7 +73,11 @@ def tune(
     store: StoreOption = None,
     jobs: JobsOption = None,
     assignments: Annotated[list[str] | None, set_option("trials=100 or algorithm.params.n_envs=4")] = None,
+    storage: Annotated[
+        str | None, typer.Option(metavar="URL", help="A PostgreSQL database for the study. Default: the store.")
+    ] = None,
     tracking_uri: TrackingOption = None,
+    cluster: ClusterOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -78,7 +87,16 @@ def tune(
 
     overrides = parse_overrides(assignments or [])
     with exiting_on_signals():
-        result = api.tune(study, store, jobs=jobs, overrides=overrides, dry_run=dry_run, tracking_uri=tracking_uri)
+        result = api.tune(
+            study,
+            store,
+            jobs=jobs,
+            overrides=overrides,
+            dry_run=dry_run,
+            tracking_uri=tracking_uri,
+            cluster=cluster,
+            storage=storage,
+        )
     if as_json:
         print_json(dataclasses.asdict(result))
     elif not dry_run:
@@ -159,7 +177,13 @@ def record(
 
 
 def _run(
-    suite: "Suite", store_path: Path | None, jobs: int | None, tracking_uri: str | None, dry_run: bool, as_json: bool
+    suite: "Suite",
+    store_path: Path | None,
+    jobs: int | None,
+    tracking_uri: str | None,
+    cluster: str | None,
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     from rlathlon.display.progress import show_progress
     from rlathlon.display.tables import results_table, runs_table
@@ -167,7 +191,9 @@ def _run(
     from rlathlon.tracking.store import Store
 
     with exiting_on_signals(), show_progress() as observer:
-        rows = run_suite(suite, Store(store_path), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri)
+        rows = run_suite(
+            suite, Store(store_path), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri, cluster=cluster
+        )
     if as_json:
         print_json([vars(row) for row in rows])
     elif dry_run:

@@ -1,8 +1,8 @@
 name: torcs-pixels
-description: DDPG drives g-track-1 from our pictures of it. One seed, about 10 CPU minutes.
+description: DDPG drives g-track-1 from our pictures of it. One seed, about 5 CPU minutes.
 tasks:
   - {id: torcs/g-track-1, options: {observation: pixels, frame_skip: 6, start: anywhere}}
 algorithms: [ddpg]
 seeds: 1
-steps: 40k
-evaluation: {every: 10k, episodes: 2, final_episodes: 20}
+steps: 20k
+evaluation: {every: 5k, episodes: 2, final_episodes: 20}

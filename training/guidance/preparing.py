@@ -12,7 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from rlathlon.adapters import Task
 from rlathlon.adapters.wrapping import Part, Wrapping
 from rlathlon.algorithms.advising.callback import Advising
-from rlathlon.algorithms.coach import Coach, Coached, labels
+from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.guidance.datasets import read_dataset
@@ -59,7 +59,8 @@ class Guidance:
             if good or bad
             else "warning: none of the expert's episodes terminated, so the coach has learnt NOTHING"
         )
-        return [Part(Coached, {"coach": coach, "weight": chosen.weight, "gamma": gamma})]
+        offset, slope = (chosen.weight * each for each in worth_of_labels(lessons, gamma))
+        return [Part(Coached, {"coach": coach, "offset": offset, "slope": slope, "gamma": gamma})]
 
     def callbacks(self) -> list[BaseCallback]:
         if self.settings.runner.advising is None:
