@@ -4,6 +4,7 @@ The end of its input tells it to stop, so it also stops when the coordinator die
 """
 
 import faulthandler
+import importlib
 import logging
 import os
 import pickle
@@ -95,6 +96,7 @@ class _Worker:
             self._output.flush()
 
     def _do(self, pickled: bytes) -> Any:
+        importlib.invalidate_caches()  # on a cluster, modules arrive with the jobs
         try:
             job = pickle.loads(pickled)
             return self._advance(job) if isinstance(job, AdvanceJob) else import_object(job.function)(*job.arguments)

@@ -38,7 +38,7 @@ class Database:
         with suppress(ArgumentError, ValueError):
             url = make_url(given.strip())
             # With a bare @ in the password, the rest of that would be taken for the host, and shown.
-            if url.get_backend_name() in ("postgres", _POSTGRESQL) and "@" not in (url.host or ""):
+            if url.get_backend_name() in ("postgres", _POSTGRESQL) and given.count("@") <= 1:
                 return cls(store, url.set(drivername=f"{_POSTGRESQL}+{url.drivername.partition('+')[2] or _driver()}"))
         raise InputError(
             "--storage: is no PostgreSQL URL. Write it like postgresql://user@host:5432/database, "

@@ -51,7 +51,7 @@ SUITE = {
 
 @pytest.fixture
 def gate(home, tmp_path):
-    files = {"mine.py": GATED, "my_package/__init__.py": "", "maps/small map.txt": "S..\n.L.\n..G\n"}
+    files = {"mine.py": GATED, "my_package/__init__.py": "", "maps/small map.txt": "S..\n.#.\n..G\n"}
     for name, text in (files | {"my_package/values.py": f"GATE = {str(tmp_path / 'gate')!r}"}).items():
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text(text)
@@ -69,6 +69,12 @@ def running(*arguments, **environment):
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen([*RLATHLON, *arguments], stdout=log, stderr=log, env=os.environ | environment)
         process.said = Path(log.name).read_text
+
+        def wait_until(condition):
+            wait_for(lambda: condition() or process.poll() is not None, 400)
+            assert condition()
+
+        process.wait_until = wait_until
         try:
             yield process
         finally:
@@ -82,8 +88,8 @@ def rows(store="runs"):
     return Store(store).rows_of(None) if Store(store).exists() else []
 
 
-def wait_for_checkpoints(count, step=800):
-    wait_for(lambda: sum(Store("runs").run(row.id).saved_steps() >= step for row in rows()) >= count, 400)
+def wait_for_checkpoints(command, count):
+    command.wait_until(lambda: sum(Store("runs").run(row.id).saved_steps() >= 800 for row in rows()) >= count)
 
 
 def assert_as_if_local(suite):
@@ -110,13 +116,13 @@ def test_a_killed_worker_and_a_late_one_change_nothing(machines, gate):
     (machines.folder / "a/mine.py").write_text("raise SystemExit('an old copy')")
     machines.add_worker("a"), machines.add_worker("b")
     with running("run", suite, "--cluster", machines.address) as command:
-        wait_for_checkpoints(2)
+        wait_for_checkpoints(command, 2)
         assert [row.state for row in rows()].count("running") == 2
         orphans = children(machines, "b")
         machines.processes["b"].kill()
-        wait_for(lambda: re.search(r"\(b\) was lost .* goes on from step [\d,]{3,}", command.said()))
+        command.wait_until(lambda: re.search(r"\(b\) was lost .* goes on from step [\d,]{3,}", command.said()))
         machines.add_worker("c")
-        wait_for(lambda: "resumed at step" in command.said(), 400)
+        command.wait_until(lambda: "resumed at step" in command.said())
         assert children(machines, "c")
         gate.touch()
         assert command.wait(400) == 0
@@ -130,11 +136,11 @@ def test_a_worker_that_comes_back_late_cannot_overwrite(machines, gate):
     suite = suite_file(seeds=1)
     machines.add_worker("a")
     with running("run", suite, "--cluster", machines.address, DASK_RLATHLON__SILENCE="15s") as command:
-        wait_for_checkpoints(1)
+        wait_for_checkpoints(command, 1)
         late = children(machines, "a")
         machines.processes["a"].send_signal(signal.SIGSTOP)  # its run goes on
         machines.add_worker("b")
-        wait_for(lambda: "resumed at step" in command.said(), 400)
+        command.wait_until(lambda: "resumed at step" in command.said())
         assert "(a) was lost (it gave no answer in 15 s)" in command.said()
         [journal] = (machines.folder / "a").rglob("metrics.jsonl")
         (journal.parent / "model.zip").write_text("from the late worker")
@@ -148,17 +154,17 @@ def test_a_worker_that_comes_back_late_cannot_overwrite(machines, gate):
 def test_a_killed_or_stopped_coordinator_goes_on(machines, gate):
     arguments = "run", (suite := suite_file(seeds=1)), "--cluster", machines.address
     with running(*arguments) as command:
-        wait_for(lambda: "no worker yet" in command.said())
+        command.wait_until(lambda: "no worker yet" in command.said())
         machines.add_worker("a")
-        wait_for_checkpoints(1)
+        wait_for_checkpoints(command, 1)
     assert [row.state for row in rows()] == ["interrupted"]
     with running(*arguments) as command:
-        wait_for(lambda: rows()[0].steps > 1000 and "resumed at step" in command.said(), 400)
+        command.wait_until(lambda: rows()[0].steps > 1000 and "resumed at step" in command.said())
         command.send_signal(signal.SIGINT)
         assert command.wait(60) == 130
     assert (rows()[0].state, 1000 < rows()[0].steps < 3000) == ("interrupted", True)
     with running(*arguments) as command:
-        wait_for(lambda: "resumed at step" in command.said(), 400)
+        command.wait_until(lambda: "resumed at step" in command.said())
         machines.processes["scheduler"].kill()
         assert (command.wait(120), "scheduler was lost" in command.said()) == (1, True)
     gate.touch()
