@@ -34,7 +34,7 @@ class CoachSettings:
     good_score: float | None = None  # else the task's `solved`, else the median
     window: int = 4
     updates: int = 1000
-    weight: float = 1.0
+    weight: float = 0.25
 
     def __post_init__(self) -> None:
         _require(self, "expert", "another entry's label, or a run's id", episodes=2, window=1, updates=1, weight=0)
