@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _USUAL_TRACK = "g-track-1"
 GYMNASIUM_IDS = {_USUAL_TRACK: gymnasium_id("Torcs")}
 # Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
-_RANDOM_SCORES: dict[str, float] = {}
+_RANDOM_SCORES = {_USUAL_TRACK: 98.0}
 _NO_EFFECT_ON_EPISODES = ("address", "timeout", "relaunch_every")
 
 

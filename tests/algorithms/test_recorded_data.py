@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 
 from rlathlon.algorithms import DDPG, DQN, SAC, TD3
-from rlathlon.algorithms.coach import Coach, Coached, labels
+from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
 from rlathlon.algorithms.experience import Episode
 from rlathlon.algorithms.replay import torch_batch
 from tests.helpers import Noise, box, flat_parameters, on_the_torch_path, relative_error
@@ -140,7 +140,7 @@ def test_the_coach_predicts_how_an_episode_ends_from_what_only_its_window_shows(
 @pytest.mark.parametrize("seed", range(6))
 def test_the_coachs_shaping_telescopes(seed):
     plain, coach = Noise(box(2), box(1)), Coach(box(2), 3).requires_grad_(False)
-    coached, steps = Coached(Noise(box(2), box(1)), coach, weight=50, gamma=0.9), []
+    coached, steps = Coached(Noise(box(2), box(1)), coach, offset=20, slope=50, gamma=0.9), []
     plain.reset(seed=seed), coached.reset(seed=seed)
     first = coached._potential
     while not (steps and any(steps[-1][1:])):
@@ -151,3 +151,16 @@ def test_the_coachs_shaping_telescopes(seed):
         pytest.approx(last - first, abs=1e-4),
         True,
     )
+
+
+@pytest.mark.parametrize(("reward", "is_good", "line"), [(1, False, (10, 9)), (-1, True, (-10, 9))])
+def test_a_label_is_worth_the_return_that_follows(reward, is_good, line):
+    """With k steps left the label is 0.9^(k - 1), and the return is reward * (1 - 0.9^k) / 0.1."""
+
+    def lesson(steps, has_ended):
+        last = np.arange(steps) == steps - 1
+        episode = Episode(None, np.zeros(steps), np.full(steps, reward), last & has_ended, last & (not has_ended))
+        return episode, labels(episode, is_good, 0.9)
+
+    assert worth_of_labels([lesson(5, True), lesson(20, False), lesson(12, True)], 0.9) == pytest.approx(line, rel=1e-4)
+    assert worth_of_labels([lesson(20, False)], 0.9) == (0, 0)
