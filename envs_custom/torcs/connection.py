@@ -111,7 +111,7 @@ class Connection:
         values = self._report.unpack(self._exchange(message, self._report.size))
         if not math.isfinite(sum(values)):
             raise PhysicsError("TORCS's physics reached NaN or infinity.")
-        return Report(values[:29], *values[29:34], values[34:])  # type: ignore[arg-type,call-arg]
+        return Report(values[:29], *values[29:34], values[34:])  # type: ignore[call-arg]
 
     def _exchange(self, message: bytes, size: int) -> bytes:
         try:

@@ -56,9 +56,9 @@ class Packer:
         }
 
 
-def own_files(folder: RunFolder) -> Files:
+def own_files(folder: RunFolder, place: str) -> Files:
     paths = {folder.path / name for name in run_files(folder.path)} - {folder.log, *folder.videos()}
-    return {name_there(path): path for path in paths}
+    return {f"{place}/{path.relative_to(folder.path).as_posix()}": path for path in paths}
 
 
 def task_there(task: Task, root: Path) -> Task:
@@ -85,4 +85,4 @@ def _places_there(paths: Iterable[Path], root: Path) -> dict[str, str]:
 
 
 def _files_at(place: Path) -> list[Path]:
-    return [path for path in (place, *place.rglob("*")) if path.is_file() and path.suffix != ".lock"]
+    return [path for path in (place, *place.rglob("*")) if path.is_file() and path.suffix not in (".lock", ".partial")]

@@ -72,7 +72,7 @@ def _connect(address: str, note: Callable[[str], None]) -> Any:
     from distributed import Client, Security
 
     try:
-        security = Security()
+        security: Any = Security()
         if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
             raise InputError(
                 f"--cluster: {address} needs certificates. Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and likewise "

@@ -150,9 +150,8 @@ class Link:
         except OSError as error:
             self._fail(self._jobs.pop(job.number), error)
             return
-        # An earlier job has taken this folder with it, or will.
-        own, place = own_files(job.folder), name_there(job.folder.path)
-        self._sent_files = {name for name in self._sent_files if not name.startswith(f"{place}/")}
+        # Under another name, because a run that learns from this one may get its copy while this one is being scored.
+        own = own_files(job.folder, place := f"{name_there(job.folder.path)}.running")
         moved = AdvanceJob(spec_there(spec, root), root / place, job.order.until)
         self._send(self._pieces(files | own), Order(job.number, cloudpickle.dumps(moved), job.usage, place), job)
         if not job.is_over.is_set():
@@ -167,7 +166,7 @@ class Link:
 
     def _pieces(self, files: Files) -> Iterator[Piece]:
         for name, path in files.items():
-            with path.open("rb") as file:
+            with suppress(FileNotFoundError), path.open("rb") as file:  # such as the checkpoints of a run that ends
                 yield from pieces_of(name, file)
 
     def _send(self, pieces: Iterator[Piece], order: Order, job: RemoteJob | None = None) -> Reply:

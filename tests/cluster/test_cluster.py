@@ -11,6 +11,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import gymnasium
 import optuna
 import psutil
 import pytest
@@ -109,7 +110,7 @@ def children(machines, name):
     return psutil.Process(machines.processes[name].pid).children(recursive=True)
 
 
-def test_a_killed_worker_and_a_late_one_change_nothing(machines, gate):
+def test_a_killed_worker_and_a_new_one_change_nothing(machines, gate):
     student = SMALL | {"advising": {"teacher": "gated", "budget": 50}, "data": {"source": "gated", "replay": True}}
     suite = suite_file(algorithms=[*SUITE["algorithms"], {"id": "dqn", "params": student}])
     (machines.folder / "a").mkdir()
@@ -121,7 +122,7 @@ def test_a_killed_worker_and_a_late_one_change_nothing(machines, gate):
         orphans = children(machines, "b")
         machines.processes["b"].kill()
         command.wait_until(lambda: re.search(r"\(b\) was lost .* goes on from step [\d,]{3,}", command.said()))
-        machines.add_worker("c")
+        machines.add_worker("c", "--nthreads", "4")
         command.wait_until(lambda: "resumed at step" in command.said())
         assert children(machines, "c")
         gate.touch()
@@ -200,14 +201,17 @@ def connected(machines):
 def test_crashes_and_hangs_through_the_python_function(machines, home):
     shutil.copy(ROOT / "tests/user_code.py", home)
     machines.add_worker("a")
+    shutil.copy(Path(gymnasium.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml", "cart.xml")
+    task = {"id": "mujoco/InvertedPendulum", "options": {"xml_file": "cart.xml"}}
     params = {"n_steps": 64, "batch_size": 32, "n_epochs": 1}
     algorithms = [{"id": f"user_code:{name}", "params": params} for name in ("CrashesOnce", "Raises", "Hangs")]
-    suite = suite_file(tasks=["classic/CartPole"], algorithms=algorithms, seeds=1, steps=512, timeout=10, retries=1)
+    suite = suite_file(tasks=[task], algorithms=algorithms, seeds=1, steps=512, timeout=10, retries=1)
     with connected(machines) as client:
         runs = library.run(suite, cluster=client)
         assert client.status == "running"
         wait_for(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
     assert list(runs.state) == ["done", "failed", "failed"]
+    assert json.loads(Path(runs.dir[0], "spec.json").read_text())["options"] == {"xml_file": str(home / "cart.xml")}
     assert ("on purpose" in runs.error[1], "no progress for 10 s" in runs.error[2]) == (True, True)
     assert Path(runs.dir[2], "log.txt").read_text().count("in train\n") >= 2
 
