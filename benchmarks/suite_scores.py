@@ -37,7 +37,7 @@ def main() -> None:
     runs = rlathlon.run(arguments.suite, arguments.store, overrides=parse_overrides(arguments.assignments or ()))
     for task, on_task in runs.groupby("task", sort=False):
         options = json.loads((Path(on_task["dir"].iloc[0]) / "spec.json").read_text())["options"]
-        episodes = 1000 if str(task).startswith("board/") else 20 if task == "muscle/Run" else 100
+        episodes = 1000 if str(task).startswith("board/") else 20 if task in ("muscle/Run", "torcs/g-track-1") else 100
         random, constant = baselines(str(task), episodes, options=options)
         print(f"{task}: random {random:.3g}, best constant action {constant:.3g}")
         for algorithm, seeds in on_task.groupby("algorithm", sort=False):

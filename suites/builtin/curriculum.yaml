@@ -1,5 +1,5 @@
 name: curriculum
-description: DQN on LavaWorld, alone and after four maps that start ever further from the goal. About 2 CPU minutes.
+description: DQN on LavaWorld, alone and after four maps that start ever further from the goal. About a CPU minute.
 tasks: [grid/LavaWorld]
 x-phases: &phases
   - score: 0.5

@@ -1,5 +1,5 @@
 name: torcs-pixels
-description: DDPG drives g-track-1 from our pictures of it. One seed, about 5 CPU minutes.
+description: DDPG drives g-track-1 from our pictures of it. One seed, about 7 CPU minutes.
 tasks:
   - {id: torcs/g-track-1, options: {observation: pixels, frame_skip: 6, start: anywhere}}
 algorithms: [ddpg]

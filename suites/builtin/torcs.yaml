@@ -1,5 +1,5 @@
 name: torcs
-description: DDPG and TD3 drive g-track-1 from sensors, and are scored on two other tracks too. About 20 CPU minutes.
+description: DDPG and TD3 drive g-track-1 from sensors, and are scored on two other tracks too. About 25 CPU minutes.
 tasks:
   - id: torcs/g-track-1
     options: {frame_skip: 5, start: anywhere}
