@@ -120,7 +120,7 @@ def preset_tasks(algorithm):
         "ple/pixels": {"id": "ple/Pong", "options": {"observation": "pixels"}},
     }
     for observation, pedals in itertools.product(("sensors", "pixels"), (True, False)):
-        options = {"observation": observation, "pedals": pedals, "address": 3001}  # planning needs no TORCS then
+        options = {"observation": observation, "pedals": pedals, "address": [1, 2, 3, 4]}  # plans never call them
         special[f"torcs/{observation}{'' if pedals else '-steering'}"] = {"id": "torcs/g-track-1", "options": options}
     return {
         key: special.get(key) or {"id": FAMILIES[key[:-2]].example if key.endswith("/*") else key}

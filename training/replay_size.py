@@ -34,8 +34,10 @@ def transition_bytes(model: BaseAlgorithm, settings: Settings, task: Task) -> in
         return 0
     new_channels = 1
     if isinstance(getattr(buffer, "observations", None), FrameArray):
-        with settings.wrapping.around(task.make()) as env:
-            new_channels = _new_channels(env)
+        new_channels = buffer.obs_shape[0]  # at worst; a plan never calls on a server
+        if not task.servers():
+            with settings.wrapping.around(task.make()) as env:
+                new_channels = _new_channels(env)
     return -(-bytes_per_row(buffer, new_channels) // int(buffer.n_envs))
 
 

@@ -44,6 +44,8 @@ def _fitted(trials: TrialRuns, dimensions: list[Dimension]) -> list[Dimension]:
         if not _is_fixed(trials, dimension.key) and (is_mlp or not dimension.key.startswith("policy_kwargs."))
     ]
     values = trials.preset_values(kept)
+    # One number cannot stand for a preset's value for each action.
+    kept = [part for part in kept if not (isinstance(part, Range) and isinstance(values.get(part.key), list))]
     kept = [_within_budget(trials, part) if part.key == "n_steps" else part for part in kept]
     return [widened(part, values[part.key]) if values.get(part.key) is not None else part for part in kept]
 

@@ -1,5 +1,5 @@
 name: smoke
-description: A few updates on one task of every family that needs no extra, to check an installation. The scores mean nothing.
+description: A few updates on one task of every family that needs nothing more, to check an installation. The scores mean nothing.
 tasks:
   - classic/CartPole
   - box2d/LunarLander

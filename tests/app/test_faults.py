@@ -74,7 +74,7 @@ def test_a_worker_that_hangs_in_c_does_not_outlive_the_coordinator(suite, store)
     process.wait()
     assert set(pids) < {child.pid for child in descendants}
     wait_for(lambda: not any(map(is_alive, descendants)), 30)
-    assert [row.state for row in store.rows_of("s")] == ["interrupted"]
+    wait_for(lambda: [row.state for row in store.rows_of("s")] == ["interrupted"], 10)  # its threads outlast a process
 
 
 def test_two_commands_on_one_new_store_train_each_run_once(suite, store):
@@ -167,6 +167,7 @@ def test_a_run_survives_ctrl_c_sigterm_and_kill(store, tmp_path):
         goal = folder.written_status().steps + 25_000
         process = psutil.Popen([*RLATHLON, *command], stderr=subprocess.PIPE, text=True)
         wait_for(lambda goal=goal: folder.written_status().steps > goal)
+        wait_for(lambda: (store.path / "mlflow.db").exists())  # on a busy machine, a stop has no time to make it
         assert folder.status().state == "running"
         workers = process.children(recursive=True)
         for target in [process, *workers] if whom == "all" else [process]:

@@ -146,7 +146,7 @@ def test_presets_are_overlaid_named_and_optional():
 @pytest.mark.parametrize("algorithm", preset_files())
 def test_every_preset_builds_and_mlps_stay_compiled(algorithm):
     for key, task in preset_tasks(algorithm).items():
-        setup, has_cnn = one_spec(algorithm, task).setup, key in ("atari/*", "minatar/*", "ple/pixels")
+        setup, has_cnn = one_spec(algorithm, task).setup, key in ("atari/*", "minatar/*") or "/pixels" in key
         assert (setup.backend, len(setup.notes)) == (("torch", 1) if has_cnn else ("compiled", 0)), setup.notes
 
 
@@ -164,7 +164,7 @@ def test_the_examples_are_sound(path):
 
 def test_smoke_has_every_family_that_needs_no_extra():
     families = {spec.task.id.partition("/")[0] for spec in plan_here("smoke").specs.values()}
-    assert families == {name for name, family in FAMILIES.items() if not family.extras}
+    assert families == {name for name, family in FAMILIES.items() if not family.extras} - {"torcs"}
 
 
 def test_an_overshoot_is_announced():

@@ -102,7 +102,8 @@ def test_a_grid_scores_the_trained_model_again_and_reaches_the_report(store):
         store.save_manifest(plan.manifest)
     spec = next(iter(plane.specs.values()))
     assert store.run(spec.id).status().attempts == 1
-    assert results[0]["grid"][0] == {"options": {"torso_len": 0.4, "wind": 0}, "score": results[0]["score"]}
+    first = results[0]["grid"][0]
+    assert (first["options"], first["score"]) == ({"torso_len": 0.4, "wind": 0}, results[0]["score"])
     assert results[0]["grid"][3]["score"] == replay_score(spec, store, torso_len=0.2, wind=30)
 
     for name, values in (("line", [5, 10, 15, 4]), ("plane", [0.4, 0.4, 0.2, 0.2])):

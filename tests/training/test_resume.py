@@ -91,7 +91,7 @@ def test_every_algorithm_that_claims_it_is_covered():
 
 def test_every_family_is_covered():
     tasks = {task if isinstance(task, str) else task["id"] for _, task, _ in CASES}
-    assert {task.partition("/")[0] for task in tasks} == set(FAMILIES)
+    assert {task.partition("/")[0] for task in tasks} == set(FAMILIES) - {"torcs"}  # see test_torcs.py
 
 
 @pytest.mark.parametrize(

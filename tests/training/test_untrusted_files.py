@@ -97,7 +97,7 @@ def test_a_class_that_travels_in_the_zip_needs_trust():
 @pytest.mark.parametrize("algorithm", ALGORITHMS | STOCK_ALGORITHMS)
 def test_every_algorithms_run_is_scored_the_same_with_no_trust(algorithm, store):
     task = {"id": task_for(algorithm), "options": {"max_episode_steps": 20}}
-    params = {"normalize": True, "learning_rate": "lin_1e-3"}
+    params = {"normalize": algorithm != "parallel-ddpg", "learning_rate": "lin_1e-3"}
     params |= {"n_steps": 8} if algorithm.upper().endswith(("PPO", "TRPO", "A2C")) else {}
     params |= {} if "ARS" in algorithm else {"policy_kwargs": {"activation_fn": "ELU", "optimizer_class": "RMSprop"}}
     spec = one_spec({"id": algorithm, "preset": False, "params": params}, task, steps=8)

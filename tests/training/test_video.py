@@ -11,6 +11,7 @@ from tests.helpers import advance_here, one_spec
 
 TASKS = ["classic/CartPole", "box2d/LunarLander", "mujoco/Hopper", "atari/Breakout"]
 TASKS += ["transfer/Hopper", "ple/Snake", "minatar/Breakout", "board/TicTacToe"]
+TASKS += ["grid/LavaWorld", "malmo/HillDescent", "muscle/Walk", "torcs/g-track-1"]
 
 
 def trained(store, task, **params):
@@ -23,12 +24,13 @@ def test_every_family_is_covered():
     assert {task.partition("/")[0] for task in TASKS} == set(FAMILIES)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [pytest.param(task, marks=[pytest.mark.torcs] * ("torcs" in task)) for task in TASKS])
 def test_the_scored_episode_is_filmed_with_no_screen(task, store, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     if task.startswith(("mujoco", "transfer")) and headless_backend() is None:
         pytest.skip("needs OSMesa or EGL")
-    spec = trained(store, {"id": task, "options": {"max_episode_steps": 20}}, normalize="atari/" not in task)
+    room = {"map": ["....G", ".....", "..S..", ".....", "....."]} if task == "grid/LavaWorld" else {}  # to move in
+    spec = trained(store, {"id": task, "options": {"max_episode_steps": 20} | room}, normalize="atari/" not in task)
     reader = imageio_ffmpeg.read_frames(str(rlathlon.video(spec.id, store=store.path)))
     next(reader)
     frames = [np.frombuffer(frame, np.uint8).astype(int) for frame in reader]
