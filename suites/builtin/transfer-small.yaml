@@ -1,5 +1,5 @@
 name: transfer-small
-description: OMPO, DARC and their controls on Hopper, with small networks and equal updates. About 80 CPU minutes.
+description: OMPO, DARC and their controls on Hopper, with small networks and equal updates. About 100 CPU minutes.
 tasks:
   - {id: transfer/Hopper, grid: {torso_len: [0.2, 0.3, 0.4], foot_len: [0.195, 0.29, 0.39]}}
 # The rate and the ratio were chosen for OMPO, on seeds 100 and 101. Nothing was tuned for the others.
