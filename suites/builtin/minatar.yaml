@@ -1,5 +1,5 @@
 name: minatar
-description: PPO and DQN with a small CNN, on the five MinAtar games. It needs the extra. About 90 CPU minutes.
+description: PPO and DQN with a small CNN, on the five MinAtar games. It needs the extra. Breakout takes 18 CPU minutes.
 tasks: [minatar/Asterix, minatar/Breakout, minatar/Freeway, minatar/Seaquest, minatar/SpaceInvaders]
 algorithms: [ppo, dqn]
 seeds: 3
