@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask
+from rlathlon.adapters.served import Served
 from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Family, Reference, Task
 from rlathlon.common.fingerprints import digest
 from rlathlon.envs_custom.registration import MALMO_TASKS, gymnasium_id, register
 
 if TYPE_CHECKING:
-    import gymnasium as gym
     from gymnasium.envs.registration import EnvSpec
 
 GYMNASIUM_IDS = {name: gymnasium_id(name) for name in MALMO_TASKS}
@@ -90,22 +90,8 @@ class EmbeddedTask(GymnasiumTask):
         return Reference("random: uniform actions, in the embedded world", random=self._random_score)
 
 
-class ServerTask(EmbeddedTask):
-    resumes_exactly = False
+class ServerTask(Served, EmbeddedTask):
     _back_end = "a MalmoEnv server: Minecraft, or whatever else answered at the address"
-
-    def servers(self) -> Sequence[str]:
-        return list(self.options["address"])
-
-    def try_out(self) -> None:
-        """A plan can be checked, and a finished suite repeated, while the servers are down."""
-
-    def make_training(self) -> "gym.Env[Any, Any]":
-        from rlathlon.adapters.copied_state import NoState
-
-        env: Any = self.make()
-        env.unwrapped.back_end.is_training = True
-        return NoState(env)
 
 
 def _task(name: str, options: Mapping[str, Any]) -> Task:

@@ -8,7 +8,7 @@ from functools import cache
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.errors import InputError, SettingsError, install_hint, one_line
 from rlathlon.common.quantities import parse_count
 
 if TYPE_CHECKING:
@@ -168,10 +168,7 @@ class Extra:
         """How to install it, if it is not."""
         if importlib.util.find_spec(self.module) is not None:
             return None
-        return (
-            f"tasks such as {self.example} need an extra. Install it with `pip install {self.requirement}`, "
-            f"or in rlathlon's folder with `pip install '.[{self.name}]'`."
-        )
+        return f"tasks such as {self.example} need an extra. {install_hint(self.requirement, self.name)}"
 
     def require(self) -> None:
         if missing := self.missing():

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask
+from rlathlon.adapters.served import Served
 from rlathlon.adapters.task import TIME_LIMIT, Family, Reference, Task
 from rlathlon.common.arguments import Signature
 from rlathlon.common.errors import InputError
@@ -91,23 +92,9 @@ class StockTask(GymnasiumTask):
         return Reference("random: uniform steering, throttle and brake", random=self._random_score)
 
 
-class ServerTask(StockTask):
-    resumes_exactly = False
+class ServerTask(Served, StockTask):
     _back_end = "an SCR server: a patched TORCS, which does not wait for the agent, or whatever else answered"
     _camera = "the server's"
-
-    def servers(self) -> Sequence[str]:
-        return list(self.options["address"])
-
-    def try_out(self) -> None:
-        """A plan can be checked, and a finished suite repeated, while the servers are down."""
-
-    def make_training(self) -> "gym.Env[Any, Any]":
-        from rlathlon.adapters.copied_state import NoState
-
-        env: Any = self.make()
-        env.unwrapped.back_end.is_training = True
-        return NoState(env)
 
 
 def _missing() -> str | None:

@@ -7,7 +7,6 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 import torch
-from scipy.signal import lfilter
 from torch import nn
 from torch.nn import functional
 
@@ -30,6 +29,8 @@ def worth_of_labels(lessons: Sequence[tuple[Episode, np.ndarray]], gamma: float)
 
     Without the offset, a potential would jump at each termination, and pay the learner for falling over.
     """
+    from scipy.signal import lfilter  # it is slow to import, and every worker imports this module
+
     ended = [(episode, marks) for episode, marks in lessons if marks[-1]]
     if not ended:
         return 0.0, 0.0

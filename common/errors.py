@@ -54,5 +54,9 @@ def suggest(word: object, known: Iterable[str]) -> str:
     return ""
 
 
+def install_hint(requirement: str, extra: str) -> str:
+    return f"Install it with `pip install {requirement}`, or in rlathlon's folder with `pip install '.[{extra}]'`."
+
+
 def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:500]

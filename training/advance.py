@@ -1,6 +1,5 @@
 """The one way that anything is trained: advance a run to a step."""
 
-import errno
 import os
 import shutil
 import time
@@ -28,7 +27,7 @@ from rlathlon.training.recorder import Recorder
 from rlathlon.training.saved_models import save_model
 from rlathlon.training.scoring import score_file
 from rlathlon.training.settings import Settings, resolve_settings
-from rlathlon.training.spec import DISK_FULL, Event, RunSpec
+from rlathlon.training.spec import DISK_FULL, Event, RunSpec, is_disk_full
 from rlathlon.training.supervisor import Control, Paused, Supervisor
 
 
@@ -42,7 +41,7 @@ def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
 
 
 def _cause(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         return DISK_FULL
     return one_line(DivergedError(DIVERGED) if is_nan_complaint(error) else error)
 

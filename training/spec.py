@@ -1,6 +1,7 @@
 """What a run is, and what it reports while it is advanced."""
 
 import dataclasses
+import errno
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -141,6 +142,10 @@ class RunSpec:
             "protocol": self.setup.protocol,
             "folder": self.origin.get("folder"),
         } | ({"sources": self.sources} if self.sources else {})
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def run_id(setup_digest: str, seed: int, *more: str) -> str:

@@ -13,17 +13,14 @@ from optuna.storages import RDBStorage
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.files import read_json, write_json
 from rlathlon.tracking.mlflow_database import sqlite_uri
 from rlathlon.tracking.mlflow_target import without_passwords
 from rlathlon.tracking.store import Store
 
 _POSTGRESQL = "postgresql"
-_NO_DRIVER = (
-    "--storage needs an extra. Install it with `pip install 'psycopg[binary]'`, "
-    "or in rlathlon's folder with `pip install '.[postgresql]'`."
-)
+_NO_DRIVER = "--storage needs an extra. " + install_hint("'psycopg[binary]'", "postgresql")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
 """What the muscle tasks share: excitations, frames of 10 ms, and the end of an episode."""
 
-import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -11,6 +9,7 @@ import numpy as np
 
 from rlathlon.common.errors import DivergedError, SettingsError
 from rlathlon.common.symmetry import Mirror, Symmetry
+from rlathlon.envs_custom.rebuilt import RebuiltFromOptions
 
 FRAME_SECONDS = 0.01
 
@@ -25,7 +24,7 @@ def require_one_of(name: str, value: object, choices: Collection[object]) -> Non
 
 
 @dataclass(kw_only=True, eq=False)
-class MuscleEnv(gym.Env[np.ndarray, np.ndarray]):
+class MuscleEnv(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
     """An action has an excitation from 0 to 1 for each of `muscle_names`.
 
     :param frame_skip: Frames for each action. Their rewards are added up.
@@ -45,10 +44,6 @@ class MuscleEnv(gym.Env[np.ndarray, np.ndarray]):
         self.metadata = self.metadata | {"render_fps": 1 / (FRAME_SECONDS * self.frame_skip)}
         self._frame_limit = self.max_frames or self.usual_frames(vars(self))
         self._build()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """As with Gymnasium's own simulators, a copy is a new one with the same options."""
-        return partial(type(self), **{field.name: getattr(self, field.name) for field in dataclasses.fields(self)}), ()
 
     @classmethod
     def usual_frames(cls, options: dict[str, Any]) -> int:

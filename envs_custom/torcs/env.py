@@ -1,10 +1,8 @@
 """TORCS as a Gymnasium environment."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlathlon.common.errors import DivergedError, SettingsError, suggest
+from rlathlon.envs_custom.rebuilt import RebuiltFromOptions
 from rlathlon.envs_custom.seats import read_addresses
 from rlathlon.envs_custom.torcs import sensors
 from rlathlon.envs_custom.torcs.driving import Stopwatch, automatic_gear, cruising_throttle
@@ -28,7 +27,7 @@ _OPENING_STEER, _OPENING_THROTTLE, _WRECKED = 0.3, 0.5, 10_000
 
 
 @dataclass(kw_only=True, eq=False)
-class Torcs(gym.Env[np.ndarray, np.ndarray]):
+class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
     """A frame is 20 or 22 ms, and speeds are in km/h.
 
     :param observation: The 29 `sensors`, or `pixels`: up to three 64x64 views from the frames of a step.
@@ -86,10 +85,6 @@ class Torcs(gym.Env[np.ndarray, np.ndarray]):
             self._viewed_frames = [skip * view // views - 1 for view in range(1, views + 1)]
             self.observation_space = gym.spaces.Box(0, 255, (_VIEW_SIDE, _VIEW_SIDE, 3 * views), np.uint8)
         self.back_end = self._choose_back_end(self.angles or sensors.ANGLES)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """As with Gymnasium's own simulators, a copy is a new one with the same options."""
-        return partial(type(self), **{field.name: getattr(self, field.name) for field in dataclasses.fields(self)}), ()
 
     def _problems(self) -> dict[str, str]:
         problems = {}
@@ -150,9 +145,9 @@ class Torcs(gym.Env[np.ndarray, np.ndarray]):
         total, terminated, truncated, views = 0.0, False, False, []
         for frame in range(self.frames_per_step):
             before, reading = self.reading, self.back_end.step(self._command(wishes))
-            if truncated := reading is None:
+            if reading is None:
+                truncated = True
                 break
-            assert reading is not None
             self.reading, self._frames = reading, self._frames + 1
             reward, terminated = self._judge(before, reading)
             total += reward

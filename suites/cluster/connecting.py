@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
 
-from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.files import read_json
 from rlathlon.suites.executor import Executor
 from rlathlon.tracking.mlflow_target import without_passwords
@@ -31,10 +31,7 @@ def open_executor(
             yield executor
         return
     if importlib.util.find_spec("distributed") is None:
-        raise InputError(
-            "--cluster needs an extra. Install it with `pip install distributed`, "
-            "or in rlathlon's folder with `pip install '.[cluster]'`."
-        )
+        raise InputError(f"--cluster needs an extra. {install_hint('distributed', 'cluster')}")
     import dask
     from dask.utils import parse_timedelta
     from distributed import Client

@@ -42,6 +42,7 @@ class ClusterExecutor(Executor):
         self._mission = Mission(client, owner, Packer(search_folder), [], silence, self._wake_up)
         self._links: dict[str, Link] = {}
         self._usable: list[Link] = []
+        self._room: dict[Link, Usage] = {}  # those with a free core, and what is in use there
         self._told: set[str] = set()
         self._losses: dict[str, tuple[int, int]] = {}  # by run: its saved steps, and its losses since it had those
         self._closed, self._has_changed, self._looked_at = threading.Event(), True, 0.0
@@ -62,7 +63,7 @@ class ClusterExecutor(Executor):
             time.sleep(0.05)
             self._look()
         self._look()
-        misfits = [spec for spec in kinds if self._links and not any(self._suits(link, spec) for link in self._usable)]
+        misfits = [spec for spec in kinds if self._links and not self._can_run(spec)]
         if misfits:
             raise InputError(*map(_no_worker_for, misfits))
 

@@ -1,6 +1,5 @@
 """The coordinator's thread for one Dask worker."""
 
-import errno
 import platform
 import threading
 import time
@@ -23,7 +22,7 @@ from rlathlon.suites.cluster.fitness import Fitness, differences, task_key, vers
 from rlathlon.suites.cluster.messages import Host, Order, Reply, Request, Usage
 from rlathlon.suites.cluster.remote_job import Lost, RemoteJob
 from rlathlon.suites.worker import AdvanceJob, CallJob
-from rlathlon.training.spec import DISK_FULL, Event, RunSpec
+from rlathlon.training.spec import DISK_FULL, Event, RunSpec, is_disk_full
 
 _IDLE_SECONDS, _SECONDS_FOR_THE_NEXT_JOB = 2.0, 0.25
 
@@ -201,4 +200,4 @@ class Link:
         return reply
 
     def _fail(self, job: RemoteJob, error: OSError) -> None:
-        job.end(InputError(DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else one_line(error)))
+        job.end(InputError(DISK_FULL if is_disk_full(error) else one_line(error)))

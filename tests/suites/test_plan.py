@@ -150,7 +150,9 @@ def test_every_preset_builds_and_mlps_stay_compiled(algorithm):
         assert (setup.backend, len(setup.notes)) == (("torch", 1) if has_cnn else ("compiled", 0)), setup.notes
 
 
-@pytest.mark.parametrize("name", builtin_suites())
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.torcs] * name.startswith("torcs")) for name in builtin_suites()]
+)
 def test_built_in_suites_keep_their_budgets(name):
     assert not [note for note in plan_here(name).notes if "overshoot" in note]
 

@@ -12,7 +12,7 @@ from typing import Any
 from rlathlon.adapters import Task
 from rlathlon.adapters.parallel_env import Team
 from rlathlon.algorithms.experience import Episode, Transitions
-from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.training.guidance.forms import form_of_spaces
 from rlathlon.training.guidance.other_runs import FinishedRun
 from rlathlon.training.spec import Form
@@ -20,8 +20,7 @@ from rlathlon.training.spec import Form
 
 def require_minari() -> None:
     if any(importlib.util.find_spec(module) is None for module in ("minari", "h5py")):
-        mend = "Install it with `pip install 'minari[hdf5]'`, or in rlathlon's folder with `pip install '.[minari]'`."
-        raise InputError(f"datasets need an extra. {mend}")
+        raise InputError("datasets need an extra. " + install_hint("'minari[hdf5]'", "minari"))
 
 
 def open_dataset(folder: Path) -> Any:
