@@ -19,11 +19,12 @@ from rlathlon.common.errors import ServerError
 from rlathlon.envs_custom.torcs.installation import Installation
 from rlathlon.envs_custom.torcs.known_tracks import KNOWN_TRACKS
 from rlathlon.envs_custom.torcs.race_folder import prepare_race
+from rlathlon.envs_custom.torcs.same_core import ANY_CORE, StayingHere
 from rlathlon.envs_custom.torcs.sensors import Command
 from rlathlon.envs_custom.torcs.track import Track
 
-_COMMAND = struct.Struct("4d")
-_END_EPISODE = _COMMAND.pack(0, 0, 0, -2)
+_COMMAND = struct.Struct("5d")
+_END_EPISODE = _COMMAND.pack(0, 0, 0, -2, ANY_CORE)
 _SEGMENT_VALUES, _MOST_SEGMENTS, _SECONDS_TO_LEAVE = 16, 100_000, 1.0
 
 
@@ -67,7 +68,8 @@ class Connection:
         return self._ask(message)
 
     def step(self, command: Command) -> Report:
-        return self._ask(_COMMAND.pack(*command))
+        with StayingHere() as core:
+            return self._ask(_COMMAND.pack(*command, core))
 
     def close(self) -> None:
         self._end()

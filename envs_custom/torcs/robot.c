@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +61,16 @@ static void hear(void *message, size_t size) {
         if (count > 0) done += count;
         else if (count == 0 || errno != EINTR) _exit(0);
     }
+}
+
+/* The other end waits on that core. See same_core.py. */
+static void move_to(int core) {
+    static int last = -1;
+    if (core == last || core < 0 || core >= CPU_SETSIZE) return;
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(last = core, &only);
+    sched_setaffinity(0, sizeof only, &only);
 }
 
 static Vector point(void *base, int offset) { return (Vector){FLOAT(base, offset), FLOAT(base, offset + 4)}; }
@@ -138,9 +149,10 @@ static void drive(int index, void *car, void *race) {
     }
     tell(report, next - report);
 
-    struct { double steer, throttle, brake, gear; } command;
+    struct { double steer, throttle, brake, gear, core; } command;
     hear(&command, sizeof command);
     if (command.gear < -1) _exit(EPISODE_OVER);
+    move_to(command.core);
     FLOAT(car, CAR_STEER) = command.steer;
     FLOAT(car, CAR_THROTTLE) = command.throttle;
     FLOAT(car, CAR_BRAKE) = command.brake;

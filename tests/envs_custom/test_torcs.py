@@ -66,6 +66,20 @@ def test_the_simple_controller_laps_without_damage():
     assert np.dot([step[1] for step in steps], seconds) / 3.6 == pytest.approx(info["distance"], rel=0.01)
 
 
+def test_torcs_follows_its_caller_from_core_to_core_and_leaves_it_free():
+    allowed = os.sched_getaffinity(0)
+    with rlathlon.make("torcs/g-track-1") as env:
+        env.reset(seed=0)
+        assert os.sched_getaffinity(0) == allowed
+        try:
+            for core in sorted(allowed)[:2]:
+                os.sched_setaffinity(0, {core})
+                env.step(np.zeros(3))
+                assert processes(env)[-1].cpu_affinity() == [core]
+        finally:
+            os.sched_setaffinity(0, allowed)
+
+
 def ranges_by_brute_force(edges, x, y, yaw):
     """Every ray against every short piece of both edges."""
     starts = (edges[..., 0] + 1j * edges[..., 1]) - complex(x, y)
