@@ -10,6 +10,7 @@ import asyncio
 import json
 import os
 import pickle
+import resource
 import subprocess
 import sys
 import tempfile
@@ -175,7 +176,8 @@ def traffic(folder: Path, cases: list[str]) -> None:
                     f"store in {median(delays):.1f} s (at most {delays[-1]:.1f}); of a core, the coordinator took "
                     f"{meter.cpu / meter.seconds:.0%} and the scheduler "
                     f"{(sum(scheduler.cpu_times()[:2]) - scheduler_before) / meter.seconds:.0%}; MLflow was complete "
-                    f"{time.monotonic() - meter.began - meter.seconds:.0f} s later",
+                    f"{time.monotonic() - meter.began - meter.seconds:.0f} s later; at most "
+                    f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB",
                     flush=True,
                 )
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from rlathlon.common.files import read_json
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.mlflow_curves import Curves
+from rlathlon.tracking.mlflow_lookup import RUN_ID_TAG, STORE_TAG, RunLookup
 from rlathlon.tracking.mlflow_study import StudyMirror
 from rlathlon.tracking.mlflow_summaries import SummaryMirror
 from rlathlon.tracking.mlflow_target import Target
-from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, new_points
+from rlathlon.tracking.mlflow_values import flatten, milliseconds, new_points
 from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow
 
@@ -25,7 +26,6 @@ _MLFLOW_STATUS = {
     "failed": "FAILED",
     "done": "FINISHED",
 }
-RUN_ID_TAG, _STORE_TAG = "run_id", "store"
 _SUPERSEDED, _SCORE_KEY, _DESCRIBED = "superseded", "mirror.score_key", "mirror.described"
 _STARTED, _ATTEMPTS, _VIDEOS = "mirror.started", "mirror.attempts", "mirror.videos"
 _PARENT = "mlflow.parentRunId"
@@ -44,18 +44,27 @@ class Mirror:
             self.experiment_id = self._open_experiment()
         above = StudyMirror if manifest.study else SummaryMirror
         self._above = above(self._client, self._store, manifest, self.experiment_id)
+        self._runs = RunLookup(self._client, self.experiment_id, self._store_id, on_progress)
         self._parents: dict[str, str] | None = None  # by run id
 
     def sync_all(self, *, thorough: bool = False) -> None:
         """`thorough` takes nothing on trust: it looks at every point, and attaches every file again."""
         with self._store.lock("mlflow"):
             self._parents = self._above.sync(thorough=thorough)
-            mirrored = self._search()
-            for run_id, run in mirrored.items():
-                if run_id not in self._members:
-                    self._supersede(run)
+            found, current = set[str](), set[str]()
+            for run in self._runs.scan():
+                run_id = run.data.tags[RUN_ID_TAG]
+                if run_id in found or thorough or not self._is_current(run_id, run):
+                    current.discard(run_id)
+                else:
+                    current.add(run_id)
+                found.add(run_id)
+            for run_id in sorted(found - self._members.keys() - current):
+                if (stray := self._runs.find(run_id)) is not None:
+                    self._supersede(stray)
             for run_id in self._members:
-                self._sync(run_id, mirrored.get(run_id), thorough)
+                if run_id not in current:
+                    self._sync(run_id, self._runs.find(run_id) if run_id in found else None, thorough)
 
     def sync(self, run_ids: Iterable[str]) -> None:
         if self._parents is None:
@@ -63,11 +72,11 @@ class Mirror:
                 self._parents = self._above.sync()
         for run_id in filter(self._members.__contains__, run_ids):
             with self._store.lock("mlflow"):
-                self._sync(run_id, self._search(f" AND tags.{RUN_ID_TAG} = '{run_id}'").get(run_id), False)
+                self._sync(run_id, self._runs.find(run_id), False)
 
     def sync_running(self) -> None:
         """For runs whose coordinator has died."""
-        self.sync(self._search(" AND attributes.status = 'RUNNING'"))
+        self.sync({run.data.tags[RUN_ID_TAG] for run in self._runs.scan(" AND attributes.status = 'RUNNING'")})
 
     def _open_experiment(self) -> str:
         name = self.manifest.name
@@ -78,16 +87,37 @@ class Mirror:
             self._client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
-    def _search(self, condition: str = "") -> dict[str, "Run"]:
-        """This store's, by run id. Call it under the lock, or only to learn the ids."""
-        found: dict[str, Run] = {}
-        for run in all_runs(self._client, self.experiment_id, f"tags.{_STORE_TAG} = '{self._store_id}'{condition}"):
-            if (first := found.setdefault(run.data.tags[RUN_ID_TAG], run)).info.run_id != run.info.run_id:
-                # A request that timed out had made one after all. The one that was written to stays.
-                spare, found[run.data.tags[RUN_ID_TAG]] = sorted((first, run), key=lambda r: len(r.data.tags))
-                self._client.delete_run(spare.info.run_id)
-        self._on_progress()
-        return found
+    def _is_current(self, run_id: str, run: "Run") -> bool:
+        """Whether it has ended, and MLflow has all of it."""
+        if run_id not in self._members:
+            tags = run.data.tags
+            return tags.get(_SUPERSEDED) == "true" and _PARENT not in tags and run.info.status != "RUNNING"
+        row = self._store.row(self.manifest, self._members[run_id][0])
+        tags = self._wanted_tags(row)
+        has_other_parent = _PARENT in run.data.tags and _PARENT not in tags
+        return row.state in ("done", "pruned") and not has_other_parent and not _changes(run, tags, row)
+
+    def _labels(self, row: RunRow) -> dict[str, str]:
+        """Two labels of a suite that come to the same settings share a run, which then carries both."""
+        members, parent = self._members[row.id], (self._parents or {}).get(row.id)
+        return {
+            RUN_ID_TAG: row.id,
+            STORE_TAG: self._store_id,
+            "task": " = ".join(dict.fromkeys(member.task for member in members)),
+            "algorithm": " = ".join(dict.fromkeys(member.algorithm for member in members)),
+            "seed": str(row.seed),
+            "budget": str(row.budget),
+            "setup": row.setup,
+            "preset": row.preset or "none",
+            _SUPERSEDED: "false",
+        } | ({_PARENT: parent} if parent else {})
+
+    def _wanted_tags(self, row: RunRow, status: Status | None = None) -> dict[str, str]:
+        folder = self._store.run(row.id)
+        status = status or folder.written_status()
+        tags = self._labels(row) | _outcome(row) | {_STARTED: repr(status.started), _ATTEMPTS: str(status.attempts)}
+        tags[_VIDEOS] = " ".join(str(path.stat().st_mtime_ns) for path in folder.videos())
+        return tags | ({_SCORE_KEY: row.score_key} if row.state == "done" else {})
 
     def _free_from_parent(self, run: "Run") -> None:
         if _PARENT in run.data.tags:
@@ -110,14 +140,9 @@ class Mirror:
         row, status = self._store.row(self.manifest, members[0]), folder.written_status()
         if run is None and row.state == "pending":
             return
-        labels = _labels(members, row) | {_STORE_TAG: self._store_id}
-        if parent := (self._parents or {}).get(run_id):
-            labels[_PARENT] = parent
-        elif run is not None:
+        labels, tags = self._labels(row), self._wanted_tags(row, status)
+        if run is not None and _PARENT not in labels:
             self._free_from_parent(run)
-        tags = labels | _outcome(row) | {_STARTED: repr(status.started), _ATTEMPTS: str(status.attempts)}
-        tags[_VIDEOS] = " ".join(str(path.stat().st_mtime_ns) for path in folder.videos())
-        tags |= {_SCORE_KEY: row.score_key} if row.state == "done" else {}
         if run is not None and row.state in ("done", "pruned") and not thorough and not _changes(run, tags, row):
             return
         name, curves = f"{labels['algorithm']} {labels['task']} seed {row.seed}", Curves.of(folder, row.state, status)
@@ -184,20 +209,6 @@ def _changes(run: "Run", tags: Mapping[str, str], row: RunRow) -> dict[str, str]
     """The tags that MLflow does not have yet. `state` is among them as long as the run's status is wrong."""
     changed = {key: value for key, value in tags.items() if run.data.tags.get(key, "") != value}
     return changed | ({} if run.info.status == _MLFLOW_STATUS[row.state] else {"state": row.state})
-
-
-def _labels(members: list[Member], row: RunRow) -> dict[str, str]:
-    """Two labels of a suite that come to the same settings share a run, which then carries both."""
-    return {
-        RUN_ID_TAG: row.id,
-        "task": " = ".join(dict.fromkeys(member.task for member in members)),
-        "algorithm": " = ".join(dict.fromkeys(member.algorithm for member in members)),
-        "seed": str(row.seed),
-        "budget": str(row.budget),
-        "setup": row.setup,
-        "preset": row.preset or "none",
-        _SUPERSEDED: "false",
-    }
 
 
 def _outcome(row: RunRow) -> dict[str, str]:

@@ -4,22 +4,23 @@ import json
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Run
 
+PAGE_RUNS = 200  # MLflow takes about 0.1 MB to read a run
 
-def all_runs(client: "MlflowClient", experiment_id: str, condition: str) -> list["Run"]:
-    """Every page, before any is changed: a page's token is a plain offset."""
-    runs: list[Run] = []
+
+def all_runs(client: "MlflowClient", experiment_id: str, condition: str) -> Iterator["Run"]:
+    """Change none of them before the last has come: a page's token is a plain offset."""
     token = None
     while True:
-        runs += (page := client.search_runs([experiment_id], condition, page_token=token))
+        yield from (page := client.search_runs([experiment_id], condition, max_results=PAGE_RUNS, page_token=token))
         if not (token := page.token):
-            return runs
+            return
 
 
 def points(values: Mapping[str, float], step: int, seconds: float | None = None) -> list["Metric"]:

@@ -17,6 +17,7 @@ from rlathlon.tracking.store import RunRow
 from rlathlon.training.spec import Event
 
 _MOST_NOTES, _MOST_BARS = 20, 16
+_SECONDS_BETWEEN_ESTIMATES = 0.5  # one goes through every run that is left
 
 
 @contextmanager
@@ -143,6 +144,9 @@ class Bars(Lines):
         super().event(event)
         if event.is_last and event.run_id in self._run_bars:
             self._bars.remove_task(self._run_bars.pop(event.run_id))
+        if (now := time.monotonic()) - self._last_update < _SECONDS_BETWEEN_ESTIMATES and self._ended < self._to_do:
+            return
+        self._last_update = now
         completed = self._ended + sum(map(self._share, self._under_way.values()))
         detail = f"{self._ended}/{self._to_do} runs, {_left(self._time_left.of_suite())}"
         self._bars.update(self._suite_bar, completed=completed, detail=detail)

@@ -4,6 +4,7 @@ They are coroutines that leave the work to threads, because the worker's event l
 """
 
 import asyncio
+import logging
 import os
 import queue
 import shutil
@@ -30,6 +31,7 @@ _guests: "WeakKeyDictionary[Any, dict[str, _Guest]]" = WeakKeyDictionary()
 
 
 async def welcome(token: str, owner: str, silence: float, dask_worker: Any) -> Host:
+    logging.getLogger("distributed.worker").addFilter(_is_no_routine_question)
     guests = _guests.setdefault(dask_worker, {})
     for other in list(guests.values()):
         if other.owner == owner and time.monotonic() - other.heard_at > _PRESUMED_DEAD_SECONDS:
@@ -58,6 +60,11 @@ def occupy(token: str, number: int) -> None:
     for guests in list(_guests.values()):
         if (guest := guests.get(token)) and (job := guest.jobs.get(number)):
             job.is_over.wait()
+
+
+def _is_no_routine_question(record: logging.LogRecord) -> bool:
+    """Dask would log a line for each, every second."""
+    return record.args != (exchange.__name__,)
 
 
 @dataclass(eq=False)
