@@ -20,8 +20,10 @@ from rlathlon.adapters import (
     transfer,
 )
 from rlathlon.adapters.gymnasium_task import find_registered, other_task, registered_ids
+from rlathlon.adapters.plugin_task import plugin_task
 from rlathlon.adapters.task import Family, Task
 from rlathlon.common.errors import InputError, suggest
+from rlathlon.common.plugins import find_plugin, task_plugins
 
 FAMILIES = {
     module.FAMILY.name: module.FAMILY
@@ -38,7 +40,8 @@ _BY_GYMNASIUM_ID = {
 
 
 def task_ids() -> list[str]:
-    return [task_id for task_id, _, _ in _catalogue().values()]
+    added = (plugin.name for plugin in task_plugins() if plugin.name.lower() not in _catalogue())
+    return [*(task_id for task_id, _, _ in _catalogue().values()), *dict.fromkeys(added)]
 
 
 def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
@@ -47,12 +50,14 @@ def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
     if name.lower() in _catalogue():
         _, family, task_name = _catalogue()[name.lower()]
         return family.task(task_name, options)
+    if "/" in name and (plugin := find_plugin(name, task_plugins)):
+        return plugin_task(plugin, options)
     prefix, _, path = name.partition("/")
     if prefix.lower() in _BY_PATH and (imported := _BY_PATH[prefix.lower()](path, options)) is not None:
         return imported
     spec = find_registered(name)
     if spec is None:
-        same_name = [task_id for task_id, _, task_name in _catalogue().values() if task_name.lower() == name.lower()]
+        same_name = [task_id for task_id in task_ids() if task_id.partition("/")[2].lower() == name.lower()]
         hint = f"Did you mean '{same_name[0]}'?" if same_name else suggest(name, [*task_ids(), *registered_ids()])
         raise InputError(f"no task is called '{name}'. {hint or '`rlathlon list tasks` names them all.'}")
     if spec.id in _BY_GYMNASIUM_ID:

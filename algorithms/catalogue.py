@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rlathlon.common.errors import InputError, suggest
+from rlathlon.common.plugins import algorithm_plugins, find_plugin
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,23 @@ STOCK_ALGORITHMS = {
 
 
 def canonical_algorithm(name: str) -> str:
-    """The catalogue's spelling of a name in any letter case, or `module:Class` as it is. Raises InputError."""
+    """The catalogue's spelling of a name in any letter case, or else `module:Class`. Raises InputError."""
+    return find_algorithm(name)[1]
+
+
+def find_algorithm(name: str) -> tuple[str, str]:
+    """The name to show, and the canonical one. They differ for an algorithm that another package adds."""
     name, known = name.strip(), [*ALGORITHMS, *STOCK_ALGORITHMS]
     by_lower = {known_name.lower(): known_name for known_name in known}
     by_lower |= {own.replace("-", joint): own for own in ALGORITHMS for joint in ("", "_")}
     if name.lower() in by_lower:
-        return by_lower[name.lower()]
+        return by_lower[name.lower()], by_lower[name.lower()]
     if ":" in name and not name.lower().startswith("sb3:"):
-        return name
-    stock = by_lower.get(f"sb3:{name.lower()}")
-    hint = f"Stock SB3's is '{stock}'." if stock else suggest(name, known)
+        return name, name
+    if plugin := find_plugin(name, algorithm_plugins):
+        return plugin.name, plugin.target
+    stock, added = by_lower.get(f"sb3:{name.lower()}"), (plugin.name for plugin in algorithm_plugins())
+    hint = f"Stock SB3's is '{stock}'." if stock else suggest(name, [*known, *added])
     raise InputError(f"no algorithm is called '{name}'. {hint}")
 
 

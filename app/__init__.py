@@ -1,6 +1,6 @@
 """Compare reinforcement-learning algorithms. The learners themselves are in `rlathlon.algorithms`."""
 
-from rlathlon.api import describe, download, evaluate, make, make_vec, record, run, sync, tasks, train, tune
+from rlathlon.api import describe, download, evaluate, make, make_vec, record, run, schema, sync, tasks, train, tune
 from rlathlon.api_results import aggregate, curves, report, results, video
 from rlathlon.common.errors import DivergedError, InputError, ServerError, TrackingError
 from rlathlon.common.symmetry import Mirror, Symmetry
@@ -27,6 +27,7 @@ __all__ = [
     "report",
     "results",
     "run",
+    "schema",
     "sync",
     "tasks",
     "train",

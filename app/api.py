@@ -36,6 +36,17 @@ def describe(task: str, /, **options: Any) -> dict[str, Any]:
     return describe_task(find_task(task, options))
 
 
+def schema(kind: str, /) -> dict[str, Any]:
+    """The JSON Schema of a "suite" or a "study" file."""
+    from rlathlon.suites.json_schema import json_schema
+    from rlathlon.suites.schema import SuiteFile
+    from rlathlon.tuning.schema import StudyFile
+
+    if kind not in ("suite", "study"):
+        raise InputError(f"there is no schema for '{kind}'. Choose from: suite, study.")
+    return json_schema(SuiteFile if kind == "suite" else StudyFile, f"rlathlon {kind}")
+
+
 def download(family: str, /, source: PathLike | None = None) -> Path:
     """Fetch the files that a family's first use would, or take them from `source`. Returns their folder."""
     from rlathlon.envs_custom.muscle import model_files

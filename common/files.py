@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from rlathlon.common.errors import InputError
+
+_REPLACE_ATTEMPTS = 100
 
 
 @contextmanager
@@ -20,10 +23,20 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
         _sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while another process is reading the file."""
+    for _ in range(_REPLACE_ATTEMPTS if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(0.05)
+    partial.replace(path)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -17,7 +17,9 @@ def available_cores() -> int:
 @cache
 def available_memory() -> int:
     """In bytes, whether or not it is in use just now."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    import psutil
+
+    limits = [int(psutil.virtual_memory().total)]
     for path in _cgroup_limit_files():
         with suppress(OSError, ValueError):  # it may say "max"
             limits.append(int(path.read_text()))

@@ -100,12 +100,13 @@ class Analysis:
             self.notes.insert(0, f"Some runs have no score and are not counted: {listed}.{bias}")
         if len(self.algorithms) > MOST_IN_ALL_PAIRS:
             self.notes.append(f"With over {MOST_IN_ALL_PAIRS} algorithms, each is compared only with the first.")
-        self.common = self._common_conditions()
+        compared = self._algorithms_across_tasks()
+        self.common = self._common_conditions(compared)
         # By algorithm, with one array for each common condition.
         self.normalised = {
             name: [self.scales[condition.name](self.scores[condition.name][name]) for condition in self.common]
-            for name in self.algorithms
-            if self.common and name in self.scores[self.common[0].name]
+            for name in compared
+            if self.common
         }
 
     @cached_property
@@ -132,14 +133,21 @@ class Analysis:
         across = compare_across_tasks(self.normalised) if len(self.common) > 1 else []
         return across + compare_on_tasks(self.scores)
 
-    def _common_conditions(self) -> list[Condition]:
-        """Those on which every algorithm that has any score has one. A task counts once."""
-        scored = {name for by_name in self.scores.values() for name in by_name}
+    def _algorithms_across_tasks(self) -> list[str]:
+        """All that have a score. If no task was meant for them all, such as DQN and SAC, those meant for every task."""
+        scored = [name for name in self.algorithms if any(name in by_name for by_name in self.scores.values())]
+        everywhere = [name for name in scored if all(name in condition.runs for condition in self.conditions)]
+        if not everywhere or any(condition.runs.keys() >= set(scored) for condition in self.conditions):
+            return scored
+        others = ", ".join(name for name in scored if name not in everywhere)
+        self.notes.append(f"These are left out across tasks, because they were not run on every one: {others}.")
+        return everywhere
+
+    def _common_conditions(self, scored: Sequence[str]) -> list[Condition]:
+        """Those on which each of these algorithms has a score. A task counts once."""
         common: dict[str, Condition] = {}
         for condition in self.conditions:
-            if missing := [
-                name for name in self.algorithms if name in scored and name not in self.scores[condition.name]
-            ]:
+            if missing := [name for name in scored if name not in self.scores[condition.name]]:
                 self.notes.append(
                     f"{condition.name} is left out across tasks: it has no score for {', '.join(missing[:5])}."
                 )

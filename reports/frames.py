@@ -1,7 +1,7 @@
 """Runs as pandas tables."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
@@ -9,9 +9,9 @@ from rlathlon.reports.summary import Estimate
 from rlathlon.tracking.store import RunRow, Store
 
 
-def runs_frame(rows: Iterable[RunRow]) -> pd.DataFrame:
+def runs_frame(rows: Sequence[RunRow]) -> pd.DataFrame:
     """One row per run. A run that is not done has NaN for its score."""
-    columns = [field.name for field in dataclasses.fields(RunRow)]
+    columns = [field.name for field in dataclasses.fields(rows[0] if rows else RunRow)]
     frame = pd.DataFrame([vars(row) for row in rows], columns=columns)
     numbers = [column for column in columns if column.endswith(("score", "_rate"))]
     return frame.astype(dict.fromkeys(numbers, "float64") | {"episodes": "Int64"})

@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from rlathlon.adapters import Task, find_task
-from rlathlon.algorithms.catalogue import canonical_algorithm
+from rlathlon.algorithms.catalogue import find_algorithm
 from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.fingerprints import with_absolute_paths
@@ -74,6 +74,7 @@ class _Planner:
         self._setups: dict[tuple[str | None, str], tuple[Setup, str] | None] = {}  # by labels; None if not planned
         self._open_entries: list[tuple[str | None, str]] = []
         self._replays_needed: set[str] = set()
+        self._skipped: dict[str, list[str]] = {}  # the tasks, by algorithm
 
     def plan(self) -> Plan:
         self._check_size()
@@ -97,6 +98,7 @@ class _Planner:
         order = {labels: index for index, labels in enumerate(product(self._tasks, self._algorithms))}
         self._members.sort(key=lambda member: order[member.task, member.algorithm])
         self._call(_INSPECTION + "finish_inspecting")
+        self._account_for_skipped()
         if self._problems:
             raise InputError(*self._problems)
         return Plan(Manifest(self._settings.name, tuple(self._members)), self._specs, tuple(dict.fromkeys(self._notes)))
@@ -154,9 +156,9 @@ class _Planner:
 
     def _algorithm(self, index: int, entry: AlgorithmEntry) -> list[tuple[AlgorithmSettings, str]]:
         """Empty when its settings cannot be found."""
-        name, path = canonical_algorithm(entry.id), ("algorithms", index)
+        (shown, name), path = find_algorithm(entry.id), ("algorithms", index)
         changes = entry.params | entry.model_dump(include={"preset", "zoo", "cores"}, exclude_defaults=True)
-        label = self._label(path, entry.label, name, changes)
+        label = self._label(path, entry.label, shown, changes)
         algorithm = AlgorithmSettings(entry, name, self._suite.document, path, self._suite.folder)
         self._problems += (problems := algorithm.source_problems())
         return [] if problems else [(algorithm, label)]
@@ -201,6 +203,9 @@ class _Planner:
         self, planned: _PlannedTask | None, algorithm: AlgorithmSettings, label: str
     ) -> tuple[Setup, str] | None:
         combination = algorithm.on(planned.task if planned else None)
+        if planned and self._is_skipped(algorithm, combination):
+            self._skipped.setdefault(label, []).append(planned.label)
+            return None
         resolved = self._references.resolve(combination.params, partial(self._named_entry, planned))
         problems = combination.problems | resolved.problems
         combination = dataclasses.replace(combination, params=resolved.params, problems=problems)
@@ -238,6 +243,16 @@ class _Planner:
                 Member(spec.id, planned.label, label, seed, steps, setup_digest, score_key, combination.source)
             )
         return setup, setup_digest
+
+    def _is_skipped(self, algorithm: AlgorithmSettings, combination: Combination) -> bool:
+        may_be = self._settings.skip_unfit and not combination.params.get("env_wrapper")  # it may change the actions
+        return may_be and not self._call(_INSPECTION + "can_act", combination.task, algorithm.name)
+
+    def _account_for_skipped(self) -> None:
+        for label, tasks in self._skipped.items():
+            self._notes.append(f"{label} is skipped on {', '.join(tasks)}: it cannot take those actions.")
+        if self._skipped and not self._members and not self._problems:
+            self._problem(("algorithms",), "none of them can take the actions of any task. Add one such as ppo.")
 
     def _inspect(self, algorithm: AlgorithmSettings, combination: Combination, steps: int) -> Setup | None:
         setup, problems = None, dict(combination.problems)

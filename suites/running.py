@@ -7,6 +7,7 @@ from typing import Protocol
 
 from rlathlon.common.signals import sigterm_as_interrupt
 from rlathlon.suites.cluster.connecting import Cluster, open_executor
+from rlathlon.suites.costs import with_estimates
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.finishing import film_runs, report_on
 from rlathlon.suites.loading import Suite
@@ -48,7 +49,7 @@ def run_suite(
         executor.prepare((plan.specs[row.id] for row in rows if row.state != "done"), wait=not dry_run)
         observer.planned(plan, rows, executor.cores)
         if dry_run:
-            return rows
+            return with_estimates(plan, rows, executor.call)
 
         return run_plan(
             plan,

@@ -1,140 +1,28 @@
 """What a suite file may say."""
 
-import math
-import unicodedata
-from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictBool
+from pydantic import BaseModel, ConfigDict
 
-from rlathlon.common.documents import plain_scalar
-from rlathlon.common.quantities import TRUTH_WORDS, parse_count, parse_seconds
+from rlathlon.suites.values import (
+    Count,
+    Data,
+    Duration,
+    FilePath,
+    FreeText,
+    Interval,
+    OptionGrid,
+    Preset,
+    Retries,
+    Seeds,
+    Text,
+    Truth,
+    Videos,
+    entries_of,
+    key,
+    section_of,
+)
 from rlathlon.training.spec import Checkpointing, Patience
-
-MAX_SEEDS, MAX_RETRIES, MAX_GRID_POINTS = 10_000, 100, 1000
-
-
-def _positive(value: object) -> int:
-    if (count := parse_count(value)) < 1:
-        raise ValueError("must be at least 1.")
-    return count
-
-
-def _text(value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ValueError(f"{value!r} is not text. Put it in quotes.")
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())  # text that looks alike is one name
-    if not 0 < len(text) <= 200 or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text):
-        raise ValueError("must be 1 to 200 characters, with no control codes.")
-    return text
-
-
-def read_seeds(value: object) -> tuple[int, ...]:
-    count = len(value) if isinstance(value, list) else _positive(value)
-    if not 0 < count <= MAX_SEEDS:
-        raise ValueError(f"asks for {count:,} seeds. Give a count up to {MAX_SEEDS:,}, or a list such as [7].")
-    seeds = tuple(map(parse_count, value)) if isinstance(value, list) else tuple(range(count))
-    if min(seeds) < 0 or max(seeds) >= 2**63:
-        raise ValueError("a seed must be 0 or more, and below 2^63.")
-    [(seed, uses)] = Counter(seeds).most_common(1)
-    if uses > 1:
-        raise ValueError(f"seed {seed} is there twice, and would count twice. Keep one.")
-    return seeds
-
-
-def _interval(value: object) -> Checkpointing:
-    if (seconds := parse_seconds(value)) is not None:
-        return Checkpointing(seconds=seconds)
-    # As steps, 5m would be five million, and someone who meant minutes would get no checkpoint.
-    if isinstance(value, str) and value.endswith("m"):
-        raise ValueError(f"'{value}' could be steps or minutes. Write {value[:-1]}M or {value}in.")
-    return Checkpointing(steps=_positive(value))
-
-
-def _duration(value: object) -> float:
-    seconds = value if type(value) in (int, float) else parse_seconds(value)
-    if not (isinstance(seconds, int | float) and seconds > 0):
-        raise ValueError(f"{value!r} is not a time. Write it like 90s, 30min or 2h.")
-    return float(seconds)
-
-
-def _retries(value: object) -> int:
-    if not 0 <= (count := parse_count(value)) <= MAX_RETRIES:
-        raise ValueError(f"must be from 0 to {MAX_RETRIES}.")
-    return count
-
-
-def _truth(value: object) -> object:
-    return TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
-
-
-def _preset(value: object) -> bool | str:
-    return truth if isinstance(truth := _truth(value), bool) else _text(value)
-
-
-def _videos(value: object) -> int:
-    truth = _truth(value)
-    return MAX_SEEDS * truth if isinstance(truth, bool) else 0 if value == 0 else _positive(value)
-
-
-def _path(value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"{value!r} is not a file's path.")
-    return value
-
-
-def _entries(value: object) -> list[object]:
-    """One entry may stand for a list of one, and an id for a mapping."""
-    entries = value if isinstance(value, list) else [] if value is None else [value]
-    if not entries:
-        raise ValueError("is empty. Name at least one.")
-    return [entry if isinstance(entry, dict) else {"id": entry} for entry in entries]
-
-
-def _mapping(value: object) -> object:
-    return {} if value is None else value
-
-
-def _grids(value: object) -> list[dict[str, list[Any]]] | None:
-    """One grid may stand for a list of one."""
-    if value is None:
-        return None
-    grids: list[dict[str, list[Any]]] = []
-    for grid in value if isinstance(value, list) else [value] if value else []:
-        if not isinstance(grid, dict) or not 0 < len(grid) <= 2:
-            raise ValueError("must name one or two options, each with its values, like {gravity: [5, 10, 15]}.")
-        if any(grid.keys() == other.keys() for other in grids):
-            raise ValueError(f"has two grids of {' and '.join(grid)}. Put their values together.")
-        grids.append({name: _axis(name, values) for name, values in grid.items()})
-    if (points := sum(math.prod(map(len, grid.values())) for grid in grids)) > MAX_GRID_POINTS:
-        raise ValueError(f"has {points:,} points, and the limit is {MAX_GRID_POINTS:,}. Give fewer values.")
-    return grids
-
-
-def _axis(name: str, given: object) -> list[Any]:
-    if isinstance(given, dict) and given.keys() == {"low", "high", "points"}:
-        low, high, points = _number(given["low"]), _number(given["high"]), parse_count(given["points"])
-        if isinstance(low, int | float) and isinstance(high, int | float) and 2 <= points <= MAX_GRID_POINTS:
-            given = [float(f"{low + (high - low) * index / (points - 1):.12g}") for index in range(points)]
-    values = [_number(value) for value in (given if isinstance(given, list) else [given])]
-    if not values or any(isinstance(value, list | dict | None) for value in values):
-        raise ValueError(f"{name} needs a list of single values, or {{low: 5, high: 15, points: 3}}.")
-    if len(set(values)) < len(values):
-        raise ValueError(f"{name} has a value twice. Keep one.")
-    return values
-
-
-def _number(value: object) -> object:
-    """A number may come in quotes."""
-    return read if isinstance(value, str) and type(read := plain_scalar(value)) in (int, float) else value
-
-
-Count = Annotated[int, BeforeValidator(_positive)]
-Text = Annotated[str, BeforeValidator(_text)]
-Truth = Annotated[StrictBool, BeforeValidator(_truth)]
-Duration = Annotated[float, BeforeValidator(_duration)]
-Data = Annotated[dict[str, JsonValue], BeforeValidator(_mapping)]
-OptionGrid = Annotated[Any, AfterValidator(_grids)]
 
 
 class Section(BaseModel):
@@ -142,51 +30,58 @@ class Section(BaseModel):
 
 
 class TaskEntry(Section):
-    id: Text
-    label: Text | None = None
-    options: Data = Field(default_factory=dict)
-    steps: Count | None = None
-    grid: OptionGrid = None  # in place of `evaluation.grid`
+    id: Text = key("Such as classic/CartPole, or a Gymnasium id. `rlathlon list tasks` names them.")
+    label: Text | None = key("Its name in tables and MLflow.", None)
+    options: Data = key("For training and evaluation alike. `rlathlon describe` names them.", {})
+    steps: Count | None = key("Its budget, in place of the file's `steps`.", None)
+    grid: OptionGrid = key("In place of `evaluation.grid`.", None)
 
 
 class AlgorithmEntry(Section):
-    id: Text
-    label: Text | None = None
-    params: Data = Field(default_factory=dict)
-    preset: Annotated[Any, AfterValidator(_preset)] = True
-    zoo: Annotated[str, BeforeValidator(_path)] | None = None
-    cores: Count = 1
+    id: Text = key("Such as ppo, sb3:SAC or my_module:MyPPO. `rlathlon list algorithms` names them.")
+    label: Text | None = key("Its name in tables and MLflow.", None)
+    params: Data = key("Constructor arguments, and the runner's keys such as n_envs and normalize.", {})
+    preset: Preset = key("false for none, or whose presets to borrow.", True)
+    zoo: FilePath | None = key("One of RL Zoo's files, in place of the preset.", None)
+    cores: Count = key("torch's threads for each run.", 1)
 
 
 class EvaluationSection(Section):
-    every: Count | None = None
-    episodes: Count | None = None
-    final_episodes: Count | None = None
-    deterministic: Truth | None = None
-    grid: OptionGrid = None
+    every: Count | None = key("Steps between evaluations. Default: a tenth of the budget.", None)
+    episodes: Count | None = key("Of each evaluation. Default: 5.", None)
+    final_episodes: Count | None = key("Behind the final score. Default: `episodes` if given, else 20.", None)
+    deterministic: Truth | None = key("Whether to take the likeliest action. Default: the task's rule.", None)
+    grid: OptionGrid = key("Values of one or two options to score the final model at, like {g: [2, 10]}.", None)
 
 
 class CheckpointSection(Section):
-    every: Annotated[Checkpointing, BeforeValidator(_interval)] = Checkpointing()
-    keep: Truth = False
+    every: Interval = key("Steps, or a time.", Checkpointing())
+    keep: Truth = key("Whether a finished run keeps its checkpoints.", False)
 
 
 class RunKeys(Section):
     """What suites and studies both say."""
 
-    name: Text
-    description: Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value))] = ""
-    folder: Annotated[str, BeforeValidator(_path)] | None = None
-    tasks: Annotated[tuple[TaskEntry, ...], BeforeValidator(_entries)]
-    seeds: Annotated[tuple[int, ...], BeforeValidator(read_seeds)] = (0,)
-    steps: Count | None = None
-    evaluation: Annotated[EvaluationSection, BeforeValidator(_mapping)] = EvaluationSection()
-    checkpoint: Annotated[CheckpointSection, BeforeValidator(_mapping)] = CheckpointSection()
-    timeout: Duration = Patience.timeout
-    retries: Annotated[int, BeforeValidator(_retries)] = Patience.retries
+    name: Text = key("Also the MLflow experiment. Default: the file's name.")
+    description: FreeText = key("Free text.", "")
+    folder: FilePath | None = key("Where modules and files are looked for. Default: the file's own.", None)
+    tasks: Annotated[tuple[TaskEntry, ...], entries_of(TaskEntry)] = key("Each an id, or a mapping with one.")
+    seeds: Seeds = key("A count, or a list.", (0,))
+    steps: Count | None = key("The budget in environment steps, like 20000, 20k or 1.5M.", None)
+    evaluation: Annotated[EvaluationSection, section_of(EvaluationSection)] = key(
+        "How curves and final scores are made.", EvaluationSection()
+    )
+    checkpoint: Annotated[CheckpointSection, section_of(CheckpointSection)] = key(
+        "When a run is saved. Default: every minute.", CheckpointSection()
+    )
+    timeout: Duration = key("How long a run may go without progress, like 30min. Default: 1h.", Patience.timeout)
+    retries: Retries = key("For a run that crashes or hangs.", Patience.retries)
 
 
 class SuiteFile(RunKeys):
-    algorithms: Annotated[tuple[AlgorithmEntry, ...], BeforeValidator(_entries)]
-    report: Truth = True
-    videos: Annotated[int, BeforeValidator(_videos)] = 0  # for so many seeds of each algorithm on each task
+    algorithms: Annotated[tuple[AlgorithmEntry, ...], entries_of(AlgorithmEntry)] = key(
+        "Each an id, or a mapping with one."
+    )
+    skip_unfit: Truth = key("Whether to pass over a task whose actions an algorithm cannot take.", False)
+    report: Truth = key("Whether it ends with a report.", True)
+    videos: Videos = key("For how many seeds to make one.", 0)

@@ -17,7 +17,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 # Takes the place of an id that is missing or is no text. Such an entry is not looked at again.
 UNUSABLE = "<unusable>"
 # Top-level keys that only hold anchors, as in Docker Compose.
-_ANCHOR_PREFIXES = ("x-", ".", "_")
+ANCHOR_PREFIXES = ("x-", ".", "_")
 _EXAMPLES = {
     "tasks": "tasks: [classic/CartPole]",
     "algorithms": "algorithms: [ppo]",
@@ -30,7 +30,7 @@ def validate(
     schema: type[Schema], document: Document, defaults: Mapping[str, Any]
 ) -> tuple[Schema, dict[KeyPath, str]]:
     """The settings without their faulty keys, and the problem with each of those."""
-    data = {key: value for key, value in document.data.items() if not key.startswith(_ANCHOR_PREFIXES)}
+    data = {key: value for key, value in document.data.items() if not key.startswith(ANCHOR_PREFIXES)}
     data = {key: value for key, value in data.items() if value is not None or key not in defaults}
     data = copy.deepcopy(data)
     problems: dict[KeyPath, str] = {}

@@ -10,7 +10,6 @@ import os
 import pickle
 import queue
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -22,6 +21,7 @@ from typing import IO, Any
 
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.imports import import_object
+from rlathlon.suites.process_group import STACK_SIGNAL, end_own_children, keep_watch
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.spec import GRACE_SECONDS, RunSpec
 
@@ -42,16 +42,12 @@ class CallJob:
 
 
 def main(lifeline: int) -> None:
-    """`lifeline` is a pipe that nobody writes to. It ends when the coordinator does."""
-    # A worker that hangs inside a simulator runs no Python, so a shell keeps watch, and ends the whole process group.
-    watch = f"read _; sleep {GRACE_SECONDS + 1:.0f}; kill -s KILL 0"
-    subprocess.Popen(["/bin/sh", "-c", watch], stdin=lifeline, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    os.close(lifeline)
+    keep_watch(lifeline, GRACE_SECONDS + 1)
     _Worker().serve()
 
 
 def _exit() -> None:
-    os.killpg(0, signal.SIGTERM)  # the watch, and whatever a simulator has started
+    end_own_children()
     os._exit(STOPPED)
 
 
@@ -68,7 +64,8 @@ class _Worker:
 
     def serve(self) -> None:
         faulthandler.enable()
-        faulthandler.register(signal.SIGUSR1)  # shows where a run hangs
+        if STACK_SIGNAL is not None:
+            faulthandler.register(STACK_SIGNAL)
         logging.basicConfig(format="%(message)s")
         for number in (signal.SIGINT, signal.SIGTERM):  # a scheduler signals every process of a job
             signal.signal(number, lambda *_: threading.Thread(target=self._shut_down, daemon=True).start())

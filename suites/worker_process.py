@@ -16,6 +16,7 @@ from typing import Any
 import cloudpickle
 
 from rlathlon.common.resources import ONE_THREAD
+from rlathlon.suites.process_group import STACK_SIGNAL, apart, kill_worker
 from rlathlon.suites.worker import STOPPED, AdvanceJob, CallJob
 
 
@@ -56,14 +57,13 @@ class WorkerProcess:
         if search_folder is not None:
             path.insert(0 if shadows else len(path), str(search_folder))
         start = f"import sys; sys.path[:] = sys.argv[1:]; from rlathlon.suites.worker import main; main({lifeline})"
-        self._process = subprocess.Popen(
+        self._process: subprocess.Popen[bytes] = subprocess.Popen(
             [sys.executable, "-u", "-c", start, *path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # A set's order must not differ between workers.
             env=os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0", **(more or {})},
-            start_new_session=True,  # Ctrl-C reaches the coordinator, which passes it on
-            pass_fds=[lifeline],
+            **apart(lifeline),
         )
         os.close(lifeline)
         self._reader = threading.Thread(target=self._forward, args=(answers,), daemon=True)
@@ -89,17 +89,16 @@ class WorkerProcess:
 
     def end_as_hung(self) -> None:
         self.has_hung = True
-        self._process.send_signal(signal.SIGUSR1)  # it writes its stack to the run's log
-        self.wait(0.5)
+        if STACK_SIGNAL is not None:
+            self._process.send_signal(STACK_SIGNAL)
+            self.wait(0.5)
         self.kill()
 
     def kill(self) -> None:
         """With every process that it has started."""
         with self._ending:
             if self._lifeline >= 0:
-                with suppress(OSError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
-                self._process.wait()
+                kill_worker(self._process)
                 os.close(self._lifeline)
                 self._lifeline = -1
 

@@ -32,5 +32,6 @@ def store(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _away_from_the_checkout(tmp_path, monkeypatch):
+def _away_from_the_checkout(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SB3_LOGDIR", str(tmp_path_factory.getbasetemp()))  # else each model leaves a temporary folder

@@ -19,7 +19,7 @@ from rlathlon.training.named_values import to_data
 from rlathlon.training.replay_size import replay_problem
 from rlathlon.training.settings import RunnerSettings, Settings, default_policy, sound_settings
 from rlathlon.training.spec import WRAPPER_KEYS, Setup
-from rlathlon.training.trial_model import CannotActError, ModelFacts, try_model
+from rlathlon.training.trial_model import CannotActError, ModelFacts, check_actions, try_model
 
 # The device changes only the rounding, as the processor does.
 _NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device", "actor_timeout")
@@ -75,6 +75,14 @@ def inspect_grid(task: Task, grid: Grid) -> None:
                 raise InputError(f"{point} changes the observations or the actions, so no model fits. Leave it out.")
 
 
+def can_act(task: Task, algorithm: str) -> bool:
+    try:
+        check_actions(algorithm, task, _remembered.env(task))
+    except CannotActError:
+        return False
+    return True
+
+
 def inspect_params(algorithm: str, params: Mapping[str, Any]) -> None:
     """What can be checked with no task."""
     if problems := sound_settings(algorithm, params)[1]:
@@ -127,6 +135,7 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
         notes=facts.notes,
         helpers=facts.helpers,
         form=facts.form,
+        workload=facts.workload,
     )
 
 

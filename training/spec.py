@@ -33,6 +33,15 @@ class Form(NamedTuple):
     steps: int = 0  # in a dataset
 
 
+class Workload(NamedTuple):
+    weights: int = 0  # of all networks, targets included
+    operations: int = 0  # of one sample's forward pass through them all
+    # For each step of the budget:
+    updates: float = 0.0
+    passes: float = 0.0  # what the updates amount to, in such forward passes
+    decisions: float = 0.0  # calls of the policy
+
+
 @dataclass(frozen=True)
 class Setup:
     """An algorithm with its settings on a task, checked by building it once. See `training.inspection`."""
@@ -52,6 +61,7 @@ class Setup:
     notes: tuple[str, ...]
     helpers: int = 0  # processes that the algorithm starts
     form: Form = field(default_factory=Form)
+    workload: Workload = field(default_factory=Workload)
 
 
 @dataclass(frozen=True)

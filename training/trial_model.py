@@ -32,7 +32,8 @@ from rlathlon.training.guidance.forms import form_of_model
 from rlathlon.training.replay_size import TRIAL_REPLAY, replay_size, transition_bytes
 from rlathlon.training.saved_models import SavedModel
 from rlathlon.training.settings import Settings
-from rlathlon.training.spec import WRAPPER_KEYS, Form
+from rlathlon.training.spec import WRAPPER_KEYS, Form, Workload
+from rlathlon.training.workload import workload_of
 
 
 class CannotActError(InputError):
@@ -51,6 +52,7 @@ class ModelFacts:
     backend: str
     helpers: int
     form: Form
+    workload: Workload
     notes: tuple[str, ...]
     problems: dict[str, str]  # by key of `params`
 
@@ -65,7 +67,7 @@ class _Spaces(gym.Env[Any, Any]):
 def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any]) -> ModelFacts:
     """`env` is one of the task's. Raises InputError."""
     if not settings.runner.env_wrapper:  # which may change the actions
-        _check_actions(algorithm, task, env)
+        check_actions(algorithm, task, env)
     model, notes = _build(task, algorithm, settings, env)
     if catalogue_entry(algorithm) is None:
         _check_round_trip(algorithm, model)
@@ -75,10 +77,11 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
     sizes = [getattr(buffer, "buffer_size", None) for buffer in replay_buffers(model).values()]
     large_buffers = sizes.count(sizes[0]) if sizes else 0
     notes += _mask_notes(task, model, env) + _domain_notes(domains) + _helper_notes(model)
+    rollout = (slots_filled := _rollout_length(model)) and slots_filled * domains.n_envs // domains.slots
     return ModelFacts(
         observation_space=model.observation_space,
         policy_defaults={name: getattr(model.policy, name, None) for name in ("net_arch", "activation_fn")},
-        rollout=(rollout := _rollout_length(model)) and rollout * domains.n_envs // domains.slots,
+        rollout=rollout,
         learning_starts=0 if (settings.runner.data or {}).get("offline") else getattr(model, "learning_starts", 0),
         replay_size=replay_size(model, settings) * large_buffers,
         transition_bytes=transition_bytes(model, settings, task),
@@ -86,6 +89,7 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         backend=backend_of(model),
         helpers=helpers_of(model),
         form=form_of_model(model, settings),
+        workload=workload_of(model, rollout),
         notes=tuple(dict.fromkeys(notes)),
         problems=_model_problems(model, settings)
         | _wrapper_problems(task, settings, env)
@@ -96,7 +100,8 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
     )
 
 
-def _check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:
+def check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:
+    """Raises CannotActError."""
     entry = catalogue_entry(algorithm)
     space = env.unwrapped.agent_action_space if isinstance(env.unwrapped, Team) else env.action_space
     if entry and "masks" in entry.actions and not env.has_wrapper_attr("action_masks"):
@@ -105,7 +110,7 @@ def _check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:
     if entry and needed and not isinstance(space, needed):
         raise CannotActError(
             f"{algorithm} needs {entry.actions} actions, and {task.id} takes {space}. "
-            "Put them in separate suites, or use an algorithm such as ppo."
+            "Use an algorithm such as ppo, or let a suite pass over such pairs with `skip_unfit: true`."
         )
 
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import WithJsonSchema
 
 from rlathlon.common.errors import suggest
 from rlathlon.common.quantities import parse_count
-from rlathlon.suites.schema import AlgorithmEntry, Count, Data, Duration, RunKeys, Section, read_seeds
+from rlathlon.suites.schema import AlgorithmEntry, RunKeys, Section
+from rlathlon.suites.values import Count, Data, Duration, Seeds, WrittenCount, key, read_by, read_seeds
 
 SAMPLERS, PRUNERS = ("tpe", "random", "grid", "cmaes"), ("none", "median", "hyperband", "wilcoxon")
 METRICS = {"final": "the final model's mean return", "auc": "the mean height of the evaluation curve"}
@@ -67,32 +68,48 @@ def _objective(value: object) -> tuple[str, ...]:
     return (scores[0], COST)[: len(names)]
 
 
-Natural = Annotated[int, BeforeValidator(_natural)]
+def _words(*names: str) -> Any:
+    return Annotated[Any, WithJsonSchema({"enum": list(names)})]
+
+
+Natural = Annotated[int, read_by(_natural, WrittenCount)]
+_Sampler, _Pruner, _Goal = _words(*SAMPLERS), _words(*PRUNERS) | None, _words(*METRICS, COST)
 
 
 class SamplerSection(Section):
-    name: Annotated[str, BeforeValidator(_one_of(*SAMPLERS))] = "tpe"
-    seed: Natural = 0
-    startup_trials: Natural | None = None  # sampled at random
+    name: Annotated[str, read_by(_one_of(*SAMPLERS), _Sampler)] = key("Default: tpe.", "tpe")
+    seed: Natural = key("Of the sampler.", 0)
+    startup_trials: Natural | None = key("How many are sampled at random.", None)
 
 
 class PrunerSection(Section):
-    name: Annotated[str, BeforeValidator(_one_of(*PRUNERS))] = "none"
-    rungs: Count | None = None  # median and hyperband
-    startup_trials: Natural = 5  # median
-    p_threshold: Annotated[float, BeforeValidator(_probability)] = 0.1  # wilcoxon
+    name: Annotated[str, read_by(_one_of(*PRUNERS), _Pruner)] = key("Default: none.", "none")
+    rungs: Count | None = key("For median and hyperband: how often they decide.", None)
+    startup_trials: Natural = key("For median: how many are never pruned.", 5)
+    p_threshold: Annotated[float, read_by(_probability, float | str)] = key("For wilcoxon.", 0.1)
+
+
+_OneAlgorithm = str | AlgorithmEntry | list[str | AlgorithmEntry]
 
 
 class StudyFile(RunKeys):
-    algorithm: Annotated[AlgorithmEntry, BeforeValidator(_one_algorithm)]
-    seeds: Annotated[tuple[int, ...], BeforeValidator(read_seeds)] = (0, 1, 2)
-    test_seeds: Annotated[tuple[int, ...], BeforeValidator(_test_seeds)] = _test_seeds(5)
-    trials: Count | None = None
-    time_limit: Duration | None = None
-    objective: Annotated[tuple[str, ...], BeforeValidator(_objective)] = ("final",)
-    sampler: Annotated[SamplerSection, BeforeValidator(_short_for("name"))] = SamplerSection()
-    pruner: Annotated[PrunerSection, BeforeValidator(_short_for("name"))] = PrunerSection()
-    space: Data | None = None
+    algorithm: Annotated[AlgorithmEntry, read_by(_one_algorithm, _OneAlgorithm)] = key("Its params stay fixed.")
+    seeds: Seeds = key("Every trial is judged on these: a count, or a list. Default: 3.", (0, 1, 2))
+    test_seeds: Annotated[tuple[int, ...], read_by(_test_seeds, WrittenCount | list[WrittenCount])] = key(
+        "For the winner's final test: a count from 100, or a list. Default: 5.", _test_seeds(5)
+    )
+    trials: Count | None = key("How many in all, pruned and failed ones included.", None)
+    time_limit: Duration | None = key("No trial starts once the search has taken this long.", None)
+    objective: Annotated[tuple[str, ...], read_by(_objective, _Goal | list[_Goal])] = key(
+        "final or auc, and perhaps cpu_seconds too.", ("final",)
+    )
+    sampler: Annotated[SamplerSection, read_by(_short_for("name"), _Sampler | SamplerSection)] = key(
+        "A name, or a mapping with one.", SamplerSection()
+    )
+    pruner: Annotated[PrunerSection, read_by(_short_for("name"), _Pruner | PrunerSection)] = key(
+        "A name, or a mapping with one.", PrunerSection()
+    )
+    space: Data | None = key("Ranges and choices, by key of `params`. Default: the algorithm's built-in space.", None)
 
     @property
     def metric(self) -> str:

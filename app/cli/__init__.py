@@ -11,7 +11,7 @@ from rlathlon import __version__
 from rlathlon.cli import browsing, reporting, training
 from rlathlon.common.errors import DivergedError, InputError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(training.run)
 app.command()(training.train)
 app.command()(training.tune)
@@ -24,6 +24,7 @@ app.command()(browsing.ui)
 app.command()(browsing.sync)
 app.command("list")(browsing.list_things)
 app.command()(browsing.describe)
+app.command()(browsing.schema)
 app.command()(browsing.download)
 app.command()(browsing.serve)
 app.command()(browsing.doctor)

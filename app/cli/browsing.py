@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rlathlon import api
+from rlathlon.cli import completion
 from rlathlon.cli.options import (
     JsonOption,
     StoreOption,
@@ -19,7 +20,10 @@ from rlathlon.cli.options import (
 )
 from rlathlon.common.errors import InputError
 
-SuiteName = Annotated[str | None, typer.Argument(help="A suite's or study's name. Default: all in the store.")]
+SuiteName = Annotated[
+    str | None,
+    typer.Argument(help="A suite's or study's name. Default: all in the store.", autocompletion=completion.names),
+]
 
 
 class Listing(StrEnum):
@@ -27,6 +31,11 @@ class Listing(StrEnum):
     ALGORITHMS = "algorithms"
     SUITES = "suites"
     STUDIES = "studies"
+
+
+class FileKind(StrEnum):
+    SUITE = "suite"
+    STUDY = "study"
 
 
 def status(name: SuiteName = None, store: StoreOption = None, as_json: JsonOption = False) -> None:
@@ -85,7 +94,9 @@ def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: JsonOpti
 
 
 def describe(
-    task: Annotated[str, typer.Argument(help="Such as atari/Pong, or a Gymnasium id.")],
+    task: Annotated[
+        str, typer.Argument(help="Such as atari/Pong, or a Gymnasium id.", autocompletion=completion.tasks)
+    ],
     assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -100,6 +111,11 @@ def describe(
         print(outline(description))
 
 
+def schema(kind: Annotated[FileKind, typer.Argument(help="Which kind of file.")]) -> None:
+    """Print the JSON Schema of suite or study files, for an editor."""
+    print_json(api.schema(kind.value))
+
+
 def download(
     family: Annotated[str, typer.Argument(help="muscle, for OpenSim's gait models.")],
     source: Annotated[
@@ -108,7 +124,7 @@ def download(
 ) -> None:
     """Fetch a family's model files now, not on first use."""
     folder = api.download(family, source)
-    print((folder / "CREDIT.txt").read_text(), file=sys.stderr)
+    print((folder / "CREDIT.txt").read_text("utf-8"), file=sys.stderr)
     print(folder)
 
 
@@ -156,11 +172,14 @@ def _tasks() -> list[dict[str, str]]:
 
 def _algorithms() -> list[dict[str, str]]:
     from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
+    from rlathlon.common.plugins import algorithm_plugins
 
-    return [
+    own = [
         {"id": name, "from": entry.module.partition(".")[0], "actions": entry.actions}
         for name, entry in (ALGORITHMS | STOCK_ALGORITHMS).items()
     ]
+    added = (plugin for plugin in algorithm_plugins() if plugin.name.lower() not in ALGORITHMS)
+    return own + [{"id": plugin.name, "from": plugin.package, "actions": ""} for plugin in added]
 
 
 def _builtin(what: Listing) -> list[dict[str, str]]:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rlathlon import api_results
+from rlathlon.cli import completion
 from rlathlon.cli.options import (
     JsonOption,
     StoreOption,
@@ -19,7 +20,10 @@ from rlathlon.common.errors import InputError
 
 
 def report(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="One or more suites in the store.")],
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME...", help="One or more suites in the store.", autocompletion=completion.names),
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write it.")] = Path("report"),
     threshold: Annotated[
         list[str] | None, typer.Option(metavar="TASK=SCORE", help="The score to reach. May be repeated.")
@@ -34,7 +38,7 @@ def report(
 
 
 def video(
-    run: Annotated[str, typer.Argument(help="A run's id, or the start of it.")],
+    run: Annotated[str, typer.Argument(help="A run's id, or the start of it.", autocompletion=completion.runs)],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .mp4 or .gif. Default: in the run's folder.")
     ] = None,

@@ -5,11 +5,12 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from rlathlon import api
+from rlathlon.cli import completion
 from rlathlon.cli.options import (
     ClusterOption,
     DryRunOption,
@@ -23,13 +24,17 @@ from rlathlon.cli.options import (
     set_option,
     task_options,
 )
+from rlathlon.common.errors import InputError
 
 if TYPE_CHECKING:
+    from rlathlon.suites.costs import EstimatedRow
     from rlathlon.suites.loading import Suite
 
 
 def run(
-    suite: Annotated[str, typer.Argument(help="A YAML file, or a built-in suite's name.")],
+    suite: Annotated[
+        str, typer.Argument(help="A YAML file, or a built-in suite's name.", autocompletion=completion.suites)
+    ],
     store: StoreOption = None,
     jobs: JobsOption = None,
     assignments: Annotated[list[str] | None, set_option("steps=20k or algorithms.ppo.params.gamma=0.9")] = None,
@@ -46,8 +51,12 @@ def run(
 
 
 def train(
-    algorithm: Annotated[str, typer.Argument(help="Such as ppo, sb3:SAC or my_module:MyPPO.")],
-    task: Annotated[str, typer.Argument(help="Such as classic/CartPole, or a Gymnasium id.")],
+    algorithm: Annotated[
+        str, typer.Argument(help="Such as ppo, sb3:SAC or my_module:MyPPO.", autocompletion=completion.algorithms)
+    ],
+    task: Annotated[
+        str, typer.Argument(help="Such as classic/CartPole, or a Gymnasium id.", autocompletion=completion.tasks)
+    ],
     steps: Annotated[str | None, typer.Option(metavar="N", help="The budget. Default: 100k.")] = None,
     seed: Annotated[list[int] | None, typer.Option(metavar="N", help="Default: 0. May be repeated.")] = None,
     store: StoreOption = None,
@@ -69,7 +78,9 @@ def train(
 
 
 def tune(
-    study: Annotated[str, typer.Argument(help="A YAML file, or a built-in study's name.")],
+    study: Annotated[
+        str, typer.Argument(help="A YAML file, or a built-in study's name.", autocompletion=completion.studies)
+    ],
     store: StoreOption = None,
     jobs: JobsOption = None,
     assignments: Annotated[list[str] | None, set_option("trials=100 or algorithm.params.n_envs=4")] = None,
@@ -106,9 +117,14 @@ def tune(
 
 
 def evaluate(
-    run: Annotated[str, typer.Argument(help="A run's id or the start of it, or an SB3 zip.")],
+    run: Annotated[
+        str, typer.Argument(help="A run's id or the start of it, or an SB3 zip.", autocompletion=completion.runs)
+    ],
     task_argument: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The same as --task.")] = None,
-    task: Annotated[str | None, typer.Option(help="Needed for a zip. For a run: score it on another task.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(help="Needed for a zip. For a run: score it on another task.", autocompletion=completion.tasks),
+    ] = None,
     episodes: Annotated[int | None, typer.Option(help="Default: as the run had it, else 20.")] = None,
     seed: Annotated[int | None, typer.Option(help="Decides the episodes. Default: the run's, else 0.")] = None,
     deterministic: Annotated[
@@ -135,6 +151,8 @@ def evaluate(
     from rlathlon.common.quantities import number
     from rlathlon.display.text import outline
 
+    if task and task_argument:
+        raise InputError(f"--task {task}: the task '{task_argument}' is given too. Keep one.")
     with exiting_on_signals(), output_to_stderr():
         scored = api.evaluate(
             run, task or task_argument, store=store, episodes=episodes, seed=seed, deterministic=deterministic,
@@ -150,7 +168,7 @@ def evaluate(
 
 
 def record(
-    run: Annotated[str, typer.Argument(help="A run's id, or the start of it.")],
+    run: Annotated[str, typer.Argument(help="A run's id, or the start of it.", autocompletion=completion.runs)],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The dataset's folder. Default: ./ID-v0.")] = None,
     episodes: Annotated[int, typer.Option(metavar="N", help="How many to record.")] = 40,
     noise: Annotated[float, typer.Option(metavar="SHARE", help="Of the actions, those that are random.")] = 0.0,
@@ -186,7 +204,7 @@ def _run(
     as_json: bool,
 ) -> None:
     from rlathlon.display.progress import show_progress
-    from rlathlon.display.tables import results_table, runs_table
+    from rlathlon.display.tables import plan_table, results_table
     from rlathlon.suites.running import run_suite
     from rlathlon.tracking.store import Store
 
@@ -197,7 +215,7 @@ def _run(
     if as_json:
         print_json([vars(row) for row in rows])
     elif dry_run:
-        print(runs_table(rows, planning=True))
+        print(plan_table(cast("list[EstimatedRow]", rows), observer.cores))
     else:
         print(f"\n{results_table(rows)}\n")
         if len(rows) == 1:

@@ -48,7 +48,7 @@ class Lines:
         self._time_left = TimeLeft([], 1)
         self._under_way: dict[str, Event] = {}
         self._waited_for: set[str] = set()
-        self._ended, self._to_do = 0, 0
+        self._ended, self._to_do, self.cores = 0, 0, 1
         self._began = self._last_update = time.monotonic()
 
     def note(self, text: str) -> None:
@@ -61,7 +61,7 @@ class Lines:
 
     def planned(self, plan: Plan, rows: list[RunRow], cores: int) -> None:
         self._rows = {row.id: row for row in rows}
-        self._time_left = TimeLeft(rows, cores)
+        self._time_left, self.cores = TimeLeft(rows, cores), cores
         self._to_do = sum(row.state != "done" for row in self._rows.values())
         done = len(self._rows) - self._to_do
         self.note(

@@ -1,11 +1,15 @@
 """The tables of runs and of results."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rlathlon.common.quantities import number
-from rlathlon.display.text import table
+from rlathlon.display.text import counted, duration, size, table
 from rlathlon.reports.summary import INTERVAL_METHOD, Summary, summarize
 from rlathlon.tracking.store import RunRow
+
+if TYPE_CHECKING:
+    from rlathlon.suites.costs import EstimatedRow
 
 
 def results_table(rows: Iterable[RunRow]) -> str:
@@ -13,28 +17,42 @@ def results_table(rows: Iterable[RunRow]) -> str:
     return table([_summary_cells(summary) for summary in summarize(rows)]) + "\n" + legend
 
 
-def runs_table(rows: Sequence[RunRow], *, planning: bool = False) -> str:
+def runs_table(rows: Sequence[RunRow]) -> str:
     several_suites = len({row.suite for row in rows}) > 1
-    return table(
-        [
-            {
-                "id": row.id,
-                "suite": row.suite if several_suites else None,
-                "task": row.task,
-                "algorithm": row.algorithm,
-                "seed": row.seed,
-                "state": row.state,
-                "steps": f"{row.steps:,}",
-                "budget": f"{row.budget:,}",
-                "score": None if planning else number(row.score),
-                "preset": (row.preset or "none") if planning else None,
-                "resumed": row.resumed,
-                "error": row.error,
-                "warning": row.warning,
-            }
-            for row in rows
-        ]
+    return table([_run_cells(row, {"score": number(row.score)}, with_suite=several_suites) for row in rows])
+
+
+def plan_table(rows: "Sequence[EstimatedRow]", cores: int) -> str:
+    def planned(row: "EstimatedRow") -> dict[str, object]:
+        costs = {"CPU": duration(row.estimated_cpu_seconds), "disk": size(row.estimated_bytes)}
+        return (costs if row.estimated_bytes else dict.fromkeys(costs)) | {"preset": row.preset or "none"}
+
+    seconds = [row.estimated_cpu_seconds for row in rows]
+    checkpoints = sum(sorted(row.estimated_checkpoint_bytes for row in rows)[-cores:])
+    return (
+        f"{table([_run_cells(row, planned(row)) for row in rows])}\n\n"
+        f"Estimated CPU time: {duration(sum(seconds))}, or {duration(max(sum(seconds) / cores, *seconds))} on "
+        f"{counted(cores, 'core')} like these. That is rough, and leaves out evaluation.\n"
+        f"Estimated disk: {size(sum(row.estimated_bytes for row in rows))}, and up to {size(checkpoints)} more for the "
+        "checkpoints of the runs under way."
     )
+
+
+def _run_cells(row: RunRow, more: dict[str, object], *, with_suite: bool = False) -> dict[str, object]:
+    return {
+        "id": row.id,
+        "suite": row.suite if with_suite else None,
+        "task": row.task,
+        "algorithm": row.algorithm,
+        "seed": row.seed,
+        "state": row.state,
+        "steps": f"{row.steps:,}",
+        "budget": f"{row.budget:,}",
+        **more,
+        "resumed": row.resumed,
+        "error": row.error,
+        "warning": row.warning,
+    }
 
 
 def _summary_cells(summary: Summary) -> dict[str, object]:

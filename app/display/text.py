@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-_NUMERIC = {"seed", "seeds", "steps", "budget", "score", "success", "CPU s"}
+_NUMERIC = {"seed", "seeds", "steps", "budget", "score", "success", "CPU s", "CPU", "disk"}
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> str:
@@ -36,7 +36,13 @@ def outline(values: Mapping[str, Any], indent: str = "") -> str:
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 100 * 3600 else f"{seconds / 86400:,.0f} days"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:,.1f} GB"
 
 
 def counted(count: int, noun: str) -> str:

@@ -41,7 +41,7 @@ class Packer:
         places = named_paths([spec.task.options, spec.setup.params])
         for source in [runs / place for place in spec.sources.values()] if runs else ():
             places.append(source)
-            texts += [described.read_text()] if (described := RunFolder(source).spec).exists() else []
+            texts += [described.read_text("utf-8")] if (described := RunFolder(source).spec).exists() else []
         files = {name_there(path): path for place in places for path in _files_at(place)}
         for word in {word for text in texts for word in _DOTTED_NAME.findall(text)}:
             files |= self._modules_of(word)

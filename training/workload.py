@@ -1,0 +1,78 @@
+"""Counts what a model does for each step of its budget, and times a simulator, without training anything."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from rlathlon.adapters import Task
+from rlathlon.training.spec import Workload
+
+# An update's work on one sample, in forward passes through all of the policy's networks. Off-policy, about half of
+# those are targets, which have no backward pass.
+_ON_POLICY_PASSES, _OFF_POLICY_PASSES, _PASSES_OF_A_FISHER_PRODUCT = 3.0, 2.5, 2.0
+_SECONDS_OF_TIMING, _MATRIX_SIDE = 0.1, 256
+
+
+def workload_of(model: BaseAlgorithm, rollout: int | None) -> Workload:
+    """`rollout` is the steps between updates, where that is fixed."""
+    settings, rollout = vars(model), rollout or 1
+    batch = settings.get("batch_size") or rollout
+    if isinstance(model, OnPolicyAlgorithm):
+        epochs = settings.get("n_epochs") or settings.get("n_critic_updates", 2) / 2  # a critic is half of the policy
+        updates = epochs / batch
+        passes = epochs * _ON_POLICY_PASSES + settings.get("cg_max_steps", 0) * _PASSES_OF_A_FISHER_PRODUCT
+    else:
+        each_rollout = settings.get("gradient_steps", 0)
+        updates = 1.0 if each_rollout < 0 else each_rollout / rollout
+        passes = updates * batch * _OFF_POLICY_PASSES
+    weights = sum(parameter.numel() for parameter in model.policy.parameters())
+    operations = 2 * weights + _more_for_convolutions(model.policy)
+    return Workload(weights, operations, updates, passes, 1 / (model.n_envs or 1))
+
+
+def _more_for_convolutions(policy: nn.Module) -> int:
+    """They use each weight many times."""
+    total = 0
+    for part in policy.modules():
+        if isinstance(part, BaseFeaturesExtractor) and any(isinstance(each, nn.Conv2d) for each in part.modules()):
+            space = part._observation_space
+            if space.shape is not None:  # else its parts are extractors themselves
+                blank = torch.zeros(2, *space.shape, device=next(part.parameters()).device)
+                # An estimate is no reason to refuse a user's extractor.
+                with torch.no_grad(), FlopCounterMode(display=False) as counter, suppress(Exception):
+                    part(preprocess_obs(blank, space))
+                total += counter.get_total_flops() // 2
+    return total
+
+
+def seconds_per_step(task: Task) -> float:
+    """Of the simulator, with random actions and its resets. A server is never called on."""
+    if task.servers():
+        return 0.0
+    with task.make() as env:
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        actions: list[Any] = [env.action_space.sample() for _ in range(64)]
+        began, deadline, steps = time.process_time(), time.monotonic() + _SECONDS_OF_TIMING, 0
+        while not steps or time.monotonic() < deadline:
+            if any(env.step(actions[steps % len(actions)])[2:4]):
+                env.reset()
+            steps += 1
+        return (time.process_time() - began) / steps
+
+
+def operations_per_second() -> float:
+    matrix, products, began = np.ones((_MATRIX_SIDE, _MATRIX_SIDE), np.float32), 0, time.process_time()
+    while (seconds := time.process_time() - began) < _SECONDS_OF_TIMING:
+        np.matmul(matrix, matrix)
+        products += 1
+    return 2 * _MATRIX_SIDE**3 * products / seconds
