@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlathlon.adapters.atari_actions import ALL_ACTIONS, action_count
 from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN, SOURCE
 from rlathlon.adapters.task import Family, Reference, Task
 from rlathlon.common.arguments import Signature, without_defaults
@@ -84,7 +85,8 @@ class AtariTask(Task):
 
     def likeness(self) -> dict[str, Any]:
         depends_on_game = self.options.keys() & {"mode", "difficulty", "crop"}
-        return self.identity() | ({} if depends_on_game else {"id": "atari"})
+        actions = ALL_ACTIONS if self._options.full_action_space else action_count(self._name)
+        return self.identity() | ({} if depends_on_game else {"id": "atari", "actions": actions})
 
     def rules(self) -> dict[str, Any]:
         return {

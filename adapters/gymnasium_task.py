@@ -2,14 +2,17 @@
 
 import dataclasses
 import importlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from rlathlon.adapters.screen import choose_opengl
 from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Family, Reference, Task, pop_time_limit
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.fingerprints import digest
+from rlathlon.common.paths import named_paths
 from rlathlon.common.sources import source_digest
 from rlathlon.envs_custom.registration import register
 
@@ -77,7 +80,8 @@ class GymnasiumTask(Task):
         return [self._spec.id]
 
     def rules(self) -> dict[str, Any]:
-        files = [value for value in self.options.values() if isinstance(value, str) and Path(value).is_absolute()]
+        paths = named_paths([value for value in self.options.values() if isinstance(value, str)])
+        files = list(map(str, paths))
         contents = {"files": digest(files, 8)} if files else {}
         return {"gymnasium_id": self._spec.id, "time_limit": self._time_limit()} | contents
 
@@ -96,6 +100,13 @@ class OtherGymnasiumTask(GymnasiumTask):
     """One that no family claims, perhaps the user's own: its registration and source decide what it is."""
 
     resumes_exactly = False  # it may carry something from episode to episode, which no replay brings back
+
+    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+        if render_mode is not None:
+            self._creator()
+            if "mujoco" in sys.modules:
+                choose_opengl()
+        return super().make(render_mode)
 
     def rules(self) -> dict[str, Any]:
         return super().rules() | {"code": digest(self.identity() | {"options": None, "time_limit": None}, 8)}
@@ -143,13 +154,36 @@ def find_registered(name: str) -> "EnvSpec | None":
 
     module, _, gymnasium_id = name.rpartition(":")
 
-    def look_up() -> "EnvSpec | None":
-        alike = (spec for known, spec in gym.registry.items() if known.lower() == gymnasium_id.lower())
-        return gym.registry.get(gymnasium_id) or next(alike, None)
+    def look_up(entries: "Mapping[str, EnvSpec]") -> "EnvSpec | None":
+        alike = (spec for known, spec in entries.items() if known.lower() == gymnasium_id.lower())
+        return entries.get(gymnasium_id) or next(alike, None)
 
-    if module or look_up() is None:
-        try:
-            importlib.import_module(module or "ale_py")
-        except Exception as error:
-            raise InputError(f"cannot import '{module}' for the task '{name}' ({one_line(error)}).") from error
-    return look_up()
+    if not module and (found := look_up(gym.registry)):
+        return found
+    try:
+        replacing = _import_replacements(module or "ale_py")
+    except Exception as error:
+        raise InputError(f"cannot import '{module}' for the task '{name}' ({one_line(error)}).") from error
+    return look_up(replacing) or look_up(gym.registry)
+
+
+@cache
+def _import_replacements(module: str) -> "dict[str, EnvSpec]":
+    """The module's entries for ids that were taken. They are kept out of the registry, or stock tasks would change."""
+    import gymnasium as gym
+
+    register()
+    before = dict(gym.registry)
+    importlib.import_module(module)
+    replacing = {name: spec for name, spec in gym.registry.items() if before.get(name, spec) is not spec}
+    gym.registry.update({name: before[name] for name in replacing})
+    return replacing
+
+
+def is_users_entry(name: str, spec: "EnvSpec") -> bool:
+    """Whether `module:Id-v0` has put its own settings under a stock id, or on a stock emulator."""
+    import gymnasium as gym
+
+    module = name.rpartition(":")[0].partition(".")[0]
+    is_replacement = spec is not gym.registry.get(spec.id)
+    return is_replacement or (module not in ("", "ale_py") and str(spec.entry_point).startswith("ale_py"))

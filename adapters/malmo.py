@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 GYMNASIUM_IDS = {name: gymnasium_id(name) for name in MALMO_TASKS}
 # Means of 1,000 episodes, from `python -m benchmarks.baselines --random-only --episodes 1000`.
 _RANDOM_SCORES = {"CliffWalking": -110.7, "HillDescent": -8163.0, "Maze": -78.6}
-_NO_EFFECT_ON_EPISODES = ("address", "timeout", "retries", "moves_folder")
 
 
 class EmbeddedTask(GymnasiumTask):
     """It keeps the mission's text, so a file that changes while its runs go on does not change them."""
 
+    incidental = ("address", "timeout", "retries", "moves_folder")
     _back_end: ClassVar[str] = "rlathlon's embedded block world, which is not Minecraft"
 
     def __init__(
@@ -31,6 +31,8 @@ class EmbeddedTask(GymnasiumTask):
         env = self._creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
         mission, self._actions = env.definition, env.get_action_meanings()
         self._xml, self._is_visual = mission.document.xml(), len(env.observation_space.shape) > 1
+        if hasattr(env, "usual_observation") and self.options.get("observation") == env.usual_observation():
+            del self.options["observation"]
         self._is_substituted = bool(mission.natural_world and self.options.get("substitute_terrain"))
         self._passed_over = [] if self.servers() else list(mission.findings.passed_over)
         limit, quotas = mission.rules.time_limit, mission.rules.quotas
@@ -65,16 +67,13 @@ class EmbeddedTask(GymnasiumTask):
 
     def identity(self) -> dict[str, Any]:
         """The mission's meaning counts, and not where its file lies, its comments or its layout."""
-        options = {name: value for name, value in self.options.items() if name not in _NO_EFFECT_ON_EPISODES}
-        options |= {"mission": digest([self._xml])} | ({"back_end": "server"} if self.servers() else {})
-        return super().identity() | {"options": options}
-
-    def likeness(self) -> dict[str, Any]:
-        return self.identity() | {"given": self.options}
+        identity = super().identity()
+        identity["options"] |= {"mission": digest([self._xml])} | ({"back_end": "server"} if self.servers() else {})
+        return identity
 
     def protocol(self) -> dict[str, Any]:
         protocol = super().protocol()
-        for name in (*_NO_EFFECT_ON_EPISODES, "mission", *["lag"] * (not self.servers())):
+        for name in ("mission", *["lag"] * (not self.servers())):
             protocol["options"].pop(name, None)
         return protocol
 

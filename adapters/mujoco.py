@@ -1,12 +1,10 @@
 """Gymnasium's MuJoCo tasks, in version 5."""
 
-import ctypes.util
 import dataclasses
-import os
 from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
-from rlathlon.adapters.screen import has_screen
+from rlathlon.adapters.screen import choose_opengl
 from rlathlon.adapters.task import Reference
 
 if TYPE_CHECKING:
@@ -34,19 +32,12 @@ _EXPERT_SOURCE = "expert: TD3 on version 4, as tabulated by SimbaV2"
 RENDERING_MEND = "Training works without it. Install OSMesa (Debian: libosmesa6)."
 
 
-def headless_backend() -> str | None:
-    """An OpenGL that draws with no screen. OSMesa comes first: EGL may be installed and have no device."""
-    libraries = {"osmesa": "OSMesa", "egl": "EGL"}
-    return next((backend for backend, library in libraries.items() if ctypes.util.find_library(library)), None)
-
-
 class MuJoCoTask(GymnasiumTask):
     packages = ("gymnasium", "mujoco")
 
     def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
-        if render_mode is not None and "MUJOCO_GL" not in os.environ and not has_screen():
-            # Gymnasium would try a window first, and that aborts the process.
-            os.environ["MUJOCO_GL"] = headless_backend() or "osmesa"
+        if render_mode is not None:
+            choose_opengl()
         return super().make(render_mode)
 
     def reference(self) -> Reference | None:

@@ -75,6 +75,7 @@ class MuscleTask(GymnasiumTask):
 
 class OpenSimTask(MuscleTask):
     packages = ("gymnasium", "opensim")
+    incidental = ("model_folder",)
     _extra = _OPENSIM
     _simulator = "OpenSim"
 
@@ -104,16 +105,7 @@ class OpenSimTask(MuscleTask):
 
     def identity(self) -> dict[str, Any]:
         """The model's content counts, and not where it lies."""
-        options = {name: value for name, value in self.options.items() if name != "model_folder"}
-        return super().identity() | {"options": options} | ({"model": self._own_hash} if self._own_hash else {})
-
-    def likeness(self) -> dict[str, Any]:
-        return self.identity() | {"options": self.options}
-
-    def protocol(self) -> dict[str, Any]:
-        protocol = super().protocol()
-        del protocol["options"]["model_folder"]
-        return protocol
+        return super().identity() | ({"model": self._own_hash} if self._own_hash else {})
 
     def rules(self) -> dict[str, Any]:
         origin = f"changed, with SHA-256 {self._own_hash}" if self._own_hash else "as in osim-rl"

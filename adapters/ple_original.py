@@ -51,12 +51,14 @@ class OriginalGame(gym.Env[np.ndarray, int]):
         self._keys = self.ple.getActionSet()
         self.action_space = gym.spaces.Discrete(len(self._keys))  # type: ignore[assignment]
         state = (self.ple.game.getGameState() if observation == "state" else None) or {}
-        self.state_names = tuple(name for name, value in state.items() if isinstance(value, numbers.Real))
-        if observation == "state" and not self.state_names:
+        self.observation_names = tuple(name for name, value in state.items() if isinstance(value, numbers.Real))
+        if observation == "state" and not self.observation_names:
             raise SettingsError({"observation": "this game has no numbers as its state. Set it to pixels."})
         width, height = self.ple.getScreenDims()
         self.observation_space = (
-            state_space(len(self.state_names)) if self.state_names else pixel_space(width, height, frame_size)
+            state_space(len(self.observation_names))
+            if self.observation_names
+            else pixel_space(width, height, frame_size)
         )
 
     def _start(self, random: np.random.RandomState) -> None:
@@ -88,8 +90,8 @@ class OriginalGame(gym.Env[np.ndarray, int]):
         return np.ascontiguousarray(self._pixels_of(self.ple.game.screen).swapaxes(0, 1))
 
     def _observe(self) -> np.ndarray:
-        if self.state_names:
+        if self.observation_names:
             state = self.ple.getGameState()
-            return np.array([state[name] for name in self.state_names], np.float64)
+            return np.array([state[name] for name in self.observation_names], np.float64)
         assert self.observation_space.shape is not None
         return cv2.resize(self._frame(), self.observation_space.shape[1::-1], interpolation=cv2.INTER_AREA)

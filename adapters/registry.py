@@ -19,7 +19,7 @@ from rlathlon.adapters import (
     torcs,
     transfer,
 )
-from rlathlon.adapters.gymnasium_task import find_registered, other_task, registered_ids
+from rlathlon.adapters.gymnasium_task import find_registered, is_users_entry, other_task, registered_ids
 from rlathlon.adapters.plugin_task import plugin_task
 from rlathlon.adapters.task import Family, Task
 from rlathlon.common.errors import InputError, suggest
@@ -60,6 +60,8 @@ def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
         same_name = [task_id for task_id in task_ids() if task_id.partition("/")[2].lower() == name.lower()]
         hint = f"Did you mean '{same_name[0]}'?" if same_name else suggest(name, [*task_ids(), *registered_ids()])
         raise InputError(f"no task is called '{name}'. {hint or '`rlathlon list tasks` names them all.'}")
+    if is_users_entry(name, spec):
+        return other_task(name, spec, options)
     if spec.id in _BY_GYMNASIUM_ID:
         return find_task(_BY_GYMNASIUM_ID[spec.id], options)
     if spec.entry_point == atari.ENTRY_POINT:

@@ -50,6 +50,7 @@ class Task(ABC):
     deterministic: ClassVar[bool] = True  # whether evaluation takes the likeliest action
     resumes_exactly: ClassVar[bool] = True  # whether a `restore` that succeeds can be trusted
     training_only: ClassVar[Sequence[str]] = ()  # options that the score does not depend on: they are the algorithm's
+    incidental: ClassVar[Sequence[str]] = ()  # options that no episode depends on, such as a timeout
     packages: ClassVar[Sequence[str]] = ("gymnasium",)
 
     id: str
@@ -135,11 +136,14 @@ class Task(ABC):
 
     def identity(self) -> dict[str, Any]:
         """All that the task adds to a run's id."""
-        return {"id": self.id, "options": self.options, "revision": self.revision}
+        return {"id": self.id, "options": self._essential(self.options), "revision": self.revision}
+
+    def _essential(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in options.items() if name not in self.incidental}
 
     def likeness(self) -> dict[str, Any]:
         """Tasks that agree in this start alike and suit the same models, so a plan tries out only one of them."""
-        return self.identity()
+        return self.identity() | ({"given": self.options} if self.incidental else {})
 
     def protocol(self) -> dict[str, Any]:
         return {
@@ -147,7 +151,7 @@ class Task(ABC):
             "revision": self.revision,
             **self.rules(),
             **({"training_only_options": list(self.training_only)} if self.training_only else {}),
-            "options": self.default_options() | self.options,
+            "options": self._essential(self.default_options() | self.options),
             "score": "the undiscounted sum of raw rewards over a whole episode",
             "evaluation_actions": "deterministic" if self.deterministic else "sampled",
             "versions": {package: _version(package) for package in self.packages},
@@ -191,7 +195,8 @@ class Family:
 
 def pop_time_limit(options: dict[str, Any]) -> dict[str, Any]:
     """The time limit alone, checked, if `options` has one. Raises SettingsError."""
-    if TIME_LIMIT not in options:
+    if options.get(TIME_LIMIT) is None:
+        options.pop(TIME_LIMIT, None)
         return {}
     try:
         if (steps := parse_count(options.pop(TIME_LIMIT))) < 1:

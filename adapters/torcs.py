@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from rlathlon.adapters.gymnasium_task import GymnasiumTask
 from rlathlon.adapters.served import Served
 from rlathlon.adapters.task import TIME_LIMIT, Family, Reference, Task
-from rlathlon.common.arguments import Signature
+from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import InputError
 from rlathlon.common.fingerprints import digest
 from rlathlon.envs_custom.registration import TORCS_FRAMES, gymnasium_id, register
@@ -21,10 +21,10 @@ _USUAL_TRACK = "g-track-1"
 GYMNASIUM_IDS = {_USUAL_TRACK: gymnasium_id("Torcs")}
 # Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
 _RANDOM_SCORES = {_USUAL_TRACK: 98.0}
-_NO_EFFECT_ON_EPISODES = ("address", "timeout", "relaunch_every")
 
 
 class StockTask(GymnasiumTask):
+    incidental = ("address", "timeout", "relaunch_every")
     _back_end: ClassVar[str] = f"Debian's TORCS {VERSION}, in lock-step with our robot"
     _camera: ClassVar[str] = "drawn by rlathlon from the track's geometry, and not TORCS's graphics"
 
@@ -41,11 +41,12 @@ class StockTask(GymnasiumTask):
 
     def _check(self, options: dict[str, Any]) -> dict[str, Any]:
         from rlathlon.envs_custom.seats import read_addresses
-        from rlathlon.envs_custom.torcs.env import SCR_PORT
+        from rlathlon.envs_custom.torcs.env import SCR_PORT, usual_frame_skip
 
         if options.get("address") is not None:
             options["address"] = list(map(str, read_addresses(options["address"], SCR_PORT)))
-        return super()._check(options)
+        checked = super()._check(options)
+        return without_defaults(checked, {"frame_skip": usual_frame_skip(checked.get("observation"))})
 
     def default_options(self) -> dict[str, Any]:
         return self._signature().defaults | {TIME_LIMIT: None}
@@ -69,18 +70,9 @@ class StockTask(GymnasiumTask):
         return [f"torcs/{'pixels' if self._is_visual else 'sensors'}{controls}"]
 
     def identity(self) -> dict[str, Any]:
-        options = {name: value for name, value in self.options.items() if name not in _NO_EFFECT_ON_EPISODES}
-        options |= {"back_end": "server"} if self.servers() else self._contents
-        return super().identity() | {"options": options}
-
-    def likeness(self) -> dict[str, Any]:
-        return self.identity() | {"given": self.options}
-
-    def protocol(self) -> dict[str, Any]:
-        protocol = super().protocol()
-        for name in _NO_EFFECT_ON_EPISODES:
-            del protocol["options"][name]
-        return protocol
+        identity = super().identity()
+        identity["options"] |= {"back_end": "server"} if self.servers() else self._contents
+        return identity
 
     def rules(self) -> dict[str, Any]:
         rules = super().rules() | {"back_end": self._back_end, "frames_per_step": self._frames_per_step}

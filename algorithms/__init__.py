@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rlathlon.algorithms.advising.callback import Advising
     from rlathlon.algorithms.darc import DARC
     from rlathlon.algorithms.dqn import DQN
+    from rlathlon.algorithms.experience import Episode
     from rlathlon.algorithms.layers import SmallCNN
     from rlathlon.algorithms.ompo import OMPO
     from rlathlon.algorithms.parallel_ddpg import ParallelDDPG
@@ -30,13 +31,14 @@ __all__ = [
     "TD3",
     "TRPO",
     "Advising",
+    "Episode",
     "ParallelDDPG",
     "SelfPlay",
     "SmallCNN",
 ]
 
 _MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()}
-_MODULES |= {"Advising": f"{__name__}.advising.callback"}
+_MODULES |= {"Advising": f"{__name__}.advising.callback", "Episode": f"{__name__}.experience"}
 _MODULES |= {"SelfPlay": f"{__name__}.self_play", "SmallCNN": f"{__name__}.layers"}
 
 

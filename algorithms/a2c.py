@@ -6,7 +6,7 @@ from typing import Any
 import stable_baselines3
 
 from rlathlon.algorithms.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.kernels import a2c as kernels
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
 from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy

@@ -7,6 +7,7 @@ from stable_baselines3.common.utils import polyak_update
 from torch.nn import functional
 
 from rlathlon.algorithms.continuous import ActorAndCritics
+from rlathlon.algorithms.descent import descend
 from rlathlon.algorithms.kernels import critics, mlp
 from rlathlon.algorithms.kernels.optimizers import take_step
 from rlathlon.algorithms.kernels.replay import Batch
@@ -55,22 +56,15 @@ def train_with_cloning(model: stable_baselines3.TD3, alpha: float, gradient_step
                 + (1 - batch.dones) * (model.gamma if batch.discounts is None else batch.discounts) * next_q
             )
         losses = [functional.mse_loss(q, targets) for q in model.critic(batch.observations, batch.actions)]
-        model.logger.record("train/critic_loss", _descend(model.critic.optimizer, torch.stack(losses).sum()))
+        model.logger.record("train/critic_loss", descend(model.critic.optimizer, torch.stack(losses).sum()))
         if model._n_updates % model.policy_delay == 0:
             q = model.critic.q1_forward(batch.observations, chosen := model.actor(batch.observations))
             loss = functional.mse_loss(chosen, batch.actions) - alpha * q.mean() / max(
                 _SMALLEST_Q, q.abs().mean().item()
             )
-            model.logger.record("train/actor_loss", _descend(model.actor.optimizer, loss))
+            model.logger.record("train/actor_loss", descend(model.actor.optimizer, loss))
             for online, target in ((model.critic, model.critic_target), (model.actor, model.actor_target)):
                 polyak_update(online.parameters(), target.parameters(), model.tau)
             polyak_update(model.critic_batch_norm_stats, model.critic_batch_norm_stats_target, 1.0)
             polyak_update(model.actor_batch_norm_stats, model.actor_batch_norm_stats_target, 1.0)
     model.logger.record("train/n_updates", model._n_updates, exclude="tensorboard")
-
-
-def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> float:
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-    return loss.item()

@@ -1,9 +1,7 @@
 """What all our algorithms add to their SB3 parents: the choice of path, a generator, and saved state."""
 
 import functools
-import inspect
 import logging
-from collections.abc import Callable
 from operator import is_
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -33,7 +31,6 @@ class CompiledPolicy(Protocol):
 
 
 Policy = TypeVar("Policy", bound=CompiledPolicy)
-Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
 
 class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
@@ -152,40 +149,6 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to `state()`, on a model built with the same arguments. It sets the global generators too."""
         restore_learner(self, state)
-
-
-def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Constructor], Constructor]:
-    """For a constructor that passes `*args` and `**kwargs` on to `stock`'s.
-
-    It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep an MlpPolicy on the
-    CPU, where the kernels are. `defaults` replace `stock`'s.
-    """
-    inherited = [
-        part.replace(default=defaults.get(part.name, part.default))
-        for part in inspect.signature(stock.__init__).parameters.values()
-    ]
-
-    def decorate(constructor: Constructor) -> Constructor:
-        own = [part for part in inspect.signature(constructor).parameters.values() if part.kind is part.KEYWORD_ONLY]
-        signature = inspect.signature(stock.__init__).replace(parameters=inherited + own)
-
-        @functools.wraps(constructor)
-        def construct(self: BaseAlgorithm, *args: Any, **kwargs: Any) -> None:
-            places = (part.name for part in inherited[1:] if part.kind is not part.KEYWORD_ONLY)
-            positional = dict(zip(places, args, strict=False))
-            arguments = defaults | positional | kwargs
-            if len(positional) < len(args) or positional.keys() & kwargs.keys():
-                constructor(self, *args, **kwargs)  # Python explains what is wrong with the call
-                return
-            is_mlp = arguments.get("policy") in ("MlpPolicy", self.policy_aliases["MlpPolicy"])
-            if is_mlp and arguments.get("device", "auto") == "auto":
-                arguments["device"] = "cpu"
-            constructor(self, **arguments)
-
-        vars(construct)["__signature__"] = signature
-        return construct  # type: ignore[return-value]
-
-    return decorate
 
 
 def watches_steps(callback: BaseCallback) -> bool:

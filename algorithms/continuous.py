@@ -1,6 +1,6 @@
 """What SAC, TD3 and DDPG share: an actor within bounds, and critics of a state and an action."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -72,6 +72,10 @@ class ActorAndCritics:
         return partial(
             pinned(update_critics), self.critic_optimizer.for_kernels(), self.critic_target.flat, self.critics
         )
+
+    def actor_update(self, kernel: Callable[..., Any]) -> "partial[Any]":
+        optimizer = self.actor_optimizer.for_kernels()
+        return partial(pinned(kernel), optimizer, self.actor, self.critic_weights.flat, self.critics)
 
     def follow_critics(self, tau: float) -> None:
         polyak(self.critic_weights.flat, self.critic_target.flat, float(tau))

@@ -12,8 +12,9 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples
 
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.darc_policy import CompiledDARC, DARCPolicy
+from rlathlon.algorithms.descent import descend
 from rlathlon.algorithms.kernels import darc as kernels
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH, Batch
 from rlathlon.algorithms.replay import uniform_slots
@@ -141,7 +142,7 @@ class DARC(TwoDomains):
             return kernels.update(
                 networks.classifier_optimizer.for_kernels(), networks.prior, networks.evidence, *inputs
             )
-        return self._descend(classifiers.optimizer, classifiers.loss(*map(self._tensor, inputs)))
+        return descend(classifiers.optimizer, classifiers.loss(*map(self._tensor, inputs)))
 
     def _corrections(self, rows: np.ndarray) -> np.ndarray:
         if isinstance(networks := self._compiled, CompiledDARC) and networks.classifier_weights.is_intact():

@@ -16,14 +16,14 @@ from stable_baselines3.common.utils import obs_as_tensor
 from torch import nn
 from torch.nn import functional
 
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.frame_replay import shift_samples
 from rlathlon.algorithms.kernels import dqn as kernels
 from rlathlon.algorithms.kernels.acting import FORBIDDEN, NO_MASKS
 from rlathlon.algorithms.kernels.optimizers import polyak
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
 from rlathlon.algorithms.layers import Duelling
-from rlathlon.algorithms.masks import Masking
+from rlathlon.algorithms.masks import Masking, mask_reader
 from rlathlon.algorithms.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.priorities import Priorities
 from rlathlon.algorithms.q_networks import CompiledQNetworks
@@ -92,6 +92,10 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         if self._read_masks is not None:
             self._insist_on_plain_replay("use_masking")
         return prepared
+
+    def _obstacle_to_preloading(self) -> str | None:
+        is_masked = self.use_masking and self.env is not None and mask_reader(self.env) is not None
+        return "action masks, which recorded steps lack" if is_masked else None
 
     def _extend_policy(self) -> None:
         if self.dueling:

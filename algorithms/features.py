@@ -29,7 +29,7 @@ def feature_encoder(policy: BaseModel, *extractors: nn.Module) -> Encoder:
         scaling = input_scaling(extractors[0])
         return lambda observations: scale_rows(observations.astype(np.float64).reshape(-1, len(scaling.mean)), scaling)
     space = policy.observation_space
-    if isinstance(space, spaces.Discrete):
+    if isinstance(space, spaces.Discrete) and space.start == 0:
         return partial(_one_hot, int(space.n))
     if is_image_space(space):
         raise UnsupportedError("the observations are images")

@@ -55,6 +55,8 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         require_not_overridden(self, hooks, replaced=["collect_rollouts", "train", "_on_step"])
         networks = self._compile_networks()
         require_plain_replay(self.replay_buffer, self._vec_normalize_env)
+        if self.random_shift:
+            raise UnsupportedError("random_shift is set")
         return networks
 
     def _bound_objects(self) -> tuple[object, ...]:
@@ -72,6 +74,9 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         space = self.observation_space
         if self.random_shift < 0 or (self.random_shift and not image_keys(space)):
             raise ValueError("random_shift takes a number of pixels, and needs images as observations")
+        shapes = [(space if key is None else space[key]).shape for key in image_keys(space)]  # type: ignore[index]
+        if self.random_shift and any(shape and shape[0] != min(shape) for shape in shapes):
+            raise ValueError("random_shift needs images with their channels first")
         keeps_frames = (
             vars(self)["replay_buffer"] is None
             and is_image_space(space)
@@ -94,6 +99,8 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
 
         With `offline`, `learn` never steps the environment. It counts its steps as before, for updates and schedules.
         """
+        if obstacle := self._obstacle_to_preloading():
+            raise ValueError(f"preload cannot go with {obstacle}")
         self._insist_on_plain_replay("preload")
         data = data if isinstance(data, Transitions) else Transitions.of(list(data))
         space, normalizer = self.action_space, self._vec_normalize_env
@@ -116,6 +123,9 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
             normalizer.obs_rms.update(seen)
         if offline:
             self.offline, self.learning_starts = True, 0
+
+    def _obstacle_to_preloading(self) -> str | None:
+        return None
 
     def forget_replay(self) -> None:
         self.replay_buffer.reset()

@@ -19,7 +19,8 @@ from stable_baselines3.common.utils import polyak_update
 from rlathlon.algorithms import ompo_losses as losses
 from rlathlon.algorithms import start_states
 from rlathlon.algorithms.acting import action_bounds
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
+from rlathlon.algorithms.descent import descend
 from rlathlon.algorithms.kernels import ompo as kernels
 from rlathlon.algorithms.kernels import sac
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH, Batch
@@ -175,7 +176,7 @@ class OMPO(TwoDomains):
             for _ in range(self.discriminator_steps):
                 ours, others = (rows[generator.permutation(len(rows))[:count]] for rows in (recent, past))
                 shares = self._tensor(generator.random(count, np.float32))
-                loss = self._descend(
+                loss = descend(
                     policy.discriminator_optimizer,
                     losses.discriminator_loss(policy.discriminator, ours, others, shares, self.gradient_penalty),
                 )
@@ -242,17 +243,17 @@ class OMPO(TwoDomains):
         yield "ent_coef", objective.temperature
         yield (
             "critic_loss",
-            self._descend(self.critic.optimizer, losses.critic_loss(objective, *terms(for_actor=False))),
+            descend(self.critic.optimizer, losses.critic_loss(objective, *terms(for_actor=False))),
         )
         if with_actor:
             yield (
                 "actor_loss",
-                self._descend(self.actor.optimizer, losses.actor_loss(objective, *terms(for_actor=True))),
+                descend(self.actor.optimizer, losses.actor_loss(objective, *terms(for_actor=True))),
             )
             if learnt is not None and self.ent_coef_optimizer is not None:
                 with torch.no_grad():
                     excess = act(states)[1].mean() - objective.log_scale + float(self.target_entropy)
-                yield "ent_coef_loss", self._descend(self.ent_coef_optimizer, -(learnt * excess).sum())
+                yield "ent_coef_loss", descend(self.ent_coef_optimizer, -(learnt * excess).sum())
             polyak_update(self.critic.parameters(), self.critic_target.parameters(), self.tau)
 
 

@@ -21,6 +21,7 @@ from rlathlon.algorithms.kernels.actor_critic import (
     predict_values,
 )
 from rlathlon.algorithms.masks import MaskReader
+from rlathlon.algorithms.normalized_rollouts import keep_fractions
 from rlathlon.algorithms.support import require_not_overridden, require_stock
 from rlathlon.common.vec_env import fastest_step
 
@@ -36,6 +37,10 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
         compiled = CompiledActorCritic(self.policy, only_critic_is_optimized=only_critic_is_optimized)
         require_stock(self.rollout_buffer, RolloutBuffer, "rollout buffer")
         return compiled
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        keep_fractions(self)
+        return super()._setup_learn(*args, **kwargs)
 
     def _bound_objects(self) -> tuple[object, ...]:
         return self.policy, self.policy.optimizer, self.rollout_buffer

@@ -15,7 +15,8 @@ from rlathlon.algorithms.actors.exploration import Explorer, Noise, Order
 from rlathlon.algorithms.actors.playing import Candidate, EnvFactory, Player, Step, Summary, Tester, copier
 from rlathlon.algorithms.actors.settings import Drawn, check_settings, draw
 from rlathlon.algorithms.actors.teams import InProcess, InProcesses, Team
-from rlathlon.algorithms.compiled import extending, watches_steps
+from rlathlon.algorithms.compiled import watches_steps
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.kernels.replay import NO_SCALING, Batch
 from rlathlon.algorithms.mirroring import Augmentation, AugmentedBuffer, reflections
 from rlathlon.algorithms.replay import batch_sampler
@@ -155,6 +156,9 @@ class ParallelDDPG(DDPG):
             self._actors_seed = int(self._generator.integers(2**31))
         if self.env is not None:
             self._check_fit()
+
+    def _obstacle_to_preloading(self) -> str:
+        return "actors. Use DDPG"
 
     def _check_fit(self) -> None:
         """Raises ValueError."""

@@ -9,7 +9,7 @@ import stable_baselines3
 from stable_baselines3.common.type_aliases import Schedule
 
 from rlathlon.algorithms.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.kernels import ppo as kernels
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT
 from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy

@@ -10,7 +10,7 @@ import stable_baselines3
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.sac import policies
 
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.continuous import ActorAndCritics
 from rlathlon.algorithms.features import feature_encoder
 from rlathlon.algorithms.flat_weights import FlatWeights
@@ -66,7 +66,7 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
             *super()._example_calls(compiled),
             *compiled.example_calls(),
             partial(kernels.act, compiled.actor_weights.flat, compiled.actor, rows, rows),
-            partial(self._actor_update(compiled), rows, rows, 0.0),
+            partial(compiled.actor_update(kernels.update_actor), rows, rows, 0.0),
             partial(take_step, compiled.actor_optimizer.for_kernels()),
         ]
 
@@ -75,12 +75,6 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
     ) -> tuple[np.ndarray, np.ndarray]:
         normal = self._generator.standard_normal((len(features), networks.action_size), np.float32)
         return networks.explore(kernels.act(networks.actor_weights.flat, networks.actor, features, normal)[0], noise)
-
-    def _actor_update(self, networks: SoftActorAndCritics) -> "partial[tuple[float, float]]":
-        optimizer = networks.actor_optimizer.for_kernels()
-        return partial(
-            pinned(kernels.update_actor), optimizer, networks.actor, networks.critic_weights.flat, networks.critics
-        )
 
     def _batch_source(self, networks: SoftActorAndCritics) -> Callable[[int], Batch]:
         """From a size to an update's batch."""
@@ -107,7 +101,7 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
         draw_batch, update_critics, update_actor = (
             self._batch_source(networks),
             networks.critic_update(),
-            self._actor_update(networks),
+            networks.actor_update(kernels.update_actor),
         )
         temperature = None if networks.temperature is None else networks.temperature.for_kernels()
         totals = dict.fromkeys(

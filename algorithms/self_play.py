@@ -9,6 +9,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.algorithms.acting import actor, copy_for_acting, heeds_masks
+from rlathlon.algorithms.experience import each_part
 
 
 class SelfPlay(BaseCallback):
@@ -21,8 +22,10 @@ class SelfPlay(BaseCallback):
 
     needs_steps = False
 
-    def __init__(self, every: int = 10_000, keep: int = 20, noise: float = 0.1) -> None:
+    def __init__(self, *, every: int = 10_000, keep: int = 20, noise: float = 0.1) -> None:
         super().__init__()
+        if not (every >= 1 and keep >= 1 and 0 <= noise <= 1):
+            raise ValueError("SelfPlay needs every and keep of at least 1, and noise between 0 and 1")
         self.every, self.keep, self.noise = every, keep, noise
         self._snapshots: list[dict[str, Any]] = []
         self._players: list[Callable[..., Any]] = []
@@ -66,10 +69,7 @@ class SelfPlay(BaseCallback):
         def move(observation: Any, legal: np.ndarray, generator: np.random.Generator) -> Any:
             if generator.random() < self.noise:
                 return generator.choice(np.flatnonzero(legal))
-            if isinstance(observation, dict):
-                batch: Any = {key: np.asarray(part)[None] for key, part in observation.items()}
-            else:
-                batch = np.asarray(observation)[None]
+            batch = each_part(lambda part: np.asarray(part)[None], observation)
             batch = batch if normalizer is None else normalizer.normalize_obs(batch)
             return new_actor()(batch, legal[None] if is_masked else None)[0]
 

@@ -14,7 +14,7 @@ from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.td3 import policies
 
 from rlathlon.algorithms.cloning import train_with_cloning, update_actor_with_cloning
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.continuous import ActorAndCritics
 from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.kernels import td3 as kernels
@@ -25,7 +25,6 @@ from rlathlon.algorithms.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.replay import uniform_slots
 from rlathlon.algorithms.support import layers_of, require_same_layout, require_stock
 from rlathlon.algorithms.warm_up import scaled_ranges
-from rlathlon.common.jit import pinned
 
 
 class DeterministicActorAndCritics(ActorAndCritics):
@@ -122,7 +121,7 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
             *compiled.example_calls(),
             partial(kernels.act, weights, compiled.actor, rows),
             partial(kernels.smoothed_actions, weights, compiled.actor, rows, rows, 0.0, 0.0),
-            partial(self._actor_update(compiled), rows),
+            partial(compiled.actor_update(kernels.update_actor), rows),
         ]
 
     def _act(
@@ -151,12 +150,6 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
                 update_learning_rate(network.optimizer, now)
                 self.logger.record(f"train/{name}_learning_rate", now)
 
-    def _actor_update(self, networks: DeterministicActorAndCritics) -> "partial[float]":
-        optimizer = networks.actor_optimizer.for_kernels()
-        return partial(
-            pinned(kernels.update_actor), optimizer, networks.actor, networks.critic_weights.flat, networks.critics
-        )
-
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         networks = self._kernels()
         if networks is None:
@@ -179,7 +172,7 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
             critic_loss += update_critics(batch, next_actions, np.zeros(len(normal)), 1.0)
             if self._n_updates % self.policy_delay == 0:
                 actor_losses.append(
-                    self._actor_update(networks)(batch.features)
+                    networks.actor_update(kernels.update_actor)(batch.features)
                     if self.bc_alpha is None
                     else update_actor_with_cloning(networks, batch, self.bc_alpha)
                 )

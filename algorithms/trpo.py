@@ -9,7 +9,7 @@ import numpy as np
 import sb3_contrib
 
 from rlathlon.algorithms.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.compiled import extending
+from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.kernels import mlp
 from rlathlon.algorithms.kernels import trpo as kernels
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout

@@ -123,14 +123,8 @@ class TwoDomains(SAC):
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
 
-    def _descend(self, optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> float:
-        """One step in torch, for this optimiser's weights alone. Returns the loss."""
-        optimizer.zero_grad()
-        loss.backward(
-            inputs=[weight for group in optimizer.param_groups for weight in group["params"] if weight.requires_grad]
-        )
-        optimizer.step()
-        return loss.item()
+    def _obstacle_to_preloading(self) -> str:
+        return "two domains"
 
     def _new_buffer(self, size: int) -> ReplayBuffer:
         return ReplayBuffer(size, self.observation_space, self.action_space, self.device, self.n_envs)

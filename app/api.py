@@ -229,14 +229,14 @@ def evaluate(
     if not (path.is_file() or path.suffix == ".zip"):
         opened = Store(store).require()
         folder = opened.find_run(str(run))
-        from rlathlon.training.scoring import score_run
+        from rlathlon.training.rescoring import score_run
 
         return score_run(folder, opened.latest_score_key(folder.path.name), best=best, task=task, **changes)
     if task is None:
         raise InputError(f"{path}: a zip does not name its task. Give one, such as --task classic/CartPole.")
     if best:
         raise InputError(f"{path}: --best is for a run's id. Name best_model.zip instead.")
-    from rlathlon.training.scoring import score_zip
+    from rlathlon.training.rescoring import score_zip
 
     return score_zip(path, task=task, **changes)
 

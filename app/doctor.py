@@ -18,6 +18,7 @@ from rlathlon.tracking.store import Store
 from rlathlon.training.provenance import machine
 
 _REINSTALL = "Reinstall rlathlon with its constraints.txt."
+_OTHER_EXTRAS = {"cluster": "distributed", "minari": "minari", "postgresql": "psycopg", "tensorboard": "tensorboard"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ def examine(store: Store) -> Iterator[Finding]:
     yield Finding("versions", "ok", versions)
     yield Finding("processor", "ok", f"{machine()['processor']}, {available_cores()} cores available")
     yield _examine_store(store)
+    for extra, module in _OTHER_EXTRAS.items():
+        is_there = importlib.util.find_spec(module) is not None
+        yield Finding(f"{extra} extra", "ok", "installed" if is_there else "not installed; it is optional")
     # Subject, the function below with its arguments, what its failure amounts to, and the mend.
     probes = [("kernels", ["train_briefly"], "failed", _REINSTALL), ("mlflow", ["track_briefly"], "failed", _REINSTALL)]
     for family in FAMILIES.values():
@@ -88,8 +92,7 @@ def train_briefly() -> str:
     if model.backend != "compiled":
         raise RuntimeError(model.backend_reason)
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none"
-    tensorboard = "installed" if importlib.util.find_spec("tensorboard") else "not installed"
-    return f"PPO trains, {LANES} floats a vector; GPU for CNNs: {gpu}; TensorBoard: {tensorboard}"
+    return f"PPO trains, {LANES} floats a vector; GPU for CNNs: {gpu}"
 
 
 def track_briefly() -> str:

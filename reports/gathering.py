@@ -19,6 +19,8 @@ from rlathlon.tracking.mlflow_values import flatten
 from rlathlon.tracking.store import RunRow, Store
 from rlathlon.training.spec import WRAPPER_KEYS
 
+_FAILURES = ("info/simulator_failures", "info/integrator_failures")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -63,12 +65,19 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
         label, spec = runs[group[0]].row.task, next((runs[i].spec for i in group if runs[i].spec), None)
         conditions.append(condition := Condition(label, label, facts[group[0]], _reference(spec)))
         # Suites share runs, and a run counts once.
-        unique = {(names[_source(runs[i].row)], runs[i].row.setup, runs[i].row.seed): runs[i] for i in group}
+        unique: dict[tuple[str, str, int], Run] = {}
+        for run in (runs[index] for index in group):
+            key = names[_source(run.row)], run.row.setup, run.row.seed
+            unique[key] = max(run, unique.get(key, run), key=_completeness)
         for (name, _, _), run in unique.items():
             condition.runs.setdefault(name, []).append(run)
         notes += _algorithm_notes(condition)
     _name_apart(conditions, notes)
     return conditions, notes
+
+
+def _completeness(run: Run) -> tuple[bool, bool]:
+    return run.scored is not None, "grid" in (run.scored or {})
 
 
 def _read(store: Store, row: RunRow) -> Run:
@@ -158,6 +167,12 @@ def _algorithm_notes(condition: Condition) -> list[str]:
             )
         if count := sum(run.row.resumed == "inexactly" for run in runs):
             notes.append(f"{count} of {name}'s runs on {condition.label} were resumed with no guarantee of exactness.")
+        finals = [run.scored["metrics"] for run in runs if run.scored]
+        if count := sum(any(metrics.get(key) for key in _FAILURES) for metrics in finals):
+            notes.append(
+                f"The simulator failed in the scored episodes of {count} of {name}'s runs on {condition.label}. "
+                "Those episodes ended early, and are in the score."
+            )
         if (longest := max(run.row.steps / run.row.budget for run in runs)) > 1.05:
             notes.append(f"{name} finished its last rollout {longest - 1:.0%} past the budget on {condition.label}.")
     return notes

@@ -25,6 +25,7 @@ from rlathlon.reports.summary import INTERVAL_METHOD
 from rlathlon.reports.table_formats import shown
 from rlathlon.reports.variant_figures import gap_figure, grid_figure
 from rlathlon.tracking.mlflow_summaries import INDEX, SeedSummary
+from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 
 
@@ -137,7 +138,7 @@ class _Files:
 def _machines(analysis: Analysis) -> list[str]:
     found: Counter[str] = Counter()
     for run in (run for cell in analysis.cells for run in cell.done):
-        if origin := read_json(Path(run.row.dir) / "provenance.json"):
+        if origin := read_json(RunFolder(Path(run.row.dir)).provenance):
             versions = ", ".join(f"{name} {version}" for name, version in origin["versions"].items())
             found[f"on {origin['processor']}, with {versions}"] += 1
     return [f"{count:,} of the runs began {text}." for text, count in found.items()]

@@ -54,10 +54,10 @@ AGGREGATES: dict[str, Callable[[Scores], np.ndarray]] = {
 }
 
 
-def aggregate(scores: Any, resamples: int = RESAMPLES) -> dict[str, Estimate]:
+def aggregate(scores: Any) -> dict[str, Estimate]:
     """Each of AGGREGATES, for a (seeds, tasks) array. NaN marks a seed that a task does not have."""
     tasks = by_task(scores)
-    return {name: bootstrapped(statistic, tasks, resamples) for name, statistic in AGGREGATES.items()}
+    return {name: bootstrapped(statistic, tasks) for name, statistic in AGGREGATES.items()}
 
 
 def by_task(scores: Any) -> list[np.ndarray]:

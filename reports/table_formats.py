@@ -5,11 +5,22 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rlathlon.common.quantities import number
 from rlathlon.reports.summary import Estimate
 
-Value = str | int | float | Estimate | None
+
+class Exact(NamedTuple):
+    """A setting, which is never rounded."""
+
+    value: str | int | float
+
+    def __str__(self) -> str:
+        return str(self.value).lower() if isinstance(self.value, bool) else str(self.value)
+
+
+Value = str | int | float | Estimate | Exact | None
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 _LATEX |= {letter: "\\" + letter for letter in "&%$#_{}"}
@@ -39,7 +50,8 @@ class Table:
                     parts = (value.value, value.low, value.high) if isinstance(value, Estimate) else (None,) * 3
                     yield from zip((key, f"{key}_low", f"{key}_high"), parts, strict=True)
                 else:
-                    yield key, _no_formula(value) if isinstance(value, str) else value
+                    plain = value.value if isinstance(value, Exact) else value
+                    yield key, _no_formula(plain) if isinstance(plain, str) else plain
 
         rows, text = [dict(spread(row)) for row in self.rows], io.StringIO()
         csv.writer(text).writerows([*rows[:1], *(row.values() for row in rows)])

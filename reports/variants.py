@@ -10,7 +10,7 @@ from typing import Any
 from rlathlon.common.info_keys import SOURCE_STEPS, TARGET_STEPS
 from rlathlon.reports.analysis import Cell
 from rlathlon.reports.summary import INTERVAL_METHOD, Estimate, mean_estimate
-from rlathlon.reports.table_formats import Table
+from rlathlon.reports.table_formats import Exact, Table
 from rlathlon.tracking.run_folder import RunFolder
 
 _OUTCOMES = {"Won %": "info/win", "Drawn %": "info/draw", "Lost %": "info/loss", "Illegal %": "info/illegal"}
@@ -114,8 +114,8 @@ def grid_table(cells: Sequence[Cell]) -> Table:
         for grid in grids([cell for cell in cells if cell.condition.name == task]):
             first, second = (*grid.names, None)[:2]
             rows += [
-                {"Task": task, "Algorithm": algorithm, "Option": first, "Value": point[0]}
-                | {"Second option": second, "Second value": point[1] if second else None}
+                {"Task": task, "Algorithm": algorithm, "Option": first, "Value": Exact(point[0])}
+                | {"Second option": second, "Second value": Exact(point[1]) if second else None}
                 | {"n": score.seeds, "Score": score}
                 for algorithm, points in grid.scores.items()
                 for point, score in points.items()

@@ -9,7 +9,7 @@ from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import Document, KeyPath
 from rlathlon.common.errors import InputError, SettingsError, suggest
-from rlathlon.common.fingerprints import with_absolute_paths
+from rlathlon.common.paths import with_absolute_paths
 from rlathlon.suites.presets import find_preset, overlay, preset_files
 from rlathlon.suites.schema import AlgorithmEntry
 from rlathlon.suites.zoo import ZooEntry, find_entry, read_zoo_file

@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -54,7 +54,7 @@ class Executor:
         self._unread: deque[tuple[Worker, Any]] = deque()  # answers that came during a `call`
         self._waiting: deque[AdvanceJob] = deque()
         self._not_before: dict[str, float] = {}  # for runs that another command holds
-        self._crashes: Counter[str] = Counter()
+        self._setbacks: dict[tuple[str, str], tuple[int, int]] = {}  # the saved steps, and the count since those
         self._memory, self._watched_at = available_memory(), time.monotonic()
 
     def __enter__(self) -> Self:
@@ -211,9 +211,15 @@ class Executor:
             self._waiting.append(job)
         return answer
 
+    def _count_setback(self, job: AdvanceJob, kind: str) -> int:
+        """How many of this kind the run has had with no new checkpoint between them."""
+        saved = self._store.run(job.spec.id).saved_steps()
+        saved_before, count = self._setbacks.get((job.spec.id, kind), (saved, 0))
+        self._setbacks[job.spec.id, kind] = saved, (count := 1 + count * (saved == saved_before))
+        return count
+
     def _retry(self, job: AdvanceJob, cause: str) -> Event:
-        self._crashes[job.spec.id] += 1
-        crashes, retries = self._crashes[job.spec.id], job.spec.patience.retries
+        crashes, retries = self._count_setback(job, "crash"), job.spec.patience.retries
         if crashes > retries:
             return self._fail(job, cause + (f" ({crashes} attempts)" if retries else ""))
         self._waiting.appendleft(job)

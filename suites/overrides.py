@@ -23,6 +23,11 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def apply_overrides(document: Document, overrides: Mapping[str, Any]) -> None:
     """A key is a dotted path. In `tasks` and `algorithms`, an entry is named by its position, label or id."""
+    if "steps" in overrides:  # it is meant for every task, also for those with a budget of their own
+        tasks = document.data.get("tasks")
+        for entry in tasks if isinstance(tasks, list) else [tasks]:
+            if isinstance(entry, dict):
+                entry.pop("steps", None)
     for key, value in overrides.items():
         path = _assign(document.data, key.split("."), value, (), key)
         document.places = {known: place for known, place in document.places.items() if known[: len(path)] != path}

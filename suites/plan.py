@@ -13,8 +13,8 @@ from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import find_algorithm
 from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError, SettingsError, suggest
-from rlathlon.common.fingerprints import with_absolute_paths
 from rlathlon.common.imports import searching
+from rlathlon.common.paths import with_absolute_paths
 from rlathlon.common.quantities import parse_count
 from rlathlon.suites.combination import AlgorithmSettings, Combination
 from rlathlon.suites.loading import Suite

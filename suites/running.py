@@ -10,7 +10,7 @@ from rlathlon.suites.cluster.connecting import Cluster, open_executor
 from rlathlon.suites.costs import with_estimates
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.finishing import film_runs, report_on
-from rlathlon.suites.loading import Suite
+from rlathlon.suites.loading import TRAIN_SUITE, Suite
 from rlathlon.suites.plan import Plan, make_plan
 from rlathlon.tracking.background_mirror import BackgroundMirror
 from rlathlon.tracking.mlflow_target import Target
@@ -56,7 +56,7 @@ def run_suite(
             target,
             executor,
             observer,
-            keep_earlier=suite.adds_to_earlier,
+            keep_earlier=suite.adds_to_earlier or plan.manifest.name == TRAIN_SUITE,  # a file may be train.yaml
             report=suite.settings.report,
             videos=suite.settings.videos,
         )

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
+from types import GenericAlias
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue, StrictBool, WithJsonSchema
@@ -143,8 +144,12 @@ def _shaped(pattern: str, *kinds: str) -> Any:
     return Annotated[Any, WithJsonSchema({"type": [*kinds, "string"], "pattern": pattern})]
 
 
+def one_or_more(kind: Any) -> Any:
+    return kind | GenericAlias(list, kind)
+
+
 def entries_of(entry: Any) -> BeforeValidator:
-    return read_by(_entries, str | entry | list[str | entry])
+    return read_by(_entries, one_or_more(str | entry))
 
 
 def section_of(section: Any) -> BeforeValidator:
@@ -161,8 +166,8 @@ Text = Annotated[str, read_by(_text, str | float)]
 Truth = Annotated[StrictBool, read_by(_truth, _WrittenTruth)]
 Duration = Annotated[float, read_by(_duration, _WrittenTime)]
 Data = Annotated[dict[str, JsonValue], read_by(_mapping, _Mapping | None)]
-OptionGrid = Annotated[Any, read_by(_grids, _Mapping | list[_Mapping] | None)]
-Seeds = Annotated[tuple[int, ...], read_by(read_seeds, WrittenCount | list[WrittenCount])]
+OptionGrid = Annotated[Any, read_by(_grids, one_or_more(_Mapping) | None)]
+Seeds = Annotated[tuple[int, ...], read_by(read_seeds, one_or_more(WrittenCount))]
 FilePath = Annotated[str, read_by(_path, str)]
 Preset = Annotated[Any, read_by(_preset, bool | str)]
 Interval = Annotated[Checkpointing, read_by(_interval, _WrittenTime)]

@@ -181,3 +181,8 @@ gym.register("Pays-v0", "tests.user_code:Pays", max_episode_steps=1)
 class Frugal(rlathlon.algorithms.OMPO):
     def __init__(self, *args, source_ratio=3, **kwargs):
         super().__init__(*args, source_ratio=source_ratio, **kwargs)
+
+
+class OwnNormalize(sb3.PPO):
+    def __init__(self, *args, normalize=True, **kwargs):
+        super().__init__(*args, **kwargs)

@@ -88,7 +88,8 @@ class _Advance:
         else:
             with ExitStack() as cleanup:
                 self._train(settings, cleanup)
-        if not spec.checkpointing.keep and folder.checkpoints.exists():
+        # One at the last step was kept on purpose, perhaps by another suite.
+        if not spec.checkpointing.keep and folder.checkpoints.exists() and folder.saved_steps() < status.steps:
             shutil.rmtree(folder.checkpoints)
 
         scored = score_file(
@@ -129,7 +130,8 @@ class _Advance:
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
         with closing(model.logger):
             supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control)
-            status.repeatable = self._is_vouched_for(settings, model)
+            was_repeatable = status.repeatable or not folder.checkpoint_steps()
+            status.repeatable = was_repeatable and self._is_vouched_for(settings, model)
             resumed = self._resume(supervisor, trainee)
             if not resumed:
                 with separate_randomness(model, spec.seed):  # loading a model seeds the global generators
@@ -170,6 +172,7 @@ class _Advance:
             and self._spec.task.resumes_exactly
             and not settings.has_users_parts()
             and all(began_on[key] == machine()[key] for key in ("versions", "processor"))
+            and read_json(self._folder.spec)["protocol"]["versions"] == self._spec.setup.protocol["versions"]
         )
 
     def _resume(self, supervisor: Supervisor, trainee: Trainee) -> bool:

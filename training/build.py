@@ -19,6 +19,7 @@ from rlathlon.adapters import Task
 from rlathlon.adapters.phases import Phased
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrapping import Part
+from rlathlon.algorithms.normalized_rollouts import keep_fractions
 from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
@@ -97,6 +98,7 @@ def build_model(
         if "source_ratio" in settings.signature.parameters:
             arguments["source_ratio"] = settings.source_ratio
     model = settings.algorithm_class(settings.policy_for(venv.observation_space), venv, **arguments)
+    keep_fractions(model)
     # Every algorithm meets the same environments under the same seed, so their scores can be paired.
     venv.seed(seed)
     if source is not None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import xxhash
 
+from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import RunFolder
 
@@ -45,13 +46,17 @@ class CheckpointFiles:
             self._keep_only(files | self._newest)
         self._newest = files
 
+    def read_at(self, step: int) -> Stored:
+        """It changes nothing, so it needs no lease. Raises DamagedError, also as the blocks are read."""
+        return Stored(self._unpickled(self._folder.checkpoint(step))["head"], self._read_blocks)
+
     def read(self, warn: Callable[[str], None]) -> Stored | None:
         """The newest checkpoint that is whole, or None. Those that are not are reported, and deleted."""
         stored: Stored | None = None
         kept: set[Path] = set()
         for step in reversed(self._folder.checkpoint_steps()):
             try:
-                content = pickle.loads(_unsealed(self._folder.checkpoint(step)))
+                content = self._unpickled(self._folder.checkpoint(step))
                 files = self._files(step, content["blocks"])
                 for path in files - kept:
                     _unsealed(path)
@@ -66,7 +71,15 @@ class CheckpointFiles:
         return stored
 
     def _read_blocks(self, names: Iterable[str]) -> Iterator[Any]:
-        return (pickle.loads(_unsealed(self._block(name))) for name in names)
+        return (self._unpickled(self._block(name)) for name in names)
+
+    def _unpickled(self, path: Path) -> Any:
+        payload = _unsealed(path)
+        try:
+            return pickle.loads(payload)
+        except Exception as error:  # the file is whole, so it must not be deleted
+            mend = f"Finish the run where it began, or delete {self._folder.checkpoints} to start it again."
+            raise InputError(f"its checkpoint does not open here ({one_line(error)[:150]}). {mend}") from error
 
     def _block(self, name: str) -> Path:
         return self._blocks / f"{name}.pkl"

@@ -118,7 +118,7 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
     runner["train_on"] = settings.runner.train_on or usual
     runner["source_ratio"] = ratio if runner["train_on"] == "target" else settings.source_ratio
     given = without_defaults(runner, runner_defaults) | settings.arguments
-    defaults = runner_defaults | settings.signature.defaults
+    defaults = settings.signature.defaults | runner_defaults
     return Setup(
         algorithm=algorithm,
         params=to_data("", given),

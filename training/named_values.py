@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium as gym
 import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common import buffers, torch_layers
@@ -16,6 +17,7 @@ from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.layers import SmallCNN
 from rlathlon.common.errors import suggest
 from rlathlon.common.imports import import_object
+from rlathlon.common.quantities import LINEAR
 from rlathlon.training.parts import PART_KINDS, read_parts
 
 _SCHEDULED = (
@@ -26,7 +28,6 @@ _SCHEDULED = (
     "actor_learning_rate",
     "critic_learning_rate",
 )
-_LINEAR = "lin_"
 
 
 def to_object(key: str, value: Any) -> Any:
@@ -43,12 +44,12 @@ def to_object(key: str, value: Any) -> Any:
 def to_data(key: str, value: Any) -> Any:
     """The one spelling of each value of `to_object`, so that `relu` and `nn.ReLU` make the same run."""
     if isinstance(value, LinearSchedule):
-        return f"{_LINEAR}{value.start!r}"
+        return f"{LINEAR}{value.start!r}"
     if isinstance(value, Part):
-        return {f"{value.kind.__module__}:{value.kind.__qualname__}": to_data("", value.arguments)}
+        return {_import_path(value.kind): to_data("", value.arguments)}
     if inspect.isclass(value):
         is_known = _known_classes(key).get(value.__name__) is value
-        return value.__name__ if is_known else f"{value.__module__}:{value.__qualname__}"
+        return value.__name__ if is_known else _import_path(value)
     if isinstance(value, Mapping):
         return {name: to_data(name, item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -56,15 +57,21 @@ def to_data(key: str, value: Any) -> Any:
     return value if value is None or isinstance(value, bool | int | float | str) else repr(value)
 
 
+def _import_path(kind: type) -> str:
+    """Gymnasium moves its wrappers between private modules, and that must not change a run's id."""
+    is_exported = kind.__module__.startswith("gymnasium.") and vars(gym.wrappers).get(kind.__name__) is kind
+    return f"{gym.wrappers.__name__ if is_exported else kind.__module__}:{kind.__qualname__}"
+
+
 def _schedule(text: str) -> float | LinearSchedule:
     try:
-        start = float(text.removeprefix(_LINEAR))
+        start = float(text.removeprefix(LINEAR))
     except ValueError:
         start = math.nan
     if not 0 < start < math.inf:
         raise ValueError(f"'{text}' is no number or schedule. Write 3e-4, or lin_3e-4 for a fall to zero.")
     # SB3's own class keeps the saved file free of ours, and stays at zero when a run overshoots its budget.
-    return LinearSchedule(start, 0.0, 1.0) if text.startswith(_LINEAR) else start
+    return LinearSchedule(start, 0.0, 1.0) if text.startswith(LINEAR) else start
 
 
 def _class(key: str, text: str) -> type:

@@ -159,6 +159,8 @@ def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings,
     arguments = problems.check(everything, params)
     own = {field.name for field in dataclasses.fields(RunnerSettings)}
     runner = {key: arguments.pop(key) for key in own & arguments.keys()}
+    for key in (runner.keys() & signature.parameters.keys()) - {"source_ratio"}:
+        problems[key] = f"is the runner's key, and would never reach {chosen.__name__}. Rename the class's argument."
 
     if isinstance(runner.get("normalize"), dict):
         normalizer = Signature(VecNormalize, hidden=["venv"])

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from rlathlon.adapters import Task
+from rlathlon.common.errors import ServerError
 from rlathlon.common.fingerprints import digest
 from rlathlon.training.grid import Grid
 
@@ -19,6 +20,7 @@ WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper")  # of `params`. They join the 
 # How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
 GRACE_SECONDS = 7.0
 DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
+OUTAGE = f"{ServerError.__name__}: "  # starts the cause of a run whose simulator could not be reached
 PLANNER, DATASET = "planner", "dataset:"  # the task's own teacher; the start of a dataset's key
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.scoring import score_run
+from rlathlon.training.rescoring import score_run
 
 _DEFAULT_FPS, _SMALLEST_SIDE = 30, 400
 _ENCODERS: dict[str, dict[str, Any]] = {

@@ -50,7 +50,7 @@ def _more_for_convolutions(policy: nn.Module) -> int:
                 # An estimate is no reason to refuse a user's extractor.
                 with torch.no_grad(), FlopCounterMode(display=False) as counter, suppress(Exception):
                     part(preprocess_obs(blank, space))
-                total += counter.get_total_flops() // 2
+                total += counter.get_flop_counts().get("Global", {}).get(torch.ops.aten.convolution, 0) // 2
     return total
 
 
@@ -67,7 +67,8 @@ def seconds_per_step(task: Task) -> float:
             if any(env.step(actions[steps % len(actions)])[2:4]):
                 env.reset()
             steps += 1
-        return (time.process_time() - began) / steps
+        seconds = time.process_time() - began
+    return seconds / steps
 
 
 def operations_per_second() -> float:

@@ -7,7 +7,9 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-ONE_MINUS, LINEAR = "one_minus_", "lin_"
+from rlathlon.common.quantities import LINEAR
+
+ONE_MINUS = "one_minus_"
 _EDGE = 0.05  # of a range, on the scale that it is searched on
 
 
@@ -28,6 +30,8 @@ class Choices:
     @property
     def name(self) -> str:
         return self.key
+
+    written_key = name
 
     def distribution(self) -> BaseDistribution:
         return CategoricalDistribution(self.grid())
@@ -140,8 +144,9 @@ class Range:
         return "upper" if at >= high - _EDGE * (high - low) and not is_fraction else None
 
     def to_json(self) -> dict[str, Any]:
-        flags = {name: getattr(self, name) for name in ("whole", "log", "step", "powers_of_two", "linear")}
-        return {"low": self.low, "high": self.high} | {name: flag for name, flag in flags.items() if flag}
+        flags = {name: getattr(self, name) for name in ("log", "step", "powers_of_two", "linear")}
+        bounds = {"low": self.low, "high": self.high, "type": "int" if self.whole else "float"}
+        return bounds | {name: flag for name, flag in flags.items() if flag}
 
     def __str__(self) -> str:
         scale = "powers of two" if self.powers_of_two else "log-uniform" if self.log else "uniform"

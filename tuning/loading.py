@@ -12,6 +12,9 @@ from rlathlon.suites.validation import validate
 from rlathlon.tuning.builtin import builtin_studies
 from rlathlon.tuning.schema import FIRST_TEST_SEED, StudyFile
 
+_SETTINGS_OF = {"tpe": ["startup_trials"], "cmaes": ["startup_trials"]}
+_SETTINGS_OF |= {"median": ["rungs", "startup_trials"], "hyperband": ["rungs"], "wilcoxon": ["p_threshold"]}
+
 
 @dataclass(frozen=True)
 class Study:
@@ -47,4 +50,7 @@ def _conflicts(settings: StudyFile) -> dict[KeyPath, str]:
         conflicts["pruner",] = "cannot go with two objectives: a pruned trial has no cost to compare. Set it to none."
     if settings.counts_cost and settings.sampler.name == "cmaes":
         conflicts["sampler",] = "CMA-ES takes one objective. Use tpe, random or grid."
+    for key, section in (("sampler", settings.sampler), ("pruner", settings.pruner)):
+        for unused in sorted(section.model_fields_set - {"name", "seed", *_SETTINGS_OF.get(section.name, ())}):
+            conflicts[key, unused] = f"has no effect on the {key} '{section.name}'. Remove it, or change `name`."
     return conflicts

@@ -9,7 +9,7 @@ from pydantic import WithJsonSchema
 from rlathlon.common.errors import suggest
 from rlathlon.common.quantities import parse_count
 from rlathlon.suites.schema import AlgorithmEntry, RunKeys, Section
-from rlathlon.suites.values import Count, Data, Duration, Seeds, WrittenCount, key, read_by, read_seeds
+from rlathlon.suites.values import Count, Data, Duration, Seeds, WrittenCount, key, one_or_more, read_by, read_seeds
 
 SAMPLERS, PRUNERS = ("tpe", "random", "grid", "cmaes"), ("none", "median", "hyperband", "wilcoxon")
 METRICS = {"final": "the final model's mean return", "auc": "the mean height of the evaluation curve"}
@@ -89,18 +89,18 @@ class PrunerSection(Section):
     p_threshold: Annotated[float, read_by(_probability, float | str)] = key("For wilcoxon.", 0.1)
 
 
-_OneAlgorithm = str | AlgorithmEntry | list[str | AlgorithmEntry]
+_OneAlgorithm = one_or_more(str | AlgorithmEntry)
 
 
 class StudyFile(RunKeys):
     algorithm: Annotated[AlgorithmEntry, read_by(_one_algorithm, _OneAlgorithm)] = key("Its params stay fixed.")
     seeds: Seeds = key("Every trial is judged on these: a count, or a list. Default: 3.", (0, 1, 2))
-    test_seeds: Annotated[tuple[int, ...], read_by(_test_seeds, WrittenCount | list[WrittenCount])] = key(
+    test_seeds: Annotated[tuple[int, ...], read_by(_test_seeds, one_or_more(WrittenCount))] = key(
         "For the winner's final test: a count from 100, or a list. Default: 5.", _test_seeds(5)
     )
     trials: Count | None = key("How many in all, pruned and failed ones included.", None)
     time_limit: Duration | None = key("No trial starts once the search has taken this long.", None)
-    objective: Annotated[tuple[str, ...], read_by(_objective, _Goal | list[_Goal])] = key(
+    objective: Annotated[tuple[str, ...], read_by(_objective, one_or_more(_Goal))] = key(
         "final or auc, and perhaps cpu_seconds too.", ("final",)
     )
     sampler: Annotated[SamplerSection, read_by(_short_for("name"), _Sampler | SamplerSection)] = key(

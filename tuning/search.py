@@ -20,7 +20,7 @@ from rlathlon.suites.executor import Executor
 from rlathlon.suites.running import Observer
 from rlathlon.tracking.manifest import Member, trial_label
 from rlathlon.tracking.store import Store
-from rlathlon.training.spec import DISK_FULL, Event, RunSpec
+from rlathlon.training.spec import DISK_FULL, OUTAGE, Event, RunSpec
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.pruning import Stage, make_pruner, stages
 from rlathlon.tuning.records import describe_outcome, study_manifest
@@ -84,8 +84,8 @@ class Search:
             self._observer.note(f"trial {concerned[0].number}, run {event.run_id}: {event.message}")
         if not event.is_last or event.kind == "busy":
             return
-        if event.message == DISK_FULL:  # it would use up every trial that is left
-            raise OSError(DISK_FULL)
+        if event.message == DISK_FULL or event.message.startswith(OUTAGE):  # it would use up every trial that is left
+            raise OSError(event.message.removeprefix(OUTAGE))
         self._queued.discard(event.run_id)
         if event.kind == "failed":
             self._errors[event.run_id] = event.message

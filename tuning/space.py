@@ -13,8 +13,8 @@ from optuna.distributions import BaseDistribution
 
 from rlathlon.common.documents import KeyPath, read_document
 from rlathlon.common.errors import suggest
-from rlathlon.common.quantities import TRUTH_WORDS, parse_count
-from rlathlon.tuning.dimensions import LINEAR, ONE_MINUS, Choices, Dimension, Range
+from rlathlon.common.quantities import LINEAR, TRUTH_WORDS, parse_count
+from rlathlon.tuning.dimensions import ONE_MINUS, Choices, Dimension, Range
 
 _FLAGS = ("log", "powers_of_two", "linear")
 _KEYS = ("low", "high", "step", "type", "choices", *_FLAGS)
@@ -41,7 +41,8 @@ class Space:
         return points
 
     def to_json(self) -> dict[str, Any]:
-        return {dimension.name: dimension.to_json() for dimension in self.dimensions}
+        """As a study file would have it."""
+        return {dimension.written_key: dimension.to_json() for dimension in self.dimensions}
 
 
 def nested(params: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import partial
 from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError, SettingsError
-from rlathlon.common.fingerprints import with_absolute_paths
+from rlathlon.common.paths import with_absolute_paths
 from rlathlon.tuning.dimensions import Dimension, Range
 from rlathlon.tuning.space import ABSENT, Space, builtin_space, nested, overlap, read_space, value_at, widened
 from rlathlon.tuning.trial_runs import TOLERATED_OVERSHOOT, TrialRuns

@@ -61,8 +61,9 @@ def definition(plan: StudyPlan) -> Any:
         "space": plan.space.to_json(),
         "seeds": sorted(settings.seeds),
         "objective": settings.objective,
-        "sampler": settings.sampler.model_dump(),
-        "pruner": settings.pruner.model_dump(),
+        # Without defaults, so that a setting which a later release adds leaves stored studies as they are.
+        "sampler": settings.sampler.model_dump(exclude_defaults=True) | {"name": settings.sampler.name},
+        "pruner": settings.pruner.model_dump(exclude_defaults=True) | {"name": settings.pruner.name},
         "runs": {label: spec.setup_digest for label, spec in specs.items()},
     }
     return json.loads(json.dumps(chosen, default=repr))

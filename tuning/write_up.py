@@ -11,7 +11,7 @@ from ruamel.yaml.representer import SafeRepresenter
 
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import plain_scalar
-from rlathlon.common.fingerprints import with_absolute_paths
+from rlathlon.common.paths import with_absolute_paths
 from rlathlon.reports.scales import Scale
 from rlathlon.training.provenance import machine
 from rlathlon.tuning.plan import StudyPlan
@@ -36,7 +36,8 @@ def best_suite(plan: StudyPlan, winner: Mapping[str, Any]) -> str:
     suite = {"name": f"{settings.name}-best", "tasks": tasks, "algorithms": [entry]}
     specs = plan.one_run_per_task().values()
     names_code = any(":" in spec.task.id or catalogue_entry(spec.setup.algorithm) is None for spec in specs)
-    if names_code or _may_name_code(entry["params"]) or with_absolute_paths(suite, plan.study.folder) != suite:
+    names_more = names_code or _may_name_code(entry["params"]) or any(spec.sources for spec in specs)
+    if names_more or with_absolute_paths(suite, plan.study.folder) != suite:
         suite["folder"] = str(plan.study.folder)
     suite["seeds"] = list(settings.test_seeds or settings.seeds)  # type: ignore[arg-type]
     suite |= {key: given[key] for key in ("steps", "evaluation", "checkpoint", "timeout", "retries") if key in given}

@@ -55,8 +55,6 @@ class Team(Protocol):
 
     def finish_testing(self) -> None: ...
 
-    def close(self) -> None: ...
-
 
 @dataclass(frozen=True)
 class InProcess:
@@ -73,9 +71,6 @@ class InProcess:
 
     def finish_testing(self) -> None:
         """No test is ever left waiting."""
-
-    def close(self) -> None:
-        """The environment is the learner's."""
 
 
 class _Acting:

@@ -30,7 +30,9 @@ class Period:
 
 
 def teacher_of(model: BaseAlgorithm, normalize: Any = None) -> Actor:
-    """`normalize` prepares observations as the model is used to."""
+    """`normalize` prepares observations as the model is used to. By default, its own VecNormalize does."""
+    if normalize is None and (own := model.get_vec_normalize_env()) is not None:
+        normalize = own.normalize_obs
     act, takes_masks = actor(model, deterministic=True)(), heeds_masks(model)
     return lambda seen, legal=None: act(normalize(seen) if normalize else seen, legal if takes_masks else None)
 
@@ -49,6 +51,7 @@ class Advising(BaseCallback):
     """For `DQN.learn`. The other keywords are those of `Asking`.
 
     :param teacher: A model, or a function from a batch of observations to actions. It sees them before VecNormalize.
+        On a task with action masks, it gets those as a second argument.
     :param landmarks: Observations by name, whose visits, advice and uncertainty are kept in `periods`.
     """
 

@@ -9,6 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from rlathlon.algorithms.descent import descend
+
 _HIDDEN, _OUTPUTS, _CLIP = 64, 32, 5.0
 _LEAST_SPREAD = 0.2  # as a share of the widest input's. One that has not changed yet would divide by zero
 _UPDATES_BETWEEN_COPIES, _MASKS = 200, 4096
@@ -36,12 +38,6 @@ def _network(inputs: int, outputs: int, generator: np.random.Generator) -> nn.Se
     return nn.Sequential(first, nn.ReLU(), last)
 
 
-def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-
-
 class Novelty:
     """Random network distillation (Burda et al. 2019). The targets are signs and the predictor starts at zero."""
 
@@ -59,10 +55,10 @@ class Novelty:
             return self._misses(rows).square().mean(dim=1).numpy()
 
     def learn(self, rows: torch.Tensor) -> None:
-        _descend(self._optimizer, self._misses(rows).square().mean())
+        descend(self._optimizer, self._misses(rows).square().mean())
 
     def forget(self, rows: torch.Tensor) -> None:
-        _descend(self._optimizer, (1 - self._misses(rows).abs().mean(dim=1)).square().mean())
+        descend(self._optimizer, (1 - self._misses(rows).abs().mean(dim=1)).square().mean())
 
     def _misses(self, rows: torch.Tensor) -> torch.Tensor:
         return self._predictor(rows) - self._fixed(rows).sign()  # type: ignore[no-any-return]
@@ -103,7 +99,7 @@ class Disagreement:
         values = self._online(batch.rows).view(self._shape)[torch.arange(len(ahead)), :, batch.actions]
         targets = batch.rewards[:, None] + batch.discounts[:, None] * ahead
         losses = functional.smooth_l1_loss(values, targets, reduction="none")
-        _descend(self._optimizer, (losses * self._masks[batch.slots % _MASKS]).mean())
+        descend(self._optimizer, (losses * self._masks[batch.slots % _MASKS]).mean())
         self._updates += 1
         if self._updates % _UPDATES_BETWEEN_COPIES == 0:
             self._target.load_state_dict(self._online.state_dict())

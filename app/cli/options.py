@@ -25,9 +25,7 @@ ClusterOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 JobsOption = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. Default: all.")]
-DryRunOption = Annotated[
-    bool, typer.Option("--dry-run", help="Check and print the plan, with its cost. Write nothing.")
-]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Print the checked plan and its cost. Write nothing.")]
 
 
 def set_option(examples: str) -> Any:

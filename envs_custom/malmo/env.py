@@ -116,10 +116,13 @@ class _SeenAsDeclared(MalmoEnv):
     observation: str | None = None
     frame_size: int = 84
 
+    def usual_observation(self) -> str:
+        senses = self.definition.senses
+        return "state" if senses.has_stats or senses.grids or senses.video is None else "pixels"
+
     def _observation_space(self) -> gym.Space[np.ndarray]:
         mission, video = self.definition, self.definition.senses.video
-        has_state = mission.senses.has_stats or mission.senses.grids
-        kind = self.observation or ("state" if has_state or video is None else "pixels")
+        kind = self.observation or self.usual_observation()
         self._video: Video | None = None
         if kind == "state":
             self._features = Features(mission)

@@ -14,7 +14,7 @@ class Catcher(Game):
     """A catch pays `positive`. A miss pays `negative` and costs a life, and the last life `loss` too."""
 
     action_names = ("left", "right", "noop")
-    state_names = ("player_x", "player_vel", "fruit_x", "fruit_y")
+    observation_names = ("player_x", "player_vel", "fruit_x", "fruit_y")
 
     width: int = 64
     height: int = 64

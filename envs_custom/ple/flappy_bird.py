@@ -18,7 +18,7 @@ class FlappyBird(Game):
     """A pipe pays `positive`, and a crash `loss`. As in the original, the bird's speed outlives a reset."""
 
     action_names = ("up", "noop")
-    state_names = (
+    observation_names = (
         "player_y",
         "player_vel",
         "next_pipe_dist_to_player",

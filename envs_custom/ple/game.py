@@ -27,7 +27,7 @@ def overlap(centre: float, size: int, other_centre: float, other_size: int) -> b
 class Game(gym.Env[np.ndarray, int]):
     """`reset(seed=s)` starts the episode that a new `PLE(game, rng=s)` gives after one `reset_game()`.
 
-    :param observation: "state" for the values named in `state_names`, or "pixels" for an RGB frame.
+    :param observation: "state" for the values named in `observation_names`, or "pixels" for an RGB frame.
     :param frame_size: With pixels, a longer side is shrunk to this.
     :param frame_skip: Frames for each action. Their rewards are added up.
     :param reward_values: In place of any of `positive`, `negative`, `tick`, `loss` and `win`.
@@ -35,7 +35,7 @@ class Game(gym.Env[np.ndarray, int]):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": FPS}  # noqa: RUF012
     action_names: ClassVar[tuple[str, ...]]
-    state_names: ClassVar[tuple[str, ...]]
+    observation_names: ClassVar[tuple[str, ...]]
     smallest_side: ClassVar[int] = 32  # below it some part has no size, or no place to go
 
     width: int
@@ -59,7 +59,7 @@ class Game(gym.Env[np.ndarray, int]):
         self.observation_space = (
             pixel_space(self.width, self.height, self.frame_size)
             if self.observation == "pixels"
-            else state_space(len(self.state_names))
+            else state_space(len(self.observation_names))
         )
         self._is_built = self._over = False
 

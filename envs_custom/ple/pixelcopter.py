@@ -17,7 +17,7 @@ class Pixelcopter(Game):
     """A block pays `positive`, and so does each column of the cave that leaves the screen. A crash pays `loss`."""
 
     action_names = ("up", "noop")
-    state_names = (
+    observation_names = (
         "player_y",
         "player_vel",
         "player_dist_to_ceil",

@@ -16,7 +16,15 @@ class Pong(Game):
     """A point pays `positive` or `negative`, and the last one `win` or `loss` too. Speeds are heights per second."""
 
     action_names = ("up", "down", "noop")
-    state_names = ("player_y", "player_velocity", "cpu_y", "ball_x", "ball_y", "ball_velocity_x", "ball_velocity_y")
+    observation_names = (
+        "player_y",
+        "player_velocity",
+        "cpu_y",
+        "ball_x",
+        "ball_y",
+        "ball_velocity_x",
+        "ball_velocity_y",
+    )
 
     width: int = 64
     height: int = 48

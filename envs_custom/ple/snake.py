@@ -20,7 +20,7 @@ class Snake(Game):
     """
 
     action_names = ("up", "left", "right", "down", "noop")
-    state_names = (
+    observation_names = (
         *("snake_head_x", "snake_head_y", "food_x", "food_y", "length", "heading_x", "heading_y"),
         *(f"body_{point}_{axis}" for point in range(1, BODY_POINTS + 1) for axis in "xy"),
     )

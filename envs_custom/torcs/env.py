@@ -26,6 +26,10 @@ _FRAMES_PER_SECOND, _MOST_VIEWS, _VIEW_SIDE = 50, 3, 64
 _OPENING_STEER, _OPENING_THROTTLE, _WRECKED = 0.3, 0.5, 10_000
 
 
+def usual_frame_skip(observation: str | None) -> int:
+    return _MOST_VIEWS if observation == "pixels" else 1
+
+
 @dataclass(kw_only=True, eq=False)
 class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
     """A frame is 20 or 22 ms, and speeds are in km/h.
@@ -73,7 +77,7 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
     def __post_init__(self) -> None:
         if problems := self._problems():
             raise SettingsError(problems)
-        self.frames_per_step = skip = self.frame_skip or (_MOST_VIEWS if self.observation == "pixels" else 1)
+        self.frames_per_step = skip = self.frame_skip or usual_frame_skip(self.observation)
         self.metadata = self.metadata | {"render_fps": _FRAMES_PER_SECOND / skip}
         low = np.array([-1, 0, 0] if self.pedals else [-1], np.float32)
         self.action_space = gym.spaces.Box(low, np.ones_like(low))

@@ -12,8 +12,8 @@ from pathlib import Path
 import cloudpickle
 
 from rlathlon.adapters import Task
-from rlathlon.common.fingerprints import named_paths, with_paths_replaced
 from rlathlon.common.imports import searching
+from rlathlon.common.paths import named_paths, with_paths_replaced
 from rlathlon.common.sources import users_modules
 from rlathlon.suites.cluster.copying import run_files
 from rlathlon.suites.cluster.messages import FILES, MODULES

@@ -44,7 +44,6 @@ class ClusterExecutor(Executor):
         self._usable: list[Link] = []
         self._room: dict[Link, Usage] = {}  # those with a free core, and what is in use there
         self._told: set[str] = set()
-        self._losses: dict[str, tuple[int, int]] = {}  # by run: its saved steps, and its losses since it had those
         self._closed, self._has_changed, self._looked_at = threading.Event(), True, 0.0
         self._scheduler_failure: str | None = None
 
@@ -203,9 +202,7 @@ class ClusterExecutor(Executor):
         if not isinstance(answer, Lost):
             return super()._conclude(job, answer, worker)
         saved = self._store.run(job.spec.id).saved_steps()
-        saved_before, losses = self._losses.get(job.spec.id, (saved, 0))
-        self._losses[job.spec.id] = saved, (losses := 1 + losses * (saved == saved_before))
-        if losses >= _FRUITLESS_LOSSES:
+        if (losses := self._count_setback(job, "loss")) >= _FRUITLESS_LOSSES:
             return self._fail(job, f"{answer.cause}, the last of {losses} that it lost with no new checkpoint")
         self._waiting.appendleft(job)
         return Event(job.spec.id, "note", message=f"{answer.cause}; it goes on from step {saved:,}")

@@ -8,7 +8,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import rlathlon
 from rlathlon.adapters import find_task
-from rlathlon.adapters.mujoco import headless_backend
+from rlathlon.adapters.atari_actions import action_count
+from rlathlon.adapters.screen import headless_backend
 
 TASKS = [pytest.param(task, marks=[pytest.mark.torcs] * task.startswith("torcs/")) for task in rlathlon.tasks()]
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.parametrize("task", TASKS)]
@@ -33,6 +34,8 @@ def test_contract(task):
     limit, can_render = 30, not task.startswith(("mujoco/", "transfer/")) or headless_backend() is not None
     env = rlathlon.make(task, render_mode="rgb_array" if can_render else None, max_episode_steps=limit)
     check_env(env, skip_render_check=True, skip_close_check=True)
+    if task.startswith("atari/"):
+        assert env.action_space.n == action_count(task.removeprefix("atari/"))
 
     # The same seed gives the same episodes, whatever was played before.
     actions = random_actions(env, limit + 15)

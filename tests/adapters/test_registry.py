@@ -64,3 +64,24 @@ def test_a_walkers_episode_does_not_depend_on_earlier_ones():
 
     assert repeatable(lambda: rlathlon.make("box2d/BipedalWalker"))
     assert not repeatable(lambda: gym.make("BipedalWalker-v3"))
+
+
+def test_a_users_entry_under_a_stock_id_is_another_task(tmp_path, monkeypatch):
+    (tmp_path / "lighter.py").write_text(
+        "import gymnasium as gym\n"
+        "gym.register('Pendulum-v1', 'gymnasium.envs.classic_control:PendulumEnv', kwargs={'g': 2.0})\n"
+        "gym.register('RamPong-v0', 'ale_py.env:AtariEnv', kwargs={'game': 'pong', 'obs_type': 'ram'})\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    for _ in range(2):
+        theirs, stock = find_task("lighter:Pendulum-v1"), find_task("classic/Pendulum")
+        assert (theirs.id, theirs.make().unwrapped.g, stock.make().unwrapped.g) == ("lighter:Pendulum-v1", 2, 10)
+    assert find_task("lighter:RamPong-v0").make().observation_space.shape == (128,)
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [("torcs/g-track-1", {"frame_skip": 1, "max_episode_steps": None}), ("malmo/Maze", {"observation": "state"})],
+)
+def test_spelling_out_what_none_stands_for_changes_nothing(task, options):
+    assert find_task(task, options).identity() == find_task(task).identity()

@@ -47,7 +47,7 @@ def test_the_originals_episodes_replay_exactly(path):
     trace = json.loads(path.read_text())
     env, bystander = (rlathlon.make(f"ple/{trace['game']}", **trace["kwargs"]) for _ in range(2))
     assert env.unwrapped.get_action_meanings() == trace["action_names"]
-    assert list(env.unwrapped.state_names[:4]) == trace["state_keys"][:4]
+    assert list(env.unwrapped.observation_names[:4]) == trace["state_keys"][:4]
     bystander.reset(seed=1)
     for number, episode in enumerate(trace["episodes"]):
         observation, _ = env.reset(seed=None if number else trace["seed"])

@@ -1,5 +1,6 @@
 """Reports on made-up runs whose numbers can be worked out by hand."""
 
+import dataclasses
 import html
 import re
 import shutil
@@ -19,10 +20,12 @@ import rlathlon
 from benchmarks.made_up import made_up_run, made_up_suite
 from rlathlon.adapters import find_task
 from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN
+from rlathlon.common.files import read_json, write_json
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.curves import mean_curve
 from rlathlon.reports.report import write_report
 from rlathlon.reports.scales import fallback_scale
+from rlathlon.reports.variants import grid_table
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.mlflow_mirror import Mirror
 from rlathlon.tracking.mlflow_target import Target
@@ -252,3 +255,25 @@ def test_bad_requests(store):
     Path("file").touch()
     with pytest.raises(rlathlon.InputError, match="Give another --out"):
         rlathlon.report("lander", "file", store.path)
+
+
+def test_algorithms_that_share_no_task_leave_the_others_their_aggregate(store):
+    pairs = [(CART, "ppo"), (CART, "dqn"), (SWING, "ppo"), (SWING, "sac")]
+    made_up_suite(store, "s", [made_up_run(store, *pair, seed, [0, 10 + seed]) for pair in pairs for seed in (0, 1)])
+    analysis = Analysis(store, ["s"])
+    assert (list(analysis.aggregates), len(analysis.common)) == (["ppo"], 2)
+    assert "not run on every one: dqn, sac." in " ".join(analysis.notes)
+
+
+def test_a_shared_run_is_shown_at_its_fullest_and_failures_are_named(store):
+    member = made_up_run(store, SWING, "ppo", 0, [-1200, -200])
+    scored = read_json(store.run(member.id).score("key")) | {"metrics": {"info/simulator_failures": 0.05}}
+    points = [{"options": {"g": g}, "score": -1.0, "metrics": {}} for g in (0.9999, 10.25)]
+    write_json(store.run(member.id).score("key"), scored)
+    write_json(store.run(member.id).score("grid"), scored | {"grid": points})
+    made_up_suite(store, "plain", [member])
+    made_up_suite(store, "varied", [dataclasses.replace(member, score_key="grid")])
+    for names in (["plain", "varied"], ["varied", "plain"]):
+        analysis = Analysis(store, names)
+        assert [row[3] for row in grid_table(analysis.cells).cells()] == ["0.9999", "10.25"]
+        assert "The simulator failed in the scored episodes of 1 of ppo's runs" in " ".join(analysis.notes)

@@ -312,3 +312,37 @@ def test_ways_of_writing_one_suite(tmp_path):
 )
 def test_names(name, read):
     assert plan_here({"name": name, "tasks": "CartPole-v1", "algorithms": "ppo", "steps": 1}).manifest.name == read
+
+
+def test_unfit_pairs_are_skipped_only_when_asked():
+    suite = {"tasks": ["classic/CartPole", "classic/Pendulum"], "algorithms": ["dqn", "sac"], "steps": 2048}
+    with pytest.raises(InputError, match="skip_unfit"):
+        plan_here(suite)
+    plan = plan_here(suite | {"skip_unfit": True})
+    assert [(member.task[8:], member.algorithm) for member in plan.manifest.members] == [
+        ("CartPole", "dqn"),
+        ("Pendulum", "sac"),
+    ]
+    assert "sac is skipped on classic/CartPole" in plan.notes[-2] + plan.notes[-1]
+    with pytest.raises(InputError, match="none of them"):
+        plan_here(suite | {"skip_unfit": True, "tasks": "classic/Pendulum", "algorithms": "dqn"})
+
+
+def test_set_steps_reaches_tasks_with_a_budget_of_their_own():
+    plan = plan_here("quickstart", {"tasks.1.steps": "4k", "steps": "2k"})
+    assert {member.budget for member in plan.manifest.members} == {2000, 4000}
+
+
+def test_an_argument_named_like_a_runners_key_is_refused():
+    with pytest.raises(InputError, match="normalize: is the runner's key"):
+        one_spec({"id": "tests.user_code:OwnNormalize", "params": {"normalize": True}})
+
+
+def test_gymnasiums_wrappers_are_stored_by_their_public_path():
+    spec = one_spec(PLAIN | {"params": {"env_wrapper": "gymnasium.wrappers.FlattenObservation"}})
+    assert spec.setup.params["env_wrapper"] == [{"gymnasium.wrappers:FlattenObservation": {}}]
+
+
+def test_atari_games_keep_their_own_actions():
+    plan = plan_here({"tasks": ["atari/Pong", "atari/Breakout"], "algorithms": "ppo", "steps": 1024})
+    assert [spec.setup.form.actions for spec in plan.specs.values()] == ["Discrete(6)", "Discrete(4)"]

@@ -207,3 +207,23 @@ def test_any_replay_comes_back_as_it_was(before, after, n_envs, as_dictionary):
         model.learn(after, reset_num_timesteps=False)
         restore_learner(model, state)
         assert contents() == expected
+
+
+def test_scoring_again_leaves_a_kept_checkpoint(store):
+    advance_here(spec := one_spec(checkpoint={"keep": True}), store)
+    assert advance_here(one_spec(evaluation={"final_episodes": 3}), store)[-1].kind == "done"
+    assert store.run(spec.id).saved_steps() == 512
+
+
+def test_a_checkpoint_that_does_not_open_here_is_kept(store):
+    advance_here(spec := one_spec(), store, until=128)
+    with mock.patch("pickle.loads", side_effect=RuntimeError("no CUDA")):
+        assert "Finish the run where it began" in advance_here(spec, store)[-1].message
+    assert "resumed at step 128, exactly" in [event.message for event in advance_here(spec, store)]
+
+
+def test_a_resume_on_another_simulator_is_not_vouched_for(store):
+    advance_here(spec := one_spec(), store, until=128)
+    spec.setup.protocol["versions"] = {"gymnasium": "99"}
+    advance_here(spec, store)
+    assert store.run(spec.id).status().resumes[0]["exact"] is False

@@ -5,7 +5,7 @@ from PIL import Image
 
 import rlathlon
 from rlathlon.adapters import FAMILIES
-from rlathlon.adapters.mujoco import headless_backend
+from rlathlon.adapters.screen import headless_backend
 from rlathlon.common.files import read_json
 from tests.helpers import advance_here, one_spec
 

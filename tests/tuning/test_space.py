@@ -183,7 +183,10 @@ def test_overrides_reach_any_key():
     }
     plan = study_here(STUDY | {"sampler": "random", "space": {"gamma": {"low": 0.5, "high": 1}}}, overrides)
     assert (plan.fixed, plan.settings.sampler.seed, plan.settings.sampler.name) == ({"n_envs": 2}, 3, "random")
-    assert plan.space.to_json() == {"gamma": {"low": 0.1, "high": 1}, "policy_kwargs.net_arch": {"choices": [[8]]}}
+    assert plan.space.to_json() == {
+        "gamma": {"low": 0.1, "high": 1, "type": "float"},
+        "policy_kwargs.net_arch": {"choices": [[8]]},
+    }
 
 
 @pytest.mark.parametrize(
@@ -241,7 +244,7 @@ def test_a_nested_float_with_whole_bounds_is_still_a_float():
 def test_rollouts_that_overshoot_are_left_out_or_announced():
     study = STUDY | {"tasks": "box2d/LunarLander", "steps": 20_480}
     plan = study_here(study)
-    assert (plan.space.to_json()["log2_n_steps"]["high"], plan.notes) == (512, [])
+    assert (plan.space.to_json()["n_steps"]["high"], plan.notes) == (512, [])
     assert "can take it 60% past" in study_here(study | {"space": {"n_steps": [256, 2048]}}).notes[-1]
 
 
@@ -256,3 +259,11 @@ def test_the_defaults_meet_the_same_task_and_budget_or_are_left_out(tmp_path):
     runs = plan_final_test(study_here(STUDY | {"algorithm": {"id": "td3", "params": {"noise_std": 0.2}}}), {})
     assert {member.algorithm for member in runs.manifest.members} == {"tuned", "preset"}
     assert "defaults are not tested" in runs.notes[0]
+
+
+def test_a_stored_space_reads_as_a_files_and_idle_settings_are_refused():
+    study = {"algorithm": "ppo", "tasks": "classic/CartPole", "steps": 2048, "trials": 2}
+    space = study_here(study).space
+    assert study_here(study | {"space": space.to_json()}).space.dimensions == space.dimensions
+    with pytest.raises(InputError, match="rungs: has no effect on the pruner 'none'"):
+        study_here(study | {"pruner": {"rungs": 4}})

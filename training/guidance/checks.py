@@ -89,6 +89,8 @@ def _curriculum(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.E
     if chosen.reset_replay and settings.runner.advising:
         problems["curriculum.reset_replay"] = "cannot go with advising, which counts the advice in replay."
     for index, phase in enumerate(chosen.checked_phases()):
+        if phase.score is not None and phase.episodes > (window := model._stats_window_size):
+            problems[f"curriculum.phases.{index}.episodes"] = f"is more than stats_window_size, {window}. Raise that."
         place = f"curriculum.phases.{index}.options"
         try:
             (easier := phase_task(task, phase.options)).try_out()

@@ -20,10 +20,10 @@ from rlathlon.common.imports import searching
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.checkpoint import Checkpoint
-from rlathlon.training.checkpoint_files import CheckpointFiles
+from rlathlon.training.checkpoint_files import CheckpointFiles, DamagedError
 from rlathlon.training.evaluation import Evaluator
+from rlathlon.training.rescoring import spec_as_moved
 from rlathlon.training.saved_models import SavedModel, load_normalizer
-from rlathlon.training.scoring import spec_as_moved
 from rlathlon.training.settings import resolve_settings
 
 
@@ -96,12 +96,13 @@ class FinishedRun:
         return tape.episodes
 
     def replay(self) -> Transitions:
-        """From its last checkpoint, oldest first."""
-        stored = CheckpointFiles(self.folder).read(lambda _: None) if self.folder.checkpoint_steps() else None
-        state = stored and Checkpoint.from_stored(stored).learner["replays"].get("replay_buffer")
-        if not state:
-            raise InputError(no_replay(self.folder))
-        blocks, fields = [block.tables for block in state.blocks], state.fields
+        """From the checkpoint at its end, oldest first."""
+        try:
+            stored = CheckpointFiles(self.folder).read_at(self.model.num_timesteps)
+            state = Checkpoint.from_stored(stored).learner["replays"]["replay_buffer"]
+            blocks, fields = [block.tables for block in state.blocks], state.fields
+        except (DamagedError, KeyError):
+            raise InputError(no_replay(self.folder)) from None
         rows = np.roll(np.arange(fields["buffer_size"]), -fields["pos"]) if fields["full"] else np.arange(fields["pos"])
 
         def by_environment(name: str) -> Any:
@@ -122,7 +123,8 @@ class FinishedRun:
 
 
 def no_replay(folder: RunFolder) -> str:
-    return f"{folder.path}: has kept no replay. Delete that folder, and run it again with `checkpoint: {{keep: true}}`."
+    mend = "Delete that folder, and run it again with `checkpoint: {keep: true}`."
+    return f"{folder.path}: has kept no replay, or a damaged one. {mend}"
 
 
 def _flattened(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,0 +1,44 @@
+"""Constructors that add arguments to an SB3 class's."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+
+def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Constructor], Constructor]:
+    """For a constructor that passes `*args` and `**kwargs` on to `stock`'s.
+
+    It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep an MlpPolicy on the
+    CPU, where the kernels are. `defaults` replace `stock`'s.
+    """
+    inherited = [
+        part.replace(default=defaults.get(part.name, part.default))
+        for part in inspect.signature(stock.__init__).parameters.values()
+    ]
+
+    def decorate(constructor: Constructor) -> Constructor:
+        own = [part for part in inspect.signature(constructor).parameters.values() if part.kind is part.KEYWORD_ONLY]
+        signature = inspect.signature(stock.__init__).replace(parameters=inherited + own)
+
+        @functools.wraps(constructor)
+        def construct(self: BaseAlgorithm, *args: Any, **kwargs: Any) -> None:
+            places = (part.name for part in inherited[1:] if part.kind is not part.KEYWORD_ONLY)
+            positional = dict(zip(places, args, strict=False))
+            arguments = defaults | positional | kwargs
+            if len(positional) < len(args) or positional.keys() & kwargs.keys():
+                constructor(self, *args, **kwargs)  # Python explains what is wrong with the call
+                return
+            is_mlp = arguments.get("policy") in ("MlpPolicy", self.policy_aliases["MlpPolicy"])
+            if is_mlp and arguments.get("device", "auto") == "auto":
+                arguments["device"] = "cpu"
+            constructor(self, **arguments)
+
+        vars(construct)["__signature__"] = signature
+        return construct  # type: ignore[return-value]
+
+    return decorate

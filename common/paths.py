@@ -1,0 +1,68 @@
+"""The files and folders that settings name."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+
+def with_absolute_paths(value: Any, folder: Path) -> Any:
+    """Settings in which each text that names a file, seen from `folder`, is that file's absolute path.
+
+    So is each setting whose name ends in `_folder`.
+    """
+
+    def locate(leaf: Any) -> Any:
+        if isinstance(leaf, str) and ("." in leaf or "/" in leaf) and is_file(path := folder / _expand_home(leaf)):
+            return str(path.resolve())
+        return leaf
+
+    located = map_leaves(value, locate)
+    for key, item in located.items() if isinstance(located, dict) else ():
+        if isinstance(item, str) and str(key).endswith("_folder"):
+            located[key] = str((folder / _expand_home(item)).resolve())
+        elif isinstance(item, dict):
+            located[key] = with_absolute_paths(item, folder)
+    return located
+
+
+def with_moved_paths(value: Any, old: Path, new: Path) -> Any:
+    def move(leaf: Any) -> Any:
+        return (
+            str(new / Path(leaf).relative_to(old)) if isinstance(leaf, str) and Path(leaf).is_relative_to(old) else leaf
+        )
+
+    return map_leaves(value, move)
+
+
+def named_paths(value: Any) -> list[Path]:
+    """The files and folders that `with_absolute_paths` has found."""
+    if isinstance(value, Mapping):
+        folders = [Path(item) for key, item in value.items() if isinstance(item, str) and str(key).endswith("_folder")]
+        return [*filter(Path.is_absolute, folders), *named_paths(list(value.values()))]
+    if isinstance(value, list | tuple):
+        return [path for item in value for path in named_paths(item)]
+    return [Path(value)] if isinstance(value, str) and Path(value).is_absolute() and is_file(Path(value)) else []
+
+
+def with_paths_replaced(value: Any, places: Mapping[str, str]) -> Any:
+    return map_leaves(value, lambda leaf: places.get(leaf, leaf) if isinstance(leaf, str) else leaf)
+
+
+def _expand_home(text: str) -> Path:
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)
+
+
+def is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # text that is too long to be a path
+        return False
+
+
+def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: map_leaves(item, function) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [map_leaves(item, function) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    return function(value)

@@ -1,0 +1,115 @@
+"""Scores a run or a zip again, perhaps under other settings."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+from rlathlon.adapters import find_task
+from rlathlon.adapters.wrapping import Wrapping
+from rlathlon.algorithms.catalogue import canonical_algorithm
+from rlathlon.common.errors import InputError
+from rlathlon.common.files import read_json
+from rlathlon.common.imports import searching
+from rlathlon.common.paths import with_moved_paths
+from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.saved_models import SavedModel
+from rlathlon.training.scoring import score_file
+from rlathlon.training.settings import algorithm_class, resolve_settings
+from rlathlon.training.spec import FINAL_EPISODES, WRAPPER_KEYS
+
+_log = logging.getLogger("rlathlon")
+
+
+def score_run(
+    folder: RunFolder,
+    score_key: str | None,
+    *,
+    best: bool,
+    task: str | None,
+    options: dict[str, Any],
+    algorithm: str | None,
+    raw: bool,
+    frame_stack: int | None,
+    **changes: Any,
+) -> dict[str, Any]:
+    """With nothing changed, this gives the score under `score_key` again. `changes` are arguments of `score_file`."""
+    files = folder.best if best else folder.final
+    if not files.model.exists():
+        state = folder.status().state
+        raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. Finish it, or try --best.")
+    spec = spec_as_moved(folder)
+    scored_as = (score_key and read_json(folder.score(score_key))) or spec["evaluation"] | {
+        "episodes": spec["evaluation"]["final_episodes"]
+    }
+    settings: dict[str, Any] = {
+        "normalizer": files.normalizer if spec["params"].get("normalize", False) is not False else None,
+        "seed": spec["seed"],
+        "episodes": scored_as["episodes"],
+        "deterministic": scored_as["deterministic"],
+    }
+    settings |= changes | ({"normalizer": None} if raw else {})
+    with searching(spec["folder"]):
+        chosen = find_task(task, options) if task else find_task(spec["task"], spec["options"] | options)
+        if task is None and chosen.revision != spec["protocol"]["revision"]:
+            _log.warning("warning: %s has been corrected since this run, so its score may differ.", chosen.id)
+        # What only training needed may be gone by now, such as a callback.
+        shaping = {key: value for key, value in spec["params"].items() if key in (*WRAPPER_KEYS, "frame_stack")}
+        own = resolve_settings(spec["algorithm"], shaping)
+        loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else own.algorithm_class
+        wrapping = dataclasses.replace(own.wrapping, frame_stack=frame_stack or own.wrapping.frame_stack)
+        scored = score_file(files.model, loader, chosen, wrapping=wrapping, **settings)
+    return _with_files(files.model, settings["normalizer"]) | scored
+
+
+def spec_as_moved(folder: RunFolder) -> dict[str, Any]:
+    """The run's spec.json. If the suite's folder has been moved along with the store, its paths follow."""
+    spec: dict[str, Any] = read_json(folder.spec)
+    if spec["folder"] is None or Path(spec["folder"]).exists():
+        return spec
+    moved: dict[str, Any] = with_moved_paths(
+        spec, Path(spec["folder"]), (folder.path / spec["folder_from_here"]).resolve()
+    )
+    return moved
+
+
+def score_zip(
+    path: Path,
+    *,
+    task: str,
+    options: dict[str, Any],
+    algorithm: str | None,
+    raw: bool,
+    frame_stack: int | None,
+    **changes: Any,
+) -> dict[str, Any]:
+    """`raw` says that the model needs no normalisation statistics. `changes` are arguments of `score_file`."""
+    saved = SavedModel(path, trust_pickles=changes["trust_pickles"])
+    fields = saved.fields
+    folder = RunFolder(path.parent)
+    beside = [files.normalizer for files in (folder.final, folder.best) if files.model.name == path.name]
+    if beside and (read_json(folder.spec) or {}).get("params", {}).keys() & WRAPPER_KEYS:
+        raise InputError(f"{path}: was trained under wrappers. Evaluate its run instead: {folder.path.resolve().name}.")
+    normalizer = None if raw else changes.get("normalizer") or next(filter(Path.exists, beside), None)
+    # Of SB3's on-policy models, only those that were trained under VecNormalize have this field set.
+    if normalizer is None and not raw and "gae_lambda" in fields and fields.get("_last_original_obs") is not None:
+        raise InputError(
+            f"{path}: was trained with VecNormalize. Give its statistics with --vecnormalize FILE, "
+            "or --raw-observations if only rewards were normalised."
+        )
+    with searching(Path.cwd()):
+        chosen = find_task(task, options)
+        loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else saved.algorithm()
+        defaults: dict[str, Any] = {
+            "wrapping": Wrapping(frame_stack=frame_stack or 1),
+            "seed": 0,
+            "episodes": FINAL_EPISODES,
+            "deterministic": chosen.deterministic,
+        }
+        settings: dict[str, Any] = defaults | changes | {"normalizer": normalizer}
+        scored = score_file(path, loader, chosen, **settings)
+    return _with_files(path, normalizer) | scored
+
+
+def _with_files(model: Path, normalizer: Path | None) -> dict[str, Any]:
+    return {"model": str(model), "normalizer": None if normalizer is None else str(normalizer)}
