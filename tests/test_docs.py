@@ -1,21 +1,21 @@
-"""The suites, the studies and the Python in the manual work as printed."""
+"""The quick checks of the manual. `tox -e manual` runs its code."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
+import shlex
 
+import jsonschema
 import pytest
+import typer
 
+import rlathlon
+from rlathlon.cli import app
+from rlathlon.common.documents import read_document
 from tests.helpers import plan_here, study_here
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.manual_pages import PAGES, blocks_of
 
 
-def blocks(language):
-    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    return [pytest.param(block, id=page.name) for page in PAGES for block in pattern.findall(page.read_text())]
+def blocks(*languages):
+    return [pytest.param(block, id=page.name) for page in PAGES for block in blocks_of(page, *languages)]
 
 
 @pytest.mark.parametrize("block", blocks("yaml"))
@@ -23,15 +23,29 @@ def test_suites(block, tmp_path):
     (tmp_path / "suite.yaml").write_text(block)
     plan = study_here("suite.yaml").example if "trials:" in block else plan_here("suite.yaml")
     assert len(plan.specs) > 1
-
-
-@pytest.mark.parametrize("block", blocks("python"))
-def test_python(block):
-    result = subprocess.run([sys.executable, "-c", block], capture_output=True, text=True)
-    assert (result.returncode, "FAILED" in result.stderr) == (0, False), result.stderr
+    schema = rlathlon.schema("study" if "trials:" in block else "suite")
+    jsonschema.validate(read_document(tmp_path / "suite.yaml").data, schema)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+        return ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
+
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
+
+
+def test_every_command_has_options_that_exist():
+    code = "".join(block for page in PAGES for block in blocks_of(page, "sh", "bash")).replace("\\\n", "")
+    lines = re.findall(r"^(?:\.venv/bin/)?rlathlon ([^>\n]*)", code, re.MULTILINE)
+    assert len(lines) > 20
+    for verb, *words in (shlex.split(line, comments=True) for line in lines):
+        typer.main.get_command(app).commands[verb].make_context(verb, words)
+
+
+def test_the_readme_has_every_page():
+    assert [page.name for page in PAGES[1:] if f"{page.name})" not in PAGES[0].read_text("utf-8")] == []

@@ -146,6 +146,7 @@ def test_a_dry_run_writes_nothing(tmp_path):
     result = rlathlon("run", "quickstart", "--dry-run", "--set", "tasks.0.steps=1k")
     assert result.stdout.count("pending") == 18
     assert "will overshoot its budget: 1,024 steps" in result.stderr
+    assert re.search(r"Estimated CPU time: [1-9].*\nEstimated disk: [1-9]", result.stdout)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -1,0 +1,101 @@
+"""Our presets beside RL Zoo's published scores: `python -m benchmarks.reproduction [ROW...] [--stock] [--store DIR]`.
+
+It does what is left, and prints each row of docs/reproduction.md when it is done. ROW is a part of a row's name,
+such as `mujoco` or `Acrobot dqn`. `--stock` trains stock SB3 with the same settings, seeds and scoring.
+"""
+
+import argparse
+from functools import cache
+from typing import NamedTuple
+
+import rlathlon
+from benchmarks.baselines import baselines
+from rlathlon.reports.summary import mean_estimate
+
+
+class Row(NamedTuple):
+    task: str
+    algorithm: str
+    steps: str
+    seeds: int
+    published: float | None  # from benchmark.md of DLR-RM/rl-baselines3-zoo at 22e3ff2; None at a shorter budget
+
+
+ROWS = [
+    Row("classic/CartPole", "ppo", "100k", 5, 500),
+    Row("classic/CartPole", "a2c", "500k", 5, 500),
+    Row("classic/CartPole", "trpo", "100k", 5, 500),
+    Row("classic/CartPole", "dqn", "50k", 3, 500),
+    Row("classic/Acrobot", "ppo", "1M", 5, -73.5),
+    Row("classic/Acrobot", "a2c", "500k", 5, -83.4),
+    Row("classic/Acrobot", "trpo", "100k", 5, -83.1),
+    Row("classic/Acrobot", "dqn", "100k", 3, -76.6),
+    Row("classic/MountainCar", "ppo", "1M", 5, -110.4),
+    Row("classic/MountainCar", "a2c", "1M", 5, -111.3),
+    Row("classic/MountainCar", "trpo", "100k", 5, -107.3),
+    Row("classic/MountainCar", "dqn", "120k", 3, -100.8),
+    Row("box2d/LunarLander", "ppo", "1M", 5, 242.1),
+    Row("box2d/LunarLander", "a2c", "200k", 5, 155.8),
+    Row("box2d/LunarLander", "trpo", "200k", 5, 133.2),
+    Row("box2d/LunarLander", "dqn", "100k", 3, 154.4),
+    Row("classic/Pendulum", "sac", "20k", 3, -157.0),
+    Row("classic/Pendulum", "td3", "20k", 3, -151.9),
+    Row("classic/Pendulum", "ddpg", "20k", 3, -152.1),
+    Row("mujoco/Hopper", "ppo", "1M", 3, 2410.4),
+    Row("mujoco/Walker2d", "ppo", "1M", 3, 3478.8),
+    Row("mujoco/HalfCheetah", "ppo", "1M", 3, 5819.1),
+    Row("mujoco/HalfCheetah", "sac", "50k", 1, None),
+    Row("atari/Breakout", "ppo", "500k", 1, None),
+    Row("atari/Freeway", "dqn", "300k", 1, None),
+]
+
+
+def episodes_of(task: str) -> int:
+    return 100 if task.startswith("classic/") else 20
+
+
+def suite_of(row: Row, *, stock: bool) -> dict[str, object]:
+    algorithm = f"sb3:{row.algorithm.upper()}" if stock else row.algorithm
+    return {
+        "name": f"reproduction {row.task} {algorithm}",
+        "tasks": row.task,
+        "algorithms": {"id": algorithm, "preset": row.algorithm},
+        "seeds": row.seeds,
+        "steps": row.steps,
+        "evaluation": {"episodes": 2, "final_episodes": episodes_of(row.task)},
+        "report": False,
+    }
+
+
+@cache
+def baselines_of(task: str) -> str:
+    return " | ".join(map(rounded, baselines(task, episodes_of(task))))
+
+
+def rounded(score: float) -> str:
+    return f"{score:,.0f}" if abs(score) >= 50 else f"{score:.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=[""])
+    parser.add_argument("--stock", action="store_true")
+    parser.add_argument("--store")
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    for row in ROWS:
+        if not any(part in f"{row.task} {row.algorithm}" for part in arguments.rows):
+            continue
+        runs = rlathlon.run(suite_of(row, stock=arguments.stock), arguments.store, jobs=arguments.jobs, progress=False)
+        if (runs["state"] != "done").any():
+            raise SystemExit(f"{row.task} {row.algorithm}: {runs['error'].dropna().tolist()}")
+        mean = mean_estimate(runs["score"].tolist())
+        assert mean is not None
+        interval = "" if mean.low is None or mean.high is None else f" ({rounded(mean.low)} to {rounded(mean.high)})"
+        cells = [row.task, runs["algorithm"].iloc[0], row.steps, rounded(mean.value) + interval]
+        cells += [", ".join(map(rounded, runs["score"])), "" if row.published is None else rounded(row.published)]
+        print("|", " | ".join([*cells, baselines_of(row.task), f"{runs['cpu_seconds'].mean():,.0f}"]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
