@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -47,6 +49,16 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def built_aside(path: Path) -> Iterator[Path]:
+    """Where to build a database that is then renamed to `path`. Hold a lock: it clears up after killed builders."""
+    for abandoned in path.parent.glob(f".{path.stem}-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.stem}-", dir=path.parent) as workshop:
+        yield (built := Path(workshop) / path.name)
+        built.replace(path)
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 import sqlite3
-import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from urllib.parse import quote
 
 from platformdirs import user_cache_path
 
-from rlathlon.common.files import write_bytes
+from rlathlon.common.files import built_aside, write_bytes
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -76,15 +75,11 @@ def _is_sound(database: Path) -> bool:
 
 def _create_database(store: Store) -> None:
     """Built aside and then renamed: a database whose migrations were cut short does not open again."""
-    for abandoned in store.path.glob(".mlflow-*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
     for suffix in ("-journal", "-wal", "-shm"):
         (store.path / f"mlflow.db{suffix}").unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".mlflow-", dir=store.path) as workshop:
-        database = Path(workshop) / "mlflow.db"
+    with built_aside(store.path / "mlflow.db") as database:
         _write_empty_database(database)
         _follow_move(store, database)
-        database.replace(store.path / "mlflow.db")
 
 
 def _follow_move(store: Store, database: Path) -> None:

@@ -1,8 +1,6 @@
 """Where studies are kept: the store's optuna.db, or a database that the user names."""
 
 import importlib.util
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from rlathlon.common.errors import InputError, install_hint, one_line
-from rlathlon.common.files import read_json, write_json
+from rlathlon.common.files import built_aside, read_json, write_json
 from rlathlon.tracking.mlflow_database import sqlite_uri
 from rlathlon.tracking.mlflow_target import without_passwords
 from rlathlon.tracking.store import Store
@@ -102,16 +100,9 @@ class Database:
                 raise InputError(_NO_DRIVER) from None
         with self.store.lock("optuna"):
             if not self._file.exists():
-                self._create_file()
+                with built_aside(self._file) as new:
+                    RDBStorage(sqlite_uri(new)).engine.dispose()
         return RDBStorage(sqlite_uri(self._file), engine_kwargs={"connect_args": {"timeout": 60}})
-
-    def _create_file(self) -> None:
-        """Built aside and then renamed, so that a kill leaves no half-made one."""
-        for abandoned in self.store.path.glob(".optuna-*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=".optuna-", dir=self.store.path) as workshop:
-            RDBStorage(sqlite_uri(Path(workshop) / "optuna.db")).engine.dispose()
-            (Path(workshop) / "optuna.db").replace(self._file)
 
 
 def _driver() -> str:
