@@ -11,7 +11,13 @@ from rlathlon.adapters import find_task
 from rlathlon.adapters.atari_actions import action_count
 from rlathlon.adapters.screen import headless_backend
 
-TASKS = [pytest.param(task, marks=[pytest.mark.torcs] * task.startswith("torcs/")) for task in rlathlon.tasks()]
+
+def marks_of(task):
+    is_one_of_many = task.startswith("atari/") and task not in ("atari/Breakout", "atari/Freeway", "atari/Qbert")
+    return [pytest.mark.torcs] * task.startswith("torcs/") + [pytest.mark.long] * is_one_of_many
+
+
+TASKS = [pytest.param(task, marks=marks_of(task)) for task in rlathlon.tasks()]
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.parametrize("task", TASKS)]
 
 

@@ -169,7 +169,10 @@ def test_dqn_bootstraps_from_legal_actions_only(path, options):
 
 @pytest.mark.parametrize(("algorithm", "path"), [(PPO, "compiled"), (PPO, "torch"), (MaskablePPO, "torch")])
 def test_snapshots_stay_as_the_learner_was(algorithm, path):
-    venv, self_play = rlathlon.make_vec("board/TicTacToe", 2, seed=0, opponent="self"), SelfPlay(64, keep=2, noise=0)
+    venv, self_play = (
+        rlathlon.make_vec("board/TicTacToe", 2, seed=0, opponent="self"),
+        SelfPlay(every=64, keep=2, noise=0),
+    )
     model = algorithm("MlpPolicy", venv, **small(path, n_steps=32, n_epochs=2, learning_rate=0.05))
     boards = np.random.default_rng(0).integers(2, size=(40, 3, 3, 2))
     legal = np.arange(9) != np.arange(40)[:, None] % 9

@@ -29,6 +29,8 @@ from tests.helpers import (
     wait_for,
 )
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def suite(tmp_path):
