@@ -5,6 +5,7 @@ such as `mujoco` or `Acrobot dqn`. `--stock` trains stock SB3 with the same sett
 """
 
 import argparse
+import tempfile
 from functools import cache
 from typing import NamedTuple
 
@@ -76,15 +77,29 @@ def rounded(score: float) -> str:
     return f"{score:,.0f}" if abs(score) >= 50 else f"{score:.1f}"
 
 
+def estimate_of(row: Row, store: str | None) -> str:
+    """Beside the runs that are done. It trains nothing."""
+    suite = suite_of(row, stock=False)
+    runs = rlathlon.run(suite, store, dry_run=True, progress=False)
+    with tempfile.TemporaryDirectory() as empty:
+        estimated = rlathlon.run(suite, empty, dry_run=True, progress=False)["estimated_cpu_seconds"].mean()
+    taken = runs.loc[runs["state"] == "done", "cpu_seconds"].mean()
+    return f"{row.task} {row.algorithm}: {estimated:,.0f} s estimated, or {estimated / taken:.2f} times what it took"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=[""])
     parser.add_argument("--stock", action="store_true")
+    parser.add_argument("--estimates", action="store_true", help="hold --dry-run against the runs that are done")
     parser.add_argument("--store")
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     for row in ROWS:
         if not any(part in f"{row.task} {row.algorithm}" for part in arguments.rows):
+            continue
+        if arguments.estimates:
+            print(estimate_of(row, arguments.store), flush=True)
             continue
         runs = rlathlon.run(suite_of(row, stock=arguments.stock), arguments.store, jobs=arguments.jobs, progress=False)
         if (runs["state"] != "done").any():

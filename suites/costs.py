@@ -15,7 +15,7 @@ _CURVE_BYTES = 700_000  # in the journal and in MLflow's database
 
 
 class _Prices(NamedTuple):
-    """Seconds, from the runs behind docs/reproduction.md."""
+    """Rough seconds. docs/reproduction.md holds the estimates against real runs."""
 
     step: float
     decision: float
