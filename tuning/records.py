@@ -3,10 +3,12 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
+from rlathlon.common.quantities import LINEAR
 from rlathlon.tracking.manifest import Manifest, Member, StudyRecord, TrialRecord, trial_label
 from rlathlon.tuning.plan import StudyPlan
 
@@ -70,8 +72,9 @@ def describe_outcome(trial: FrozenTrial, trials: Sequence[FrozenTrial], stages: 
 
 def brief(settings: Mapping[str, Any]) -> str:
     def text(value: Any) -> str:
-        if isinstance(value, str) and value.startswith("lin_"):
-            return f"lin_{float(value[4:]):.4g}"
+        if isinstance(value, str) and value.startswith(LINEAR):
+            with suppress(ValueError):  # a word or a file's name may begin so too
+                return f"{LINEAR}{float(value.removeprefix(LINEAR)):.4g}"
         return f"{value:.4g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
 
     return ", ".join(f"{key} {text(value)}" for key, value in settings.items())

@@ -14,6 +14,7 @@ from rlathlon.common.imports import searching
 from rlathlon.suites.presets import preset_files
 from rlathlon.tuning.builtin import builtin_studies
 from rlathlon.tuning.final_test import plan_final_test
+from rlathlon.tuning.records import brief
 from rlathlon.tuning.sampling import draw_trial
 from rlathlon.tuning.space import read_space
 from rlathlon.tuning.write_up import best_suite
@@ -267,3 +268,8 @@ def test_a_stored_space_reads_as_a_files_and_idle_settings_are_refused():
     assert study_here(study | {"space": space.to_json()}).space.dimensions == space.dimensions
     with pytest.raises(InputError, match="rungs: has no effect on the pruner 'none'"):
         study_here(study | {"pruner": {"rungs": 4}})
+
+
+def test_only_schedules_are_rounded_in_a_write_up():
+    settings = {"learning_rate": "lin_0.000123456", "mission": "lin_maze.xml"}
+    assert brief(settings) == "learning_rate lin_0.0001235, mission lin_maze.xml"
