@@ -1,7 +1,7 @@
 """Our presets beside RL Zoo's published scores: `python -m benchmarks.reproduction [ROW...] [--stock] [--store DIR]`.
 
 It does what is left, and prints each row of docs/reproduction.md when it is done. ROW is a part of a row's name,
-such as `mujoco` or `Acrobot dqn`. `--stock` trains stock SB3 with the same settings, seeds and scoring.
+such as `mujoco` or `Acrobot dqn`. `--stock` compares with stock SB3, on the same settings, seeds and scoring.
 """
 
 import argparse
@@ -9,8 +9,13 @@ import tempfile
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+from scipy import stats
+
 import rlathlon
 from benchmarks.baselines import baselines
+from benchmarks.equivalence import mean_height
 from rlathlon.reports.summary import mean_estimate
 
 
@@ -87,29 +92,56 @@ def estimate_of(row: Row, store: str | None) -> str:
     return f"{row.task} {row.algorithm}: {estimated:,.0f} s estimated, or {estimated / taken:.2f} times what it took"
 
 
+def finished_runs(row: Row, store: str | None, jobs: int | None, *, stock: bool = False) -> pd.DataFrame:
+    runs = rlathlon.run(suite_of(row, stock=stock), store, jobs=jobs, progress=False)
+    if (runs["state"] != "done").any():
+        raise SystemExit(f"{row.task} {row.algorithm}: {runs['error'].dropna().tolist()}")
+    return runs
+
+
+def beside_published(row: Row, runs: pd.DataFrame) -> list[str]:
+    mean = mean_estimate(runs["score"].tolist())
+    assert mean is not None
+    interval = "" if mean.low is None or mean.high is None else f" ({rounded(mean.low)} to {rounded(mean.high)})"
+    cells = [row.steps, rounded(mean.value) + interval, ", ".join(map(rounded, runs["score"]))]
+    cells += ["" if row.published is None else rounded(row.published), baselines_of(row.task)]
+    return [*cells, f"{runs['cpu_seconds'].mean():,.0f}"]
+
+
+def compared(ours: list[float], stock: list[float]) -> list[str]:
+    """Both means, and the 95% Welch interval of our lead."""
+    lead = stats.ttest_ind(ours, stock, equal_var=False).confidence_interval() if len(ours) > 1 else ()
+    return [f"{rounded(np.mean(ours))}, {rounded(np.mean(stock))}", " to ".join(map(rounded, lead))]
+
+
+def beside_stock(ours: pd.DataFrame, stock: pd.DataFrame) -> list[str]:
+    """The curve's mean height is less at the mercy of the last update than the final score is."""
+    scores = compared(ours["score"].tolist(), stock["score"].tolist())
+    heights = compared([*map(mean_height, ours["dir"])], [*map(mean_height, stock["dir"])])
+    return [str(len(ours)), *scores, *heights, f"{ours['cpu_seconds'].mean():,.0f}, {stock['cpu_seconds'].mean():,.0f}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=[""])
     parser.add_argument("--stock", action="store_true")
     parser.add_argument("--estimates", action="store_true", help="hold --dry-run against the runs that are done")
+    parser.add_argument("--seeds", type=int, help="in place of each row's own number")
     parser.add_argument("--store")
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
-    for row in ROWS:
+    for row in (row._replace(seeds=arguments.seeds or row.seeds) for row in ROWS):
         if not any(part in f"{row.task} {row.algorithm}" for part in arguments.rows):
             continue
         if arguments.estimates:
             print(estimate_of(row, arguments.store), flush=True)
             continue
-        runs = rlathlon.run(suite_of(row, stock=arguments.stock), arguments.store, jobs=arguments.jobs, progress=False)
-        if (runs["state"] != "done").any():
-            raise SystemExit(f"{row.task} {row.algorithm}: {runs['error'].dropna().tolist()}")
-        mean = mean_estimate(runs["score"].tolist())
-        assert mean is not None
-        interval = "" if mean.low is None or mean.high is None else f" ({rounded(mean.low)} to {rounded(mean.high)})"
-        cells = [row.task, runs["algorithm"].iloc[0], row.steps, rounded(mean.value) + interval]
-        cells += [", ".join(map(rounded, runs["score"])), "" if row.published is None else rounded(row.published)]
-        print("|", " | ".join([*cells, baselines_of(row.task), f"{runs['cpu_seconds'].mean():,.0f}"]), "|", flush=True)
+        ours = finished_runs(row, arguments.store, arguments.jobs)
+        if arguments.stock:
+            cells = beside_stock(ours, finished_runs(row, arguments.store, arguments.jobs, stock=True))
+        else:
+            cells = beside_published(row, ours)
+        print("|", " | ".join([row.task, row.algorithm.upper(), *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":
