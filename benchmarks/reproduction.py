@@ -24,8 +24,19 @@ class Row(NamedTuple):
     algorithm: str
     steps: str
     seeds: int
-    published: float | None  # from benchmark.md of DLR-RM/rl-baselines3-zoo at 22e3ff2; None at a shorter budget
+    published: float | None  # from benchmark.md of DLR-RM/rl-baselines3-zoo at 22e3ff2; None where it has no such run
+    zoo: dict[str, object] | None = None  # Zoo's settings, in place of the preset
 
+    @property
+    def label(self) -> str:
+        return f"{self.algorithm} with Zoo's settings" if self.zoo else self.algorithm
+
+
+ZOO_HOPPER: dict[str, object] = {
+    "normalize": True, "n_steps": 512, "batch_size": 32, "n_epochs": 5, "gamma": 0.999, "gae_lambda": 0.99,
+    "learning_rate": 9.80828e-5, "ent_coef": 2.29519e-3, "vf_coef": 0.835671, "max_grad_norm": 0.7,
+    "policy_kwargs": {"net_arch": [256, 256], "activation_fn": "ReLU", "log_std_init": -2, "ortho_init": False},
+}  # fmt: skip
 
 ROWS = [
     Row("classic/CartPole", "ppo", "100k", 5, 500),
@@ -47,7 +58,8 @@ ROWS = [
     Row("classic/Pendulum", "sac", "20k", 3, -157.0),
     Row("classic/Pendulum", "td3", "20k", 3, -151.9),
     Row("classic/Pendulum", "ddpg", "20k", 3, -152.1),
-    Row("mujoco/Hopper", "ppo", "1M", 3, 2410.4),
+    Row("mujoco/Hopper", "ppo", "1M", 3, 2410.4, ZOO_HOPPER),
+    Row("mujoco/Hopper", "ppo", "1M", 3, None),
     Row("mujoco/Walker2d", "ppo", "1M", 3, 3478.8),
     Row("mujoco/HalfCheetah", "ppo", "1M", 3, 5819.1),
     Row("mujoco/HalfCheetah", "sac", "50k", 1, None),
@@ -62,10 +74,11 @@ def episodes_of(task: str) -> int:
 
 def suite_of(row: Row, *, stock: bool) -> dict[str, object]:
     algorithm = f"sb3:{row.algorithm.upper()}" if stock else row.algorithm
+    settings = {"preset": False, "params": row.zoo} if row.zoo else {"preset": row.algorithm}
     return {
-        "name": f"reproduction {row.task} {algorithm}",
+        "name": f"reproduction {row.task} {row.label}{', stock' if stock else ''}",
         "tasks": row.task,
-        "algorithms": {"id": algorithm, "preset": row.algorithm},
+        "algorithms": {"id": algorithm, **settings},
         "seeds": row.seeds,
         "steps": row.steps,
         "evaluation": {"episodes": 2, "final_episodes": episodes_of(row.task)},
@@ -89,13 +102,14 @@ def estimate_of(row: Row, store: str | None) -> str:
     with tempfile.TemporaryDirectory() as empty:
         estimated = rlathlon.run(suite, empty, dry_run=True, progress=False)["estimated_cpu_seconds"].mean()
     taken = runs.loc[runs["state"] == "done", "cpu_seconds"].mean()
-    return f"{row.task} {row.algorithm}: {estimated:,.0f} s estimated, or {estimated / taken:.2f} times what it took"
+    beside = "and no run is done" if pd.isna(taken) else f"or {estimated / taken:.2f} times what it took"
+    return f"{row.task} {row.label}: {estimated:,.0f} s estimated, {beside}"
 
 
 def finished_runs(row: Row, store: str | None, jobs: int | None, *, stock: bool = False) -> pd.DataFrame:
     runs = rlathlon.run(suite_of(row, stock=stock), store, jobs=jobs, progress=False)
     if (runs["state"] != "done").any():
-        raise SystemExit(f"{row.task} {row.algorithm}: {runs['error'].dropna().tolist()}")
+        raise SystemExit(f"{row.task} {row.label}: {runs['error'].dropna().tolist()}")
     return runs
 
 
@@ -131,7 +145,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     for row in (row._replace(seeds=arguments.seeds or row.seeds) for row in ROWS):
-        if not any(part in f"{row.task} {row.algorithm}" for part in arguments.rows):
+        if not any(part in f"{row.task} {row.label}" for part in arguments.rows):
             continue
         if arguments.estimates:
             print(estimate_of(row, arguments.store), flush=True)
@@ -141,7 +155,7 @@ def main() -> None:
             cells = beside_stock(ours, finished_runs(row, arguments.store, arguments.jobs, stock=True))
         else:
             cells = beside_published(row, ours)
-        print("|", " | ".join([row.task, row.algorithm.upper(), *cells]), "|", flush=True)
+        print("|", " | ".join([row.task, row.label, *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,8 @@ mujoco/HalfCheetah:
   {normalize: true, n_steps: 512, n_epochs: 20, gamma: 0.98, gae_lambda: 0.92, learning_rate: 2.0633e-5,
    clip_range: 0.1, ent_coef: 4.01762e-4, vf_coef: 0.58096, max_grad_norm: 0.8,
    policy_kwargs: &wide {net_arch: [256, 256], activation_fn: ReLU, log_std_init: -2, ortho_init: false}}
-mujoco/Hopper:
-  {normalize: true, n_steps: 512, batch_size: 32, n_epochs: 5, gamma: 0.999, gae_lambda: 0.99,
-   learning_rate: 9.80828e-5, ent_coef: 2.29519e-3, vf_coef: 0.835671, max_grad_norm: 0.7, policy_kwargs: *wide}
+# Hopper has SB3's defaults: with Zoo's settings it learns to stand still (docs/reproduction.md).
+mujoco/Hopper: {normalize: true}
 mujoco/Humanoid:
   {normalize: true, n_steps: 512, batch_size: 256, n_epochs: 5, gamma: 0.95, gae_lambda: 0.9,
    learning_rate: 3.56987e-5, clip_range: 0.3, ent_coef: 2.38306e-3, vf_coef: 0.431892, max_grad_norm: 2,

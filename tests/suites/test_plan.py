@@ -132,15 +132,15 @@ def test_presets_are_overlaid_named_and_optional():
         {"id": "ppo", "label": "plain", "preset": False},
         {"id": "sb3:ppo", "preset": "ppo"},
     ]
-    plan = plan_here({"tasks": "mujoco/Hopper", "algorithms": algorithms, "steps": 4096})
+    plan = plan_here({"tasks": "mujoco/HalfCheetah", "algorithms": algorithms, "steps": 4096})
     assert [(m.algorithm, m.preset) for m in plan.manifest.members] == [
-        ("ppo", "ppo for mujoco/Hopper"),
+        ("ppo", "ppo for mujoco/HalfCheetah"),
         ("plain", None),
-        ("sb3:PPO", "ppo for mujoco/Hopper"),
+        ("sb3:PPO", "ppo for mujoco/HalfCheetah"),
     ]
     changed, plain, borrowed = (spec.setup.params for spec in plan.specs.values())
     assert changed == borrowed | {"gamma": 0.5, "policy_kwargs": borrowed["policy_kwargs"] | {"net_arch": [8]}}
-    assert (plain, borrowed["batch_size"]) == ({}, 32)
+    assert (plain, borrowed["n_steps"]) == ({}, 512)
 
 
 @pytest.mark.parametrize("algorithm", preset_files())
