@@ -64,7 +64,7 @@ ROWS = [
     Row("mujoco/HalfCheetah", "ppo", "1M", 3, 5819.1),
     Row("mujoco/HalfCheetah", "sac", "50k", 1, None),
     Row("atari/Breakout", "ppo", "500k", 1, None),
-    Row("atari/Freeway", "dqn", "300k", 1, None),
+    Row("atari/Freeway", "dqn", "400k", 1, None),
 ]
 
 
