@@ -74,6 +74,22 @@ class Tagged(gym.Env):
         return np.float32([self._tag, self._steps]), self._tag, is_last and self._ends, is_last and not self._ends, {}
 
 
+class Recording:
+    """A generator that keeps what it drew, for SB3 to be given the same."""
+
+    def __init__(self, generator):
+        self.generator, self.uniform, self.normal = generator, [], []
+
+    def random(self, *arguments):
+        self.uniform.append(self.generator.random(*arguments))
+        return self.uniform[-1]
+
+    def standard_normal(self, shape, dtype):
+        drawn = self.generator.standard_normal(shape, dtype)
+        self.normal += list(drawn) if drawn.ndim == 3 else [drawn]
+        return drawn
+
+
 def on_the_torch_path(model):
     model.policy.register_forward_hook(lambda *_: None)
     assert model.backend == "torch"

@@ -19,7 +19,7 @@ from torch import nn
 
 from rlathlon.algorithms import DDPG, DQN, SAC, TD3
 from rlathlon.algorithms.priorities import Priorities
-from tests.helpers import Noise, box, flat_parameters, relative_error
+from tests.helpers import Noise, Recording, box, flat_parameters, relative_error
 
 layers = st.lists(st.integers(3, 70), max_size=3)
 # ReLU has a kink: over 50 updates, a rounding error now and then puts a unit on its other side.
@@ -36,20 +36,6 @@ RATE = 1e-4
 
 def networks(activations, **more):
     return st.fixed_dictionaries({"net_arch": layers, "activation_fn": activations} | more)
-
-
-class Recording:
-    def __init__(self, generator):
-        self.generator, self.uniform, self.normal = generator, [], []
-
-    def random(self, *arguments):
-        self.uniform.append(self.generator.random(*arguments))
-        return self.uniform[-1]
-
-    def standard_normal(self, shape, dtype):
-        drawn = self.generator.standard_normal(shape, dtype)
-        self.normal += list(drawn) if drawn.ndim == 3 else [drawn]
-        return drawn
 
 
 def twins(algorithms, observation_space, action_space, normalize=False, **arguments):
