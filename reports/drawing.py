@@ -52,6 +52,14 @@ def tidy(axes: Axes) -> None:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
 
 
+def set_margins(figure: Figure, bottom: float, top: float) -> None:
+    """For one row of panels, once they are drawn. A layout engine would double the time of a report."""
+    axis = figure.axes[0].yaxis
+    longest = max(map(len, axis.get_major_formatter().format_ticks([*axis.get_majorticklocs()])))
+    left, right = 0.42 + 0.09 * longest, 0.3  # inches: a digit is 0.09 wide, and a last tick's label sticks out
+    figure.subplots_adjust(left / WIDTH, bottom, 1 - right / WIDTH, top, wspace=0.11)
+
+
 def draw_intervals(axes: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> None:
     for place, (_, estimate, colour) in enumerate(rows):
         if estimate.low is not None and estimate.high is not None:

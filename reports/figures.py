@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rlathlon.reports.analysis import Analysis, Cell
 from rlathlon.reports.curves import Axis, mean_curve
-from rlathlon.reports.drawing import MOST_SERIES, WIDTH, Style, draw_intervals, literal, tidy
+from rlathlon.reports.drawing import MOST_SERIES, WIDTH, Style, draw_intervals, literal, set_margins, tidy
 from rlathlon.reports.statistics import AGGREGATE_METHOD, performance_profile
 from rlathlon.reports.summary import INTERVAL_METHOD
 from rlathlon.reports.tables import TITLES
@@ -32,7 +32,7 @@ class Figures:
         }
 
     def learning_curves(self, cells: Sequence[Cell]) -> Figure | None:
-        """For one condition. The margins are fixed: a layout engine would double the time of a report."""
+        """For one condition."""
         cells = [
             cell for cell in cells if cell.algorithm in self.styles and any(len(r.curve.steps) > 1 for r in cell.runs)
         ]
@@ -44,7 +44,6 @@ class Figures:
         }
         figure, below = self.with_legend(labels, f"bands: pointwise {INTERVAL_METHOD}")
         panels = figure.subplots(1, 2, sharey=True)
-        figure.subplots_adjust(0.085, below, 0.985, 1 - 0.35 / figure.get_figheight(), wspace=0.05)
         for axes, (axis, name) in zip(panels, _AXES.items(), strict=True):
             for cell in cells:
                 _draw_seeds(axes, cell, axis, self.styles[cell.algorithm])
@@ -62,6 +61,7 @@ class Figures:
         panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
         panels[0].set_ylabel("evaluation score")
         figure.suptitle(literal(cells[0].condition.name, 90), y=1 - 0.06 / figure.get_figheight())
+        set_margins(figure, below, 1 - 0.35 / figure.get_figheight())
         return figure
 
     def aggregates(self) -> Figure:
@@ -84,7 +84,6 @@ class Figures:
             {name: name for name in scores}, f"bands: pointwise {INTERVAL_METHOD}, stratified by task"
         )
         axes = figure.subplots()
-        figure.subplots_adjust(0.085, below, 0.985, 0.97)
         for name, tasks in scores.items():
             profile, style = performance_profile(tasks, thresholds), self.styles[name]
             axes.plot(thresholds, profile.share, color=style.colour, linestyle=style.dashes)
@@ -92,6 +91,7 @@ class Figures:
                 axes.fill_between(thresholds, profile.low, profile.high, color=style.colour, alpha=0.12, linewidth=0)
         axes.set(xlabel="normalised score", ylabel="share of runs above it", xmargin=0, ylim=(-0.02, 1.02))
         tidy(axes)
+        set_margins(figure, below, 0.97)
         return figure
 
     def improvement(self) -> Figure | None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from rlathlon.common.quantities import number
 from rlathlon.reports.analysis import Cell
-from rlathlon.reports.drawing import WIDTH, draw_intervals, literal, tidy
+from rlathlon.reports.drawing import WIDTH, draw_intervals, literal, set_margins, tidy
 from rlathlon.reports.figures import Figures
 from rlathlon.reports.summary import INTERVAL_METHOD
 from rlathlon.reports.variants import GridScores, is_numeric, source_gap, variant_score
@@ -68,7 +68,6 @@ def _curves(figures: Figures, grid: GridScores, places: Places) -> Figure:
     labels = {name: name for name in grid.scores}
     figure, below = figures.with_legend(labels, f"bands: pointwise {INTERVAL_METHOD}, cut off at the frame")
     axes, values = figure.subplots(), grid.values(0)
-    figure.subplots_adjust(0.085, below, 0.985, 0.86)
     at = dict(zip(values, values if is_numeric(values) else range(len(values)), strict=True))
     bands = []
     for name, scores in grid.scores.items():
@@ -87,6 +86,7 @@ def _curves(figures: Figures, grid: GridScores, places: Places) -> Figure:
     if not is_numeric(values):
         axes.set_xticks(range(len(values)), map(literal, values))
     axes.set(xlabel=literal(grid.names[0]), ylabel="final model's score")
+    set_margins(figure, below, 0.86)
     return figure
 
 
