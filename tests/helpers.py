@@ -113,8 +113,8 @@ def call_here(function, *arguments):
     return import_object(function)(*arguments)
 
 
-def plan_here(suite, overrides=None):
-    return make_plan(load_suite(suite, overrides), call_here)
+def plan_here(suite, overrides=None, store=None):
+    return make_plan(load_suite(suite, overrides), call_here, store)
 
 
 def study_here(study, overrides=None):
@@ -201,10 +201,20 @@ def is_alive(process):
     return False
 
 
-def saved_weights(path):
+def saved_tensors(path):
     with zipfile.ZipFile(path) as archive:
-        state = torch.load(io.BytesIO(archive.read("policy.pth")), weights_only=True)
-    return {name: tensor.numpy().tobytes() for name, tensor in state.items()}
+        return torch.load(io.BytesIO(archive.read("policy.pth")), weights_only=True)
+
+
+def saved_weights(path):
+    return {name: tensor.numpy().tobytes() for name, tensor in saved_tensors(path).items()}
+
+
+def flat_weights(path):
+    """Without the counters among them, which would dwarf the rest."""
+    tensors = sorted(saved_tensors(path).items())
+    counters = ("count", "steps", "num_batches_tracked")
+    return np.concatenate([tensor.double().flatten() for name, tensor in tensors if not name.endswith(counters)])
 
 
 def curves(folder):
