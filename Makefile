@@ -1,10 +1,16 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+endif
+# Where Box2D has no wheel, its build looks for swig on PATH.
+PIP := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test install
 
-demo: install
+demo: .venv/core-installed
 	$(BIN)/rlathlon run quickstart
 
 test: install
@@ -13,13 +19,22 @@ test: install
 # mypy and the layer check can only follow a strict editable install, which links each file by name.
 # Linking takes seconds, so it is repeated every time and never misses a new file.
 install: .venv/installed
-	$(PIP) --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
+	@$(PIP) --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/core-installed: .venv/prepared
+	@echo "Installing rlathlon into .venv; this takes a few minutes, once."
+	@$(PIP) --no-build-isolation --editable .
+	@touch $@
+
+.venv/installed: .venv/prepared
+	@echo "Installing rlathlon with its extras and its tests' tools into .venv; this takes a few minutes, once."
+	@$(PIP) --no-build-isolation --editable '.[dev]'
+	@$(PIP) --no-deps malmoenv==0.0.8  # Malmo's client, for the tests. It would bring the old gym, which it can do without
+	@touch $@ .venv/core-installed
+
+.venv/prepared: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rlathlon needs Python 3.11 or newer: make PYTHON=python3.11")'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	@echo "Installing the dependencies into .venv; this takes a few minutes, once."
-	$(PIP) pip setuptools
-	$(PIP) --no-build-isolation --editable '.[dev]'
-	$(PIP) --no-deps malmoenv==0.0.8  # Malmo's client, for the tests. It would bring the old gym, which it can do without
-	touch $@
+	@$(PYTHON) -c 'import platform, sys; release, _, machine = platform.mac_ver(); release and (machine != "arm64" or int(release.split(".")[0]) < 13) and sys.exit("On a Mac, rlathlon needs Apple silicon and macOS 13 or newer: torch and ale-py have no builds for others.")'
+	@test -d $(BIN) || $(PYTHON) -m venv .venv
+	@$(PIP) pip setuptools "swig>=4,<5; python_version >= '3.14' or platform_machine == 'aarch64'"
+	@touch $@

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.atari_actions import ALL_ACTIONS, action_count
 from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN, SOURCE
-from rlathlon.adapters.task import Family, Reference, Task
+from rlathlon.adapters.task import UNBOUNDED, Family, Reference, ScoreRange, Task
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import SettingsError
 
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 
 ENTRY_POINT = "ale_py.env:AtariEnv"
 FRAME_SKIP, FRAME_STACK, FRAME_SIZE = 4, 4, 84
+_SCORE_RANGES = {  # of the games whose rules end them at a score, or whose scores lie near 0
+    "Bowling": ScoreRange(0, 300),
+    "Boxing": ScoreRange(-100, 100),
+    "Pong": ScoreRange(-21, 21),
+    **dict.fromkeys(("Breakout", "Enduro", "Freeway", "MontezumaRevenge", "Venture"), ScoreRange(low=0)),
+}
 _TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}
 
 
@@ -95,6 +101,9 @@ class AtariTask(Task):
             "observation": f"the last {FRAME_STACK} frames, {FRAME_SIZE}x{FRAME_SIZE} grey, each the maximum of two",
             "time_limit": self._options.max_episode_steps,
         }
+
+    def score_range(self) -> ScoreRange:
+        return _SCORE_RANGES.get(self._name, UNBOUNDED)
 
     def reference(self) -> Reference | None:
         same_game = not self.options.keys() & {"mode", "difficulty", "max_episode_steps"}

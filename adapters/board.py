@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.pettingzoo_task import PettingZooTask, full_path
-from rlathlon.adapters.task import Family, Reference, Task
+from rlathlon.adapters.task import Family, Reference, ScoreRange, Task
 from rlathlon.common.errors import SettingsError, suggest
 
 if TYPE_CHECKING:
@@ -114,6 +114,9 @@ class KnownBoardTask(BoardTask):
 
     def _game(self, render_mode: str | None) -> Any:
         return super()._game(render_mode).unwrapped  # its checks take most of a move's time, and `Seat` has its own
+
+    def score_range(self) -> ScoreRange:
+        return ScoreRange(-1, 1)
 
     def reference(self) -> Reference | None:
         if self._scored_against != "random" or self.options.keys() - {"scored_against", *self.training_only}:

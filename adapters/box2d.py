@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
+from rlathlon.adapters.task import UNBOUNDED, ScoreRange
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -32,6 +33,9 @@ class Box2DTask(GymnasiumTask):
 
         env = super().make(render_mode)
         return FreshWorld(env) if keeps_its_world(env) else env
+
+    def score_range(self) -> ScoreRange:
+        return ScoreRange(high=1000) if self.id == "box2d/CarRacing" else UNBOUNDED  # its tiles pay 1,000 in all
 
     def rules(self) -> dict[str, Any]:
         return super().rules() | {"physics": "a new Box2D world for every episode"}

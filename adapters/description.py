@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from rlathlon.adapters.task import Task
+from rlathlon.common.secrets import masked
 
 
 def describe_task(task: Task) -> dict[str, Any]:
@@ -13,7 +14,8 @@ def describe_task(task: Task) -> dict[str, Any]:
     reference = task.reference()
     scores = {} if reference is None else dataclasses.asdict(reference)
     known = {name: value for name, value in scores.items() if value is not None}
-    return {"task": task.id} | spaces | task.protocol() | {"reference": known, "notes": list(task.notes)}
+    protocol: dict[str, Any] = masked(task.protocol())
+    return {"task": task.id} | spaces | protocol | {"reference": known, "notes": list(task.notes)}
 
 
 def _short(space: Any) -> str:

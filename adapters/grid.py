@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
-from rlathlon.adapters.task import Reference
+from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.arguments import Signature
 from rlathlon.envs_custom.registration import GRID_TASKS, gymnasium_id
 
@@ -13,7 +13,7 @@ GYMNASIUM_IDS = {name: gymnasium_id(name) for name in GRID_TASKS}
 
 class GridTask(GymnasiumTask):
     def _signature(self) -> Signature:
-        return Signature(self._creator(), hidden=["render_mode", "max_steps"])
+        return Signature(self.creator(), hidden=["render_mode", "max_steps"])
 
     def _check(self, options: dict[str, Any]) -> dict[str, Any]:
         from rlathlon.envs_custom.grid.layout import LAVA_WORLD, read_rows
@@ -30,6 +30,9 @@ class GridTask(GymnasiumTask):
 
     def landmarks(self) -> Mapping[tuple[int, int], Any]:
         return self.make().get_wrapper_attr("landmarks")()  # type: ignore[no-any-return]
+
+    def score_range(self) -> ScoreRange:
+        return ScoreRange(0, 1)
 
     def reference(self) -> Reference | None:
         return (

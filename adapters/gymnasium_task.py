@@ -1,24 +1,28 @@
 """A task made from an entry in Gymnasium's registry."""
 
 import dataclasses
-import importlib
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from rlathlon.adapters.native_reads import declare_arguments, declare_mujoco_model
 from rlathlon.adapters.screen import choose_opengl
 from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Family, Reference, Task, pop_time_limit
 from rlathlon.common.arguments import Signature, without_defaults
-from rlathlon.common.errors import InputError, one_line
-from rlathlon.common.fingerprints import digest
+from rlathlon.common.errors import InputError, one_line, users_frames
+from rlathlon.common.fingerprints import beside_its_code, digest
+from rlathlon.common.imports import import_as_it_is_now
+from rlathlon.common.inputs.sources import is_library, is_library_module
 from rlathlon.common.paths import named_paths
-from rlathlon.common.sources import source_digest
+from rlathlon.envs_custom.mujoco_warnings import keep_mujoco_out_of_the_folder
 from rlathlon.envs_custom.registration import register
 
 if TYPE_CHECKING:
     import gymnasium as gym
     from gymnasium.envs.registration import EnvSpec
+
+_entries: "dict[str, dict[str, EnvSpec]]" = {}  # by module and id: what importing it has registered
 
 
 class GymnasiumTask(Task):
@@ -37,20 +41,22 @@ class GymnasiumTask(Task):
 
     def _check(self, options: dict[str, Any]) -> dict[str, Any]:
         checked = pop_time_limit(options)
-        checked |= self._signature().check(options, strict=source_digest(self._creator()) is None)
+        checked |= self._signature().check(options, strict=is_library(self.creator()))
         return without_defaults(checked, self.default_options())
 
-    def _creator(self) -> Callable[..., Any]:
+    def creator(self) -> Callable[..., Any]:
         from gymnasium.envs.registration import load_env_creator
 
         entry_point = self._spec.entry_point
         try:
             return entry_point if callable(entry_point) else load_env_creator(str(entry_point))
         except Exception as error:
-            raise InputError(f"{self.id} cannot be loaded ({one_line(error)}). Install what it needs.") from error
+            raise InputError(
+                f"{self.id} cannot be loaded ({one_line(error)}). Install what it needs." + users_frames(error)
+            ) from error
 
     def _signature(self) -> Signature:
-        return Signature(self._creator(), hidden=["render_mode"])
+        return Signature(self.creator(), hidden=["render_mode"])
 
     def _time_limit(self) -> int:
         return int(self.options.get(TIME_LIMIT, self._spec.max_episode_steps or FALLBACK_TIME_LIMIT))
@@ -69,7 +75,12 @@ class GymnasiumTask(Task):
         if render_mode is not None:
             arguments["render_mode"] = render_mode
         # The two checking wrappers would cost a sixth of a CartPole step.
-        return gym.make(dataclasses.replace(self._spec, order_enforce=False), disable_env_checker=True, **arguments)
+        self.creator()  # which imports its simulator
+        keep_mujoco_out_of_the_folder()
+        env = gym.make(dataclasses.replace(self._spec, order_enforce=False), disable_env_checker=True, **arguments)
+        keep_mujoco_out_of_the_folder()  # some import it as they are made
+        declare_mujoco_model(env)
+        return env
 
     def make_training(self) -> "gym.Env[Any, Any]":
         from rlathlon.adapters.episode_replay import EpisodeReplay
@@ -103,9 +114,10 @@ class OtherGymnasiumTask(GymnasiumTask):
 
     def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
         if render_mode is not None:
-            self._creator()
+            self.creator()
             if "mujoco" in sys.modules:
                 choose_opengl()
+        declare_arguments(self.default_options() | self.options)
         return super().make(render_mode)
 
     def rules(self) -> dict[str, Any]:
@@ -118,7 +130,8 @@ class OtherGymnasiumTask(GymnasiumTask):
             [load_env_creator(wrapper.entry_point), wrapper.kwargs] for wrapper in self._spec.additional_wrappers
         ]
         registration = {"arguments": self._spec.kwargs, "time_limit": self._time_limit(), "wrappers": wrappers}
-        return super().identity() | registration | {"creator": self._creator()}
+        registration = beside_its_code(registration, self.creator())
+        return super().identity() | registration | {"creator": self.creator()}
 
 
 def gymnasium_family(
@@ -159,25 +172,41 @@ def find_registered(name: str) -> "EnvSpec | None":
         return entries.get(gymnasium_id) or next(alike, None)
 
     if not module and (found := look_up(gym.registry)):
-        return found
+        # Its module may have been edited since it registered it.
+        module = found.entry_point.partition(":")[0] if isinstance(found.entry_point, str) else ""
+        if module not in sys.modules or is_library_module(module):
+            return found
     try:
-        replacing = _import_replacements(module or "ale_py")
+        entered = _import_entries(module or "ale_py")
     except Exception as error:
-        raise InputError(f"cannot import '{module}' for the task '{name}' ({one_line(error)}).") from error
-    return look_up(replacing) or look_up(gym.registry)
+        raise InputError(
+            f"cannot import '{module}' for the task '{name}' ({one_line(error)}).{users_frames(error)}"
+        ) from error
+    return (look_up(entered) if ":" in name else None) or look_up(gym.registry)
 
 
-@cache
-def _import_replacements(module: str) -> "dict[str, EnvSpec]":
-    """The module's entries for ids that were taken. They are kept out of the registry, or stock tasks would change."""
+def _import_entries(module: str) -> "dict[str, EnvSpec]":
+    """What the module registers. Entries for stock ids are kept out of the registry, or stock tasks would change."""
     import gymnasium as gym
 
     register()
     before = dict(gym.registry)
-    importlib.import_module(module)
-    replacing = {name: spec for name, spec in gym.registry.items() if before.get(name, spec) is not spec}
-    gym.registry.update({name: before[name] for name in replacing})
-    return replacing
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Overriding environment")  # as an edited module is loaded again
+        import_as_it_is_now(module)
+    if entered := {name: spec for name, spec in gym.registry.items() if before.get(name) is not spec}:
+        stock = {name for name in entered if name in before and _is_stock(before[name])}
+        gym.registry.update({name: before[name] for name in stock})
+        for name in _entries.get(module, {}).keys() - entered.keys():  # those that an edit has removed
+            if gym.registry.get(name) is _entries[module][name]:
+                del gym.registry[name]
+        _entries[module] = entered
+    return _entries.get(module, {})
+
+
+def _is_stock(spec: "EnvSpec") -> bool:
+    is_users = any(spec is entries.get(spec.id) for module, entries in _entries.items() if module != "ale_py")
+    return not is_users and isinstance(spec.entry_point, str) and is_library_module(spec.entry_point.partition(":")[0])
 
 
 def is_users_entry(name: str, spec: "EnvSpec") -> bool:

@@ -31,7 +31,7 @@ class ImportedTask(Task):
         return Signature(self.own_options).defaults | {TIME_LIMIT: FALLBACK_TIME_LIMIT}
 
     @abstractmethod
-    def _creator(self) -> Callable[..., Any]: ...
+    def creator(self) -> Callable[..., Any]: ...
 
     def _import(self, path: str) -> Any:
         try:
@@ -40,11 +40,11 @@ class ImportedTask(Task):
             raise InputError(f"{self.id}: {error}") from error
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"creator": self._creator()}
+        return super().identity() | {"creator": self.creator()}
 
     def rules(self) -> dict[str, Any]:
         return {
             "game": self._path,
-            "code": digest([self._creator(), self._arguments], 8),
+            "code": digest([self.creator(), self._arguments], 8),
             "time_limit": self._time_limit,
         }

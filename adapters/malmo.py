@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask
@@ -28,7 +29,7 @@ class EmbeddedTask(GymnasiumTask):
         self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
     ) -> None:
         super().__init__(task_id, spec, options, random_score)
-        env = self._creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
+        env = self.creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
         mission, self._actions = env.definition, env.get_action_meanings()
         self._xml, self._is_visual = mission.document.xml(), len(env.observation_space.shape) > 1
         if hasattr(env, "usual_observation") and self.options.get("observation") == env.usual_observation():
@@ -64,6 +65,9 @@ class EmbeddedTask(GymnasiumTask):
 
     def preset_keys(self) -> Sequence[str]:
         return ["malmo/pixels"] if self._is_visual else super().preset_keys()
+
+    def named_files(self) -> list[Path]:
+        return []
 
     def identity(self) -> dict[str, Any]:
         """The mission's meaning counts, and not where its file lies, its comments or its layout."""

@@ -4,7 +4,16 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Extra, Family, Reference, Task, pop_time_limit
+from rlathlon.adapters.task import (
+    FALLBACK_TIME_LIMIT,
+    TIME_LIMIT,
+    Extra,
+    Family,
+    Reference,
+    ScoreRange,
+    Task,
+    pop_time_limit,
+)
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import SettingsError
 
@@ -70,6 +79,9 @@ class MinAtarTask(Task):
             "observation": "a 10x10 plane of 0 and 1 for each kind of object, planes first",
             "time_limit": getattr(self._options, TIME_LIMIT),
         }
+
+    def score_range(self) -> ScoreRange:
+        return ScoreRange(low=0)
 
     def reference(self) -> Reference | None:
         return None if self.options else Reference("random: uniform actions", random=_RANDOM_SCORES[self._name])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
 from rlathlon.adapters.screen import choose_opengl
-from rlathlon.adapters.task import Reference
+from rlathlon.adapters.task import TIME_LIMIT, UNBOUNDED, Reference, ScoreRange
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -39,6 +39,13 @@ class MuJoCoTask(GymnasiumTask):
         if render_mode is not None:
             choose_opengl()
         return super().make(render_mode)
+
+    def score_range(self) -> ScoreRange:
+        """The weights of a robot's rewards are options."""
+        steps, keeps_rewards = self._time_limit(), not self.options.keys() - {TIME_LIMIT}
+        ranges = {"InvertedPendulum": ScoreRange(0, steps), "InvertedDoublePendulum": ScoreRange(high=10 * steps)}
+        ranges |= dict.fromkeys(("Pusher", "Reacher"), ScoreRange(high=0))
+        return ranges.get(self.id.removeprefix("mujoco/"), UNBOUNDED) if keeps_rewards else UNBOUNDED
 
     def reference(self) -> Reference | None:
         reference, expert = super().reference(), _EXPERT_SCORES.get(self.id.removeprefix("mujoco/"))

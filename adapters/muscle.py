@@ -39,7 +39,7 @@ class MuscleTask(GymnasiumTask):
         self.notes = []
 
     def _signature(self) -> Signature:
-        return Signature(self._creator(), hidden=["render_mode", "max_frames"])
+        return Signature(self.creator(), hidden=["render_mode", "max_frames"])
 
     def _settings(self) -> dict[str, Any]:
         return self._signature().defaults | self.options
@@ -56,7 +56,7 @@ class MuscleTask(GymnasiumTask):
         settings = self._settings()
         if TIME_LIMIT in settings:
             return int(settings[TIME_LIMIT] * settings["frame_skip"])
-        kind: Any = self._creator()
+        kind: Any = self.creator()
         return int(kind.usual_frames(settings))
 
     def _time_limit(self) -> int:
@@ -85,7 +85,7 @@ class OpenSimTask(MuscleTask):
         from rlathlon.envs_custom.muscle import model_files
 
         super().__init__(task_id, spec, options, random_score)
-        kind: Any = self._creator()
+        kind: Any = self.creator()
         self._file, self._own_hash = kind.model_file(self._settings()), None
         if "model_folder" in self.options:
             path = model_files.model_path(self._file, self.options["model_folder"])

@@ -34,7 +34,7 @@ class PettingZooTask(ImportedTask):
             hint = suggest(self._path, getattr(pettingzoo, f"{self.api}_registry"))
             raise InputError(f"{self.id}: PettingZoo has no such {self.api} game. {hint}") from None
 
-    def _creator(self) -> Callable[..., Any]:
+    def creator(self) -> Callable[..., Any]:
         registration = self._registration()
         entry_point = self._path if registration is None else registration.entry_point
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of its versioned modules
@@ -44,7 +44,7 @@ class PettingZooTask(ImportedTask):
         import pettingzoo
 
         arguments = self._arguments | ({"render_mode": render_mode} if render_mode else {})
-        creator, registration = self._creator(), self._registration()
+        creator, registration = self.creator(), self._registration()
         game = creator(**arguments) if registration is None else pettingzoo.make(self.api, registration, **arguments)
         is_turn_based = isinstance(game, pettingzoo.AECEnv)
         if not is_turn_based and not isinstance(game, pettingzoo.ParallelEnv):

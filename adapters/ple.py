@@ -65,7 +65,7 @@ class OriginalTask(ImportedTask):
     own_options = OriginalOptions
     preset_keys = _preset_keys
 
-    def _creator(self) -> Callable[..., Any]:
+    def creator(self) -> Callable[..., Any]:
         if importlib.util.find_spec("ple") is None:
             raise InputError(
                 f"{self.id} needs the original PLE, which is not on PyPI. Install it with `pip install "
@@ -83,7 +83,7 @@ class OriginalTask(ImportedTask):
 
         if render_mode == "human":
             raise InputError(f"{self.id} cannot be shown live, because PLE takes pygame's one window. Make a video.")
-        game = OriginalGame(self._creator(), self._arguments, render_mode=render_mode, **vars(self._own))
+        game = OriginalGame(self.creator(), self._arguments, render_mode=render_mode, **vars(self._own))
         return TimeLimit(game, self._time_limit)
 
     def make_training(self) -> "gym.Env[Any, Any]":

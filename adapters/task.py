@@ -1,14 +1,17 @@
 """What an adapter declares about a task."""
 
 import importlib.util
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
-from rlathlon.common.errors import InputError, SettingsError, install_hint, one_line
+from rlathlon.common.errors import InputError, SettingsError, install_hint, one_line, users_frames
+from rlathlon.common.paths import named_paths
 from rlathlon.common.quantities import parse_count
 
 if TYPE_CHECKING:
@@ -18,7 +21,15 @@ TIME_LIMIT = "max_episode_steps"
 # Without a time limit, a policy that walks into a wall would be evaluated for ever.
 FALLBACK_TIME_LIMIT = 10_000
 
-_version = cache(metadata.version)
+_BUILT_FROM_SOURCE = {"box2d": "box2d-py"}  # what takes a package's place where that has no wheel
+
+
+@cache
+def package_version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return metadata.version(_BUILT_FROM_SOURCE.get(package, package))
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,23 @@ class Reference:
     human: float | None = None
     expert: float | None = None  # a trained agent's
     atari5_weight: float | None = None
+
+
+class ScoreRange(NamedTuple):
+    """The lowest and the highest score that an episode can have."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def widened_to(self, scores: Iterable[float]) -> "ScoreRange":
+        """An end that some score has passed does not hold here."""
+        seen = list(scores)
+        return ScoreRange(
+            self.low if min(seen) >= self.low else -math.inf, self.high if max(seen) <= self.high else math.inf
+        )
+
+
+UNBOUNDED = ScoreRange()
 
 
 class Resumable(Protocol):
@@ -81,7 +109,9 @@ class Task(ABC):
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"{self.id} cannot be started ({one_line(error)}). Check its options.") from error
+            raise InputError(
+                f"{self.id} cannot be started ({one_line(error)}). Check its options." + users_frames(error)
+            ) from error
 
     def gymnasium_ids(self) -> Sequence[str]:
         """What other tools' settings call this task."""
@@ -93,6 +123,10 @@ class Task(ABC):
 
     def reference(self) -> Reference | None:
         return None
+
+    def score_range(self) -> ScoreRange:
+        """Intervals are cut off there."""
+        return UNBOUNDED
 
     def variants(self) -> Mapping[str, "Task"]:
         """Tasks with the same spaces, by name, on which a final model is scored too."""
@@ -134,6 +168,14 @@ class Task(ABC):
         """The task that a model from that moment is scored on."""
         return self
 
+    def creator(self) -> Callable[..., Any]:
+        """The class or function that makes it, which may be the user's."""
+        return type(self)
+
+    def named_files(self) -> list[Path]:
+        """Those that its options name, and that its runs read."""
+        return named_paths(self._essential(self.options))
+
     def identity(self) -> dict[str, Any]:
         """All that the task adds to a run's id."""
         return {"id": self.id, "options": self._essential(self.options), "revision": self.revision}
@@ -154,7 +196,7 @@ class Task(ABC):
             "options": self._essential(self.default_options() | self.options),
             "score": "the undiscounted sum of raw rewards over a whole episode",
             "evaluation_actions": "deterministic" if self.deterministic else "sampled",
-            "versions": {package: _version(package) for package in self.packages},
+            "versions": {package: package_version(package) for package in self.packages},
         }
 
 

@@ -31,13 +31,13 @@ class StockTask(GymnasiumTask):
     def __init__(self, track: str, spec: "EnvSpec", options: Mapping[str, Any]) -> None:
         self._track = track
         super().__init__(f"torcs/{track}", spec, options, _RANDOM_SCORES.get(track))
-        env = self._creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
+        env = self.creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
         self._frames_per_step, self._is_visual = env.frames_per_step, env.observation == "pixels"
         is_users_own = track not in KNOWN_TRACKS and not self.servers()
         self._contents = {"track": digest([str(Installation.expected().track_file(track))], 8)} if is_users_own else {}
 
     def _signature(self) -> Signature:
-        return Signature(self._creator(), hidden=["render_mode", "track"])
+        return Signature(self.creator(), hidden=["render_mode", "track"])
 
     def _check(self, options: dict[str, Any]) -> dict[str, Any]:
         from rlathlon.envs_custom.seats import read_addresses

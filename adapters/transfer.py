@@ -37,7 +37,7 @@ class TransferTask(MuJoCoTask):
             ]
 
     def _signature(self) -> Signature:
-        return Signature(self._creator(), hidden=["render_mode", "drifts", *["episode"] * (not self._drifts)])
+        return Signature(self.creator(), hidden=["render_mode", "drifts", *["episode"] * (not self._drifts)])
 
     def _parameters(self, domain: str) -> dict[str, Any]:
         defaults = domains.default_parameters(self._robot, domain, drifts=self._drifts)

@@ -10,14 +10,17 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
 from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
+from rlathlon.algorithms.fitting_spaces import require_plain_spaces, require_real_bounds, within_bounds
 from rlathlon.algorithms.layers import use_channels_last
 from rlathlon.algorithms.state import learner_state, restore_learner
 from rlathlon.algorithms.support import UnsupportedError
 from rlathlon.common.jit import precompile
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.common.spaces import action_fitter
 
 _log = logging.getLogger("rlathlon")
 
@@ -102,8 +105,25 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
                 self._announced = str(obstacle)
             self._compiled, self._torch_reason = None, str(obstacle)
 
+    @staticmethod
+    def _wrap_env(env: Any, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        return within_bounds(BaseAlgorithm._wrap_env(env, verbose, monitor_wrapper))
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        actions, memory = super().predict(observation, state, episode_start, deterministic)
+        fit = action_fitter(self.action_space)
+        return actions if fit is None else fit(actions), memory
+
     def _setup_model(self) -> None:
+        require_plain_spaces(self)
         super()._setup_model()  # type: ignore[safe-super]
+        require_real_bounds(self)
         if self.seed is None:
             # As in SB3, an unseeded model follows NumPy's global generator.
             self._generator = np.random.default_rng(np.random.randint(2**31))

@@ -29,7 +29,7 @@ def feature_encoder(policy: BaseModel, *extractors: nn.Module) -> Encoder:
         scaling = input_scaling(extractors[0])
         return lambda observations: scale_rows(observations.astype(np.float64).reshape(-1, len(scaling.mean)), scaling)
     space = policy.observation_space
-    if isinstance(space, spaces.Discrete) and space.start == 0:
+    if isinstance(space, spaces.Discrete):
         return partial(_one_hot, int(space.n))
     if is_image_space(space):
         raise UnsupportedError("the observations are images")
@@ -53,6 +53,8 @@ def _flatten(size: int, observations: np.ndarray) -> np.ndarray:
 
 def _one_hot(size: int, observations: np.ndarray) -> np.ndarray:
     indices = np.asarray(observations, np.int64).reshape(-1)
+    if not all(0 <= index < size for index in indices.tolist()):
+        raise ValueError("an observation lies outside the observation space")
     rows = np.zeros((len(indices), size), np.float32)
     rows[np.arange(len(indices)), indices] = 1
     return rows

@@ -18,7 +18,8 @@ def mask_reader(venv: VecEnv) -> MaskReader | None:
     """A function that gives the legal actions now, as (envs, actions). None where there are no masks."""
     if not isinstance(venv.action_space, spaces.Discrete | spaces.MultiDiscrete) or not venv.has_attr("action_masks"):
         return None
-    inner, shape = venv.unwrapped, (venv.num_envs, -1)
+    space, inner = venv.action_space, venv.unwrapped
+    shape = venv.num_envs, int(space.n if isinstance(space, spaces.Discrete) else space.nvec.sum())
     if not isinstance(inner, DummyVecEnv):
         return lambda: legal_rows(venv.env_method("action_masks"), shape)
     readers = [env.get_wrapper_attr("action_masks") for env in inner.envs]
@@ -27,7 +28,10 @@ def mask_reader(venv: VecEnv) -> MaskReader | None:
 
 def legal_rows(masks: Any, shape: tuple[int, ...]) -> np.ndarray:
     """Where nothing is legal, as after a game's last move, anything is."""
-    legal = np.array(masks, bool).reshape(shape)
+    legal = np.array(masks, bool)
+    if -1 not in shape and legal.size != shape[0] * shape[1]:
+        raise ValueError(f"action masks must have a truth value for each of {shape[1]} actions, and not {legal.shape}")
+    legal = legal.reshape(shape)
     legal[~legal.any(axis=-1)] = True
     return legal
 

@@ -11,7 +11,7 @@ from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.preprocessing import get_action_dim, get_obs_shape, is_image_space
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -123,6 +123,18 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
             normalizer.obs_rms.update(seen)
         if offline:
             self.offline, self.learning_starts = True, 0
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        """Raises ValueError for one from other spaces, whose rows the kernels would read past."""
+        before = self.replay_buffer
+        super().load_replay_buffer(path, truncate_last_traj)
+        loaded, self.replay_buffer = self.replay_buffer, before
+        if (loaded.obs_shape, loaded.action_dim) != (
+            get_obs_shape(self.observation_space),
+            get_action_dim(self.action_space),
+        ):
+            raise ValueError(f"{path} holds observations or actions of another shape than this model's")
+        self.replay_buffer = loaded
 
     def _obstacle_to_preloading(self) -> str | None:
         return None

@@ -20,6 +20,8 @@ def require_plain_replay(buffer: ReplayBuffer, normalizer: VecNormalize | None) 
     require_stock(buffer, stock, "replay buffer")
     if buffer.optimize_memory_usage:
         raise UnsupportedError("optimize_memory_usage is set")
+    if buffer.actions.dtype == np.float16:
+        raise UnsupportedError("the actions are float16")
     if normalizer is not None and type(normalizer) not in (VecNormalize, LeanVecNormalize):
         raise UnsupportedError(f"the normaliser is {type(normalizer).__name__}")
 

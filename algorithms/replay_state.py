@@ -64,7 +64,7 @@ def replay_state(buffer: ReplayBuffer) -> ReplayState:
 def restore_replay(buffer: ReplayBuffer, state: ReplayState) -> None:
     """In place and block by block, so that a buffer which fills the memory can still be restored."""
     was_used, end = buffer.full or buffer.pos > 0, 0
-    vars(buffer).update(copy.deepcopy(state.fields))
+    vars(buffer).update(copy.deepcopy({name: value for name, value in state.fields.items() if name != "device"}))
     tables = _tables(buffer)
     for block in state.blocks:
         for (name, key), rows in block.tables.items():

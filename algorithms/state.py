@@ -75,7 +75,7 @@ def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:
     for name, value in state["variables"].items():
         if value is not None:
             recursive_getattr(model, name).data.copy_(value)
-    vars(model).update(copy.deepcopy(state["attributes"]))
+    vars(model).update(_on_device(copy.deepcopy(state["attributes"]), model.device))
     for name, replay in state["replays"].items():
         restore_replay(vars(model)[name], replay)
     restore_randomness(model, state["randomness"])
@@ -107,7 +107,7 @@ def restore_randomness(model: BaseAlgorithm, state: dict[str, Any]) -> None:
     else:
         model.action_noise = saved_noise
     for noise, matrices in zip(_sde_noises(model), state["sde"], strict=True):
-        noise.exploration_mat, noise.exploration_matrices = matrices
+        noise.exploration_mat, noise.exploration_matrices = _on_device(matrices, model.device)
 
 
 @contextmanager
@@ -129,6 +129,18 @@ def separate_randomness(model: BaseAlgorithm, seed: int) -> Iterator[None]:
 def _sde_noises(model: BaseAlgorithm) -> list[StateDependentNoiseDistribution]:
     distributions = (getattr(module, "action_dist", None) for module in model.policy.modules())
     return [noise for noise in distributions if isinstance(noise, StateDependentNoiseDistribution)]
+
+
+def _on_device(value: Any, device: torch.device) -> Any:
+    """The state may have been taken on another."""
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    if type(value) is dict:
+        return {key: _on_device(item, device) for key, item in value.items()}
+    if isinstance(value, tuple):
+        items = [_on_device(item, device) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    return value
 
 
 def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:

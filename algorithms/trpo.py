@@ -12,9 +12,10 @@ from rlathlon.algorithms.actor_critic import CompiledActorCritic
 from rlathlon.algorithms.constructors import extending
 from rlathlon.algorithms.kernels import mlp
 from rlathlon.algorithms.kernels import trpo as kernels
+from rlathlon.algorithms.kernels.acting import NO_MASKS, forbid
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
 from rlathlon.algorithms.kernels.optimizers import require_finite
-from rlathlon.algorithms.on_policy import CompiledOnPolicy
+from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
 from rlathlon.algorithms.support import UnsupportedError, require_not_overridden
 
 _CHUNK = 128  # samples at a time, so that a trace stays in the cache
@@ -31,7 +32,14 @@ class TrustRegion:
         self._divergence_terms: int = self._size * max(1, len(compiled.log_std))
         starts = range(0, self._size, _CHUNK)
         self._chunks = [Rollout(*(column[start : start + _CHUNK] for column in samples)) for start in starts]
-        self._traces = [mlp.forward(self.origin, self._networks.actor, chunk.features) for chunk in self._chunks]
+        self._traces = [self._trace(self.origin, chunk) for chunk in self._chunks]
+
+    def _trace(self, weights: np.ndarray, chunk: Rollout) -> np.ndarray:
+        """An illegal action has no probability, and so adds nothing to any gradient or divergence."""
+        trace = mlp.forward(weights, self._networks.actor, chunk.features)
+        if chunk.legal.size:
+            forbid(mlp.output(self._networks.actor, trace), chunk.legal)
+        return trace
 
     def objective_and_gradient(self) -> tuple[float, np.ndarray]:
         objective, gradient = 0.0, np.zeros(len(self.origin))
@@ -52,7 +60,7 @@ class TrustRegion:
     def objective_and_divergence(self, weights: np.ndarray) -> tuple[float, float]:
         objective = divergence = 0.0
         for chunk, old_trace in zip(self._chunks, self._traces, strict=True):
-            trace = mlp.forward(weights, self._networks.actor, chunk.features)
+            trace = self._trace(weights, chunk)
             objective += kernels.surrogate(weights, self._networks, chunk, trace, self._scratch[:0])
             divergence += kernels.divergence(self._networks, weights, trace, self.origin, old_trace)
         return objective / self._size, divergence / self._divergence_terms
@@ -77,11 +85,15 @@ def _dot(one: np.ndarray, other: np.ndarray) -> float:
     return float((one * other).sum())  # BLAS would sum in an order that depends on its threads
 
 
-class TRPO(CompiledOnPolicy, sb3_contrib.TRPO):
-    """`sb3_contrib.TRPO`, with the same arguments and files, compiled for MLP policies on a CPU."""
+class TRPO(MaskedOnPolicy, sb3_contrib.TRPO):
+    """`sb3_contrib.TRPO`, with the same arguments and files, compiled for MLP policies on a CPU.
+
+    :param use_masking: Take only legal actions in an environment that has `action_masks()`.
+    """
 
     @extending(sb3_contrib.TRPO)
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, use_masking: bool = True, **kwargs: Any) -> None:
+        self.use_masking = use_masking
         super().__init__(*args, **kwargs)
 
     def _compile(self) -> CompiledActorCritic:
@@ -94,7 +106,8 @@ class TRPO(CompiledOnPolicy, sb3_contrib.TRPO):
     def train(self) -> None:
         compiled = self._kernels()
         if compiled is None:
-            super().train()
+            with self._masking_samples():
+                super().train()
             return
         self._update_learning_rate(self.policy.optimizer)
         rollout = compiled.rollout(self.rollout_buffer)
@@ -136,6 +149,8 @@ class TRPO(CompiledOnPolicy, sb3_contrib.TRPO):
         return [
             *super()._example_calls(compiled),
             partial(mlp.forward, flat, networks.actor, rows),
+            partial(mlp.output, networks.actor, rows),
+            partial(forbid, rows, NO_MASKS),
             partial(kernels.surrogate, flat, networks, EMPTY_ROLLOUT, rows, flat),
             partial(kernels.fisher_product, flat, networks, rows, rows, flat, flat),
             partial(kernels.divergence, networks, flat, rows, flat, rows),

@@ -76,6 +76,15 @@ def without_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> 
     return {name: value for name, value in values.items() if not is_default(name, value)}
 
 
+def takes_text(parameter: inspect.Parameter) -> bool:
+    return isinstance(parameter.default, str) or str in _accepted_types(parameter)
+
+
+def names_kept(constructor: Callable[..., Any]) -> set[str]:
+    """Its named arguments. It may pass them on, but nothing says that it does, or that it passes them unchanged."""
+    return {parameter.name for parameter in _parameters(constructor)}
+
+
 @cache
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:

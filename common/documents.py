@@ -23,6 +23,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]+(_[0-9]+)*")
 _FLOAT = re.compile(r"[+-]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 # Text from a web page has no-break spaces where YAML needs plain ones.
 _PASTED_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
+_TEXT_TAG = "tag:yaml.org,2002:str"
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:([a-z]+|python/tuple)")
 # RL Zoo saves a run's settings under this tag, as a list that holds the list of pairs.
 _ORDERED_DICT_TAG = "tag:yaml.org,2002:python/object/apply:collections.OrderedDict"
@@ -90,6 +91,8 @@ def _decode(raw: bytes) -> str:
 
 
 def _scalar(node: ScalarNode) -> Any:
+    if node.ctag.handle:  # a tag that is written out, as in `!!str 007`
+        return node.value if node.tag == _TEXT_TAG else plain_scalar(node.value)
     if node.style:  # quoted, or a block
         # JSON writes an emoji as two escapes, which the YAML reader leaves apart.
         return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,7 +1,10 @@
 """The errors that users see without a traceback."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+
+_MOST_FRAMES = 12
 
 
 class InputError(ValueError):
@@ -60,3 +63,18 @@ def install_hint(requirement: str, extra: str) -> str:
 
 def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:500]
+
+
+def users_frames(error: BaseException) -> str:
+    """The lines of its traceback from where it entered code that is not rlathlon's or its libraries'. May be empty."""
+    from rlathlon.common.inputs.sources import is_library_module
+
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = (
+        index
+        for index, (frame, _) in enumerate(frames)
+        if not is_library_module(frame.f_globals.get("__name__") or "sys")
+    )
+    shown = [pair for pair in frames[next(own, len(frames)) :] if not pair[0].f_code.co_filename.startswith("<frozen")]
+    lines = "".join(traceback.StackSummary.extract(shown[-_MOST_FRAMES:]).format()).rstrip()
+    return f"\n{lines}" if lines else ""

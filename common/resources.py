@@ -1,6 +1,7 @@
 """What this process may use, which under a scheduler or in a container is less than the machine has."""
 
 import os
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,22 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within this process's affinity and its container's CPU quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def cpu_seconds() -> float:
+    """Of this process and of all that it has started, such as a simulator that is a program of its own."""
+    import psutil
+
+    ended = os.times()
+    total = time.process_time() + ended.children_user + ended.children_system
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += sum(child.cpu_times()[:4])  # its own, and that of its children that have ended
+    return total
 
 
 @cache

@@ -1,83 +1,24 @@
 """All the numbers of a report."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
 from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS
-from rlathlon.adapters.task import Reference
+from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.errors import InputError, suggest
-from rlathlon.common.quantities import number
+from rlathlon.reports.cells import Cell, Threshold
 from rlathlon.reports.comparisons import MOST_IN_ALL_PAIRS, Comparison, compare_across_tasks, compare_on_tasks
-from rlathlon.reports.curves import Curve
-from rlathlon.reports.gathering import Condition, Run, gather
+from rlathlon.reports.gathering import Condition, gather
 from rlathlon.reports.scales import Scale, atari5, fallback_scale, published_scale
-from rlathlon.reports.statistics import AGGREGATES, bootstrapped
-from rlathlon.reports.summary import Estimate, mean_estimate
+from rlathlon.reports.statistics import AGGREGATES, Scores, bootstrapped
+from rlathlon.reports.summary import DIVERGENCE_RULE, Estimate
 from rlathlon.tracking.store import Store
 
 _FALLBACK_THRESHOLD = 0.9
-
-
-@dataclass(frozen=True)
-class Threshold:
-    score: float
-    source: str
-
-    def __str__(self) -> str:
-        return f"{number(self.score)} ({self.source})"
-
-
-@dataclass(frozen=True)
-class Cell:
-    """An algorithm's runs under one condition. Every figure is of those that are done."""
-
-    condition: Condition
-    algorithm: str
-    runs: list[Run]
-    threshold: Threshold | None
-
-    @cached_property
-    def done(self) -> list[Run]:
-        return [run for run in self.runs if run.row.state == "done"]
-
-    @property
-    def not_counted(self) -> str:
-        states = Counter(run.row.state for run in self.runs if run.row.state != "done")
-        return ", ".join(f"{count} {state}" for state, count in states.items())
-
-    @cached_property
-    def score(self) -> Estimate | None:
-        return mean_estimate([run.row.score for run in self.done if run.row.score is not None])
-
-    @cached_property
-    def area(self) -> Estimate | None:
-        return mean_estimate([area for run in self.done if (area := area_of(run)) is not None])
-
-    def steps_to_threshold(self, run: Run) -> int | None:
-        return None if self.threshold is None else run.curve.steps_to(self.threshold.score)
-
-    @cached_property
-    def reaching(self) -> tuple[int, float | None]:
-        """How many seeds got to the threshold, and the median over all seeds of when. None if that is never."""
-        steps = [self.steps_to_threshold(run) for run in self.done]
-        median = float(np.median([np.inf if step is None else step for step in steps or [None]]))
-        return sum(step is not None for step in steps), None if median == np.inf else median
-
-    @property
-    def curves(self) -> list[Curve]:
-        """Those that the mean is drawn from: of the finished runs, or as long as there are none, of those under way."""
-        runs = self.done or [run for run in self.runs if run.row.state != "failed"]
-        return [run.curve for run in runs if len(run.curve.steps) > 1]
-
-
-def area_of(run: Run) -> float | None:
-    return (
-        run.curve.mean_height(run.row.budget) if run.row.state == "done" and run.curve.reaches(run.row.budget) else None
-    )
+_NO_END = 1e100  # for infinity, which a weight of 0 would turn into NaN
 
 
 class Analysis:
@@ -94,10 +35,7 @@ class Analysis:
             for condition in self.conditions
             for name, runs in condition.runs.items()
         ]
-        if states := Counter(run.row.state for cell in self.cells for run in cell.runs if run.row.state != "done"):
-            listed = ", ".join(f"{count} {state}" for state, count in states.items())
-            bias = " Leaving out failed runs flatters an algorithm." * ("failed" in states)
-            self.notes.insert(0, f"Some runs have no score and are not counted: {listed}.{bias}")
+        self.notes[:0] = _notes_on_missing_scores(self.cells)
         if len(self.algorithms) > MOST_IN_ALL_PAIRS:
             self.notes.append(f"With over {MOST_IN_ALL_PAIRS} algorithms, each is compared only with the first.")
         compared = self._algorithms_across_tasks()
@@ -119,7 +57,7 @@ class Analysis:
         }
         has_atari5 = sorted(weights.values()) == sorted(ATARI5_WEIGHTS.values())
         return {
-            name: {key: bootstrapped(statistic, tasks) for key, statistic in AGGREGATES.items()}
+            name: {key: self._possible(statistic, tasks) for key, statistic in AGGREGATES.items()}
             | (
                 {"atari5": bootstrapped(partial(atari5, [*weights.values()]), [tasks[i] for i in weights])}
                 if has_atari5
@@ -128,10 +66,28 @@ class Analysis:
             for name, tasks in self.normalised.items()
         }
 
+    def _possible(self, statistic: Callable[[Scores], np.ndarray], tasks: Scores) -> Estimate:
+        """Its interval ends where every run would have its task's lowest or highest score."""
+        ends = [
+            [
+                self.scales[condition.name](end)
+                for end in condition.score_range.widened_to(np.concatenate([*self.scores[condition.name].values()]))
+            ]
+            for condition in self.common
+        ]
+        extremes = (
+            float(statistic([np.full(len(task), end) for task, end in zip(tasks, side, strict=True)]))
+            for side in np.clip(ends, -_NO_END, _NO_END).T
+        )
+        return bootstrapped(statistic, tasks).within(ScoreRange(*sorted(extremes)))
+
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        across = compare_across_tasks(self.normalised) if len(self.common) > 1 else []
-        return across + compare_on_tasks(self.scores)
+        """A cell that lacks a seed gets no verdict: the seeds that are missing may be the bad ones."""
+        partial_cells = {(cell.condition.name, cell.algorithm) for cell in self.cells if not cell.seeds.are_all_there}
+        lacking = {name for _, name in partial_cells}
+        across = compare_across_tasks(self.normalised, lacking) if len(self.common) > 1 else []
+        return across + compare_on_tasks(self.scores, partial_cells, {c.name: c.score_range for c in self.conditions})
 
     def _algorithms_across_tasks(self) -> list[str]:
         """All that have a score. If no task was meant for them all, such as DQN and SAC, those meant for every task."""
@@ -176,6 +132,20 @@ class Analysis:
                 if score is not None:
                     found[condition.name] = Threshold(score, source)
         return found
+
+
+def _notes_on_missing_scores(cells: Sequence[Cell]) -> list[str]:
+    notes = []
+    if diverged := [f"{cell.diverged} of {cell.algorithm} on {cell.condition.name}" for cell in cells if cell.diverged]:
+        notes.append(
+            f"Some runs diverged: {', '.join(diverged[:10])}{', and more' if diverged[10:] else ''}. {DIVERGENCE_RULE}"
+        )
+    missing = (run for cell in cells for run in cell.runs if cell.condition.score_of(run) is None)
+    if listed := ", ".join(f"{count} {state}" for state, count in Counter(run.row.state for run in missing).items()):
+        notes.append(
+            f"Some runs have no score and are not counted: {listed}. Where one is missing, there is no verdict."
+        )
+    return notes
 
 
 def _scale(condition: Condition) -> Scale:

@@ -3,12 +3,13 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from rlathlon.adapters.task import UNBOUNDED, ScoreRange
 from rlathlon.reports.statistics import Scores
 from rlathlon.reports.summary import Estimate
 
@@ -26,9 +27,12 @@ class Comparison:
     effect: Estimate  # on a task, the difference of the means; across tasks, the probability of improvement
     p: float | None  # None with a single seed
     adjusted_p: float | None = None  # by Holm's method
+    lacks_runs: bool = False  # it then has no `p`
 
     @property
     def verdict(self) -> str:
+        if self.lacks_runs:
+            return "No verdict, because some of the runs are unfinished or have failed."
         if self.adjusted_p is None:
             return f"One seed cannot show whether {self.first} and {self.second} differ."
         if self.adjusted_p >= LEVEL and self.task is not None and self.effect.low is None and self.effect.value:
@@ -46,25 +50,35 @@ def pairs(names: Sequence[str]) -> list[tuple[str, str]]:
     return list(itertools.combinations(names, 2))
 
 
-def compare_on_tasks(scores: Mapping[str, Mapping[str, np.ndarray]]) -> list[Comparison]:
-    """`scores` is by task and algorithm. The correction is for all pairs on all tasks together."""
-    return holm(
-        [
-            Comparison(task, first, second, *welch(by_name[first], by_name[second]))
-            for task, by_name in scores.items()
-            for first, second in pairs(list(by_name))
-        ]
-    )
+def compare_on_tasks(
+    scores: Mapping[str, Mapping[str, np.ndarray]],
+    lacking: Collection[tuple[str, str]] = (),
+    possible: Mapping[str, ScoreRange] | None = None,
+) -> list[Comparison]:
+    """`scores` and `lacking` are by task and algorithm. The correction is for all pairs on all tasks together."""
+
+    def compare(task: str, first: str, second: str) -> Comparison:
+        effect, p = welch(*(samples := (scores[task][first], scores[task][second])))
+        low, high = (possible or {}).get(task, UNBOUNDED).widened_to(np.concatenate(samples))
+        lacks_runs = (task, first) in lacking or (task, second) in lacking
+        effect = effect.within(ScoreRange(low - high, high - low))
+        return Comparison(task, first, second, effect, None if lacks_runs else p, lacks_runs=lacks_runs)
+
+    return holm([compare(task, *pair) for task, by_name in scores.items() for pair in pairs(list(by_name))])
 
 
-def compare_across_tasks(scores: Mapping[str, Scores]) -> list[Comparison]:
+def compare_across_tasks(scores: Mapping[str, Scores], lacking: Collection[str] = ()) -> list[Comparison]:
     """`scores` is by algorithm. Only ranks within a task count, so no normalisation plays a part."""
-    return holm(
-        [
-            Comparison(None, a, b, probability_of_improvement(scores[a], scores[b]), rank_test(scores[a], scores[b]))
-            for a, b in pairs(list(scores))
-        ]
-    )
+
+    def compare(first: str, second: str) -> Comparison:
+        effect, lacks_runs = (
+            probability_of_improvement(scores[first], scores[second]),
+            first in lacking or second in lacking,
+        )
+        p = None if lacks_runs else rank_test(scores[first], scores[second])
+        return Comparison(None, first, second, effect, p, lacks_runs=lacks_runs)
+
+    return holm([compare(*pair) for pair in pairs(list(scores))])
 
 
 def welch(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float | None]:

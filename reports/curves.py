@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
+from rlathlon.adapters.task import ScoreRange
 from rlathlon.tracking.run_folder import RunFolder
 
 Axis = Literal["steps", "cpu_seconds"]
@@ -24,6 +25,15 @@ class Curve:
         records = folder.journal.records("eval")
         columns = [(record.step, record.cpu_seconds, record.metrics["eval/score"]) for record in records]
         return cls(*np.array(columns, float).reshape(-1, 3).T)
+
+    def ending_at(self, score: float, since: int, end: int, pace: float) -> "Curve":
+        """As it is up to step `since`, and then at `score` up to step `end`. `pace` is in CPU seconds a step."""
+        kept = self.steps <= min(since, end - 1)
+        steps = np.unique([min(end, since + 1) if kept.any() else 0, end]).astype(float)
+        cpu_seconds = np.maximum.accumulate(np.append(self.cpu_seconds[kept], pace * steps))
+        return Curve(
+            np.append(self.steps[kept], steps), cpu_seconds, np.append(self.scores[kept], np.full(len(steps), score))
+        )
 
     def reaches(self, step: int) -> bool:
         return bool(len(self.steps) and self.steps[-1] >= step)
@@ -47,6 +57,12 @@ class MeanCurve:
     x: np.ndarray
     mean: np.ndarray
     half_width: np.ndarray | None  # of the pointwise 95% t interval; None for one seed
+
+    def band(self, possible: ScoreRange) -> tuple[np.ndarray, np.ndarray] | None:
+        if self.half_width is None:
+            return None
+        low, high = possible.widened_to(self.mean)
+        return np.maximum(self.mean - self.half_width, low), np.minimum(self.mean + self.half_width, high)
 
 
 def mean_curve(curves: Sequence[Curve], axis: Axis = "steps") -> MeanCurve:

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rlathlon.reports.analysis import Analysis, Cell
+from rlathlon.reports.analysis import Analysis
+from rlathlon.reports.cells import Cell
 from rlathlon.reports.curves import Axis, mean_curve
 from rlathlon.reports.drawing import MOST_SERIES, WIDTH, Style, draw_intervals, literal, set_margins, tidy
 from rlathlon.reports.statistics import AGGREGATE_METHOD, performance_profile
@@ -33,15 +34,11 @@ class Figures:
 
     def learning_curves(self, cells: Sequence[Cell]) -> Figure | None:
         """For one condition."""
-        cells = [
-            cell for cell in cells if cell.algorithm in self.styles and any(len(r.curve.steps) > 1 for r in cell.runs)
-        ]
+        drawn = (cell for cell in cells if cell.curves or any(len(run.curve.steps) > 1 for run in cell.runs))
+        cells = [cell for cell in drawn if cell.algorithm in self.styles]
         if not cells:
             return None
-        labels = {
-            cell.algorithm: f"{cell.algorithm} (n = {len(cell.curves)}{'' if cell.done else ', unfinished'})"
-            for cell in cells
-        }
+        labels = {cell.algorithm: _label(cell) for cell in cells}
         figure, below = self.with_legend(labels, f"bands: pointwise {INTERVAL_METHOD}")
         panels = figure.subplots(1, 2, sharey=True)
         for axes, (axis, name) in zip(panels, _AXES.items(), strict=True):
@@ -133,13 +130,25 @@ class Figures:
         return figure, (legend_height + 0.5) / (height + legend_height)
 
 
+def _label(cell: Cell) -> str:
+    facts = [f"n = {cell.seeds}"] if cell.counted else [f"n = {len(cell.curves)}", "unfinished"]
+    if cell.diverged:
+        facts.append(f"{cell.diverged} diverged")
+    if borrowed := cell.mean_of(lambda row: row.borrowed_steps):
+        facts.append(f"+{EngFormatter(places=0, sep='')(borrowed)} borrowed steps")
+    return f"{cell.algorithm} ({', '.join(facts)})"
+
+
 def _is_near(axes: Axes, score: float) -> bool:
     low, high = axes.dataLim.intervaly
     return bool(low - (high - low) <= score <= high + (high - low))
 
 
 def _draw_seeds(axes: Axes, cell: Cell, axis: Axis, style: Style) -> None:
-    runs = [run for run in cell.runs if len(run.curve.steps) > 1]
+    if cell.diverged:  # so that the limits hold what those count as
+        axes.update_datalim([(0, cell.condition.score_of_divergence or 0.0)])
+    if not (runs := [run for run in cell.runs if len(run.curve.steps) > 1]):
+        return
     lines = [np.column_stack([getattr(run.curve, axis), run.curve.scores]) for run in runs]
     dashes = ["-" if run.row.state == "done" else ":" for run in runs]
     faint = min(0.4, 1.5 / math.sqrt(len(lines) * 5))
@@ -152,7 +161,5 @@ def _draw_mean(axes: Axes, cell: Cell, axis: Axis, style: Style) -> None:
     if cell.curves:
         curve = mean_curve(cell.curves, axis)
         axes.plot(curve.x, curve.mean, color=style.colour, linestyle=style.dashes, linewidth=1.8)
-        if (half := curve.half_width) is not None:
-            axes.fill_between(
-                curve.x, curve.mean - half, curve.mean + half, color=style.colour, alpha=0.13, linewidth=0
-            )
+        if (band := curve.band(cell.condition.score_range)) is not None:
+            axes.fill_between(curve.x, *band, color=style.colour, alpha=0.13, linewidth=0)

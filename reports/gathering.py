@@ -5,30 +5,50 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rlathlon.adapters import find_task
-from rlathlon.adapters.task import Reference
+from rlathlon.adapters.task import UNBOUNDED, Reference, ScoreRange, Task
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
-from rlathlon.common.fingerprints import digest
+from rlathlon.common.fingerprints import digest, without_addresses
+from rlathlon.common.inputs.footprint import Digests
+from rlathlon.common.secrets import masked
 from rlathlon.reports.curves import Curve
+from rlathlon.reports.summary import score_of_divergence
 from rlathlon.tracking.mlflow_values import flatten
+from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow, Store
-from rlathlon.training.spec import WRAPPER_KEYS
+from rlathlon.training.spec import TOLERATED_OVERSHOOT, WRAPPER_KEYS
 
+_LEARNERS_LIBRARIES = ("rlathlon", "stable-baselines3", "sb3-contrib", "torch")
 _FAILURES = ("info/simulator_failures", "info/integrator_failures")
 
 
 @dataclass(frozen=True)
 class Run:
     row: RunRow
-    curve: Curve
+    folder: RunFolder
     spec: dict[str, Any] | None  # None until it has started
     scored: dict[str, Any] | None  # None until it is done
-    curve_keys: list[str]
+    status: Status
+
+    @cached_property
+    def curve(self) -> Curve:
+        return Curve.of(self.folder)
+
+    @cached_property
+    def files_read(self) -> Digests:
+        return self.folder.footprint().read
+
+    @cached_property
+    def versions(self) -> list[dict[str, str]]:
+        """As it began, and as it was each time that it was resumed."""
+        began = read_json(self.folder.provenance)
+        return [each["versions"] for each in (began, *self.status.resumes) if each and "versions" in each]
 
 
 @dataclass
@@ -39,6 +59,7 @@ class Condition:
     label: str  # as a suite has it. Where several conditions share it, their names say how they differ
     facts: dict[str, str]
     reference: Reference | None
+    score_range: ScoreRange = UNBOUNDED
     runs: dict[str, list[Run]] = field(default_factory=dict)  # by algorithm
 
     @property
@@ -46,9 +67,21 @@ class Condition:
         """The same for conditions that differ only in label, budget or scoring."""
         return digest({key: value for key, value in self.facts.items() if key not in ("budget", "scoring")})
 
+    @cached_property
+    def score_of_divergence(self) -> float | None:
+        rows = [run.row for runs in self.runs.values() for run in runs]
+        random_scores = [self.reference.random if self.reference else None, *(row.random_score for row in rows)]
+        return score_of_divergence(random_scores, (row.score for row in rows))
+
+    def score_of(self, run: Run) -> float | None:
+        """None if it does not count."""
+        return self.score_of_divergence if run.row.diverged else run.row.score
+
     def scores(self) -> dict[str, np.ndarray]:
         """Of the algorithms that have any."""
-        found = {name: [run.row.score for run in runs if run.row.state == "done"] for name, runs in self.runs.items()}
+        found = {
+            name: [score for score in map(self.score_of, runs) if score is not None] for name, runs in self.runs.items()
+        }
         return {name: np.array(scores, float) for name, scores in found.items() if scores}
 
 
@@ -63,7 +96,12 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
     conditions = []
     for group in grouped.values():
         label, spec = runs[group[0]].row.task, next((runs[i].spec for i in group if runs[i].spec), None)
-        conditions.append(condition := Condition(label, label, facts[group[0]], _reference(spec)))
+        task = _known_task(spec)
+        declared = (ScoreRange(*ends) for i in group if (ends := (runs[i].scored or {}).get("score_range")))
+        possible = next(declared, task.score_range() if task else UNBOUNDED)
+        conditions.append(
+            condition := Condition(label, label, facts[group[0]], task.reference() if task else None, possible)
+        )
         # Suites share runs, and a run counts once.
         unique: dict[tuple[str, str, int], Run] = {}
         for run in (runs[index] for index in group):
@@ -71,7 +109,7 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
             unique[key] = max(run, unique.get(key, run), key=_completeness)
         for (name, _, _), run in unique.items():
             condition.runs.setdefault(name, []).append(run)
-        notes += _algorithm_notes(condition)
+        notes += _algorithm_notes(condition) + _version_notes(condition)
     _name_apart(conditions, notes)
     return conditions, notes
 
@@ -84,20 +122,40 @@ def _read(store: Store, row: RunRow) -> Run:
     folder = store.run(row.id)
     return Run(
         row,
-        Curve.of(folder),
+        folder,
         read_json(folder.spec),
         read_json(folder.score(row.score_key)),
-        folder.written_status().curve_keys,
+        folder.written_status(),
     )
 
 
-def _own_facts(run: Run) -> dict[str, str]:
+def _own_facts(run: Run, options: Mapping[str, Any]) -> dict[str, str]:
     """What only the learner sees belongs to the algorithm, and does not set runs apart."""
     assert run.spec is not None
     protocol = {key: value for key, value in run.spec["protocol"].items() if key not in WRAPPER_KEYS}
     private = protocol.get("training_only_options", ())
-    protocol["options"] = {key: value for key, value in protocol["options"].items() if key not in private}
-    return flatten(protocol)
+    protocol["options"] = {key: value for key, value in options.items() if key not in private}
+    return {key: without_addresses(value) for key, value in flatten(masked(protocol)).items()}
+
+
+def _with_files_that_differ(runs: Sequence[Run], facts: list[dict[str, str] | None]) -> list[dict[str, str] | None]:
+    """A file that all of a task's runs have read is the task's, and runs that found it otherwise are set apart."""
+    by_label: dict[str, list[Digests]] = defaultdict(list)
+    for run in runs:
+        if run.files_read:
+            by_label[run.row.task].append(run.files_read)
+    differing = {
+        label: [
+            key for key in first if all(key in read for read in rest) and any(read[key] != first[key] for read in rest)
+        ]
+        for label, (first, *rest) in by_label.items()
+    }
+
+    def files(run: Run) -> dict[str, str]:
+        keys = differing[run.row.task] if run.files_read else []
+        return {f"file {key.rpartition(':')[2].rpartition('/')[2]}": str(run.files_read[key])[:6] for key in keys}
+
+    return [own and own | files(run) for run, own in zip(runs, facts, strict=True)]
 
 
 def _facts_of_all(runs: Sequence[Run]) -> list[dict[str, str]]:
@@ -106,7 +164,9 @@ def _facts_of_all(runs: Sequence[Run]) -> list[dict[str, str]]:
     def likes(row: RunRow) -> tuple[tuple[str, ...], ...]:
         return (row.setup,), (row.suite, row.task), (row.task,)
 
-    own = [run.spec and _own_facts(run) for run in runs]
+    # One setup has one set of options, though their paths differ once the project has been moved.
+    options = {run.row.setup: run.spec["protocol"]["options"] for run in runs if run.spec}
+    own = _with_files_that_differ(runs, [_own_facts(run, options[run.row.setup]) if run.spec else None for run in runs])
     known = {key: facts for run, facts in zip(runs, own, strict=True) if facts for key in likes(run.row)}
     scoring = {
         run.row.score_key: f"{scored['episodes']} episodes, "
@@ -148,7 +208,7 @@ def _algorithm_names(groups: Sequence[Sequence[RunRow]], notes: list[str]) -> di
 
 def _algorithm_notes(condition: Condition) -> list[str]:
     notes = []
-    if len({key for runs in condition.runs.values() for run in runs for key in run.curve_keys}) > 1:
+    if len({key for runs in condition.runs.values() for run in runs for key in run.status.curve_keys}) > 1:
         notes.append(
             f"The curves on {condition.label} were drawn under different evaluation settings. That bears on AUC and on "
             "steps to threshold, and not on final scores."
@@ -173,9 +233,21 @@ def _algorithm_notes(condition: Condition) -> list[str]:
                 f"The simulator failed in the scored episodes of {count} of {name}'s runs on {condition.label}. "
                 "Those episodes ended early, and are in the score."
             )
-        if (longest := max(run.row.steps / run.row.budget for run in runs)) > 1.05:
+        if (longest := max(run.row.steps / run.row.budget for run in runs)) > 1 + TOLERATED_OVERSHOOT:
             notes.append(f"{name} finished its last rollout {longest - 1:.0%} past the budget on {condition.label}.")
     return notes
+
+
+def _version_notes(condition: Condition) -> list[str]:
+    """A simulator's version is part of the protocol, and sets runs apart. A learner's library only gets this note."""
+    versions = [each for runs in condition.runs.values() for run in runs for each in run.versions]
+    found = {name: sorted({each[name] for each in versions if name in each}) for name in _LEARNERS_LIBRARIES}
+    mixed = "; ".join(f"{name} {' and '.join(numbers)}" for name, numbers in found.items() if numbers[1:])
+    return (
+        [f"The runs on {condition.label} are pooled, but were trained with different libraries: {mixed}."]
+        if mixed
+        else []
+    )
 
 
 def _name_apart(conditions: Sequence[Condition], notes: list[str]) -> None:
@@ -196,12 +268,14 @@ def _name_apart(conditions: Sequence[Condition], notes: list[str]) -> None:
 
 
 def _distinction(facts: Mapping[str, str], keys: Sequence[str]) -> str:
-    text = ", ".join(f"{key.removeprefix('options.')} {facts.get(key, 'none')}" for key in keys)
+    text = ", ".join(
+        f"{key.removeprefix('options.').removeprefix('versions.')} {facts.get(key, 'none')}" for key in keys
+    )
     return text if len(text) <= 50 else f"{text[:40]}... {digest(text, 4)}"
 
 
-def _reference(spec: Mapping[str, Any] | None) -> Reference | None:
+def _known_task(spec: Mapping[str, Any] | None) -> Task | None:
     if spec is not None and ":" not in spec["task"]:  # a report imports no module of the user's
         with suppress(InputError):
-            return find_task(spec["task"], spec["options"]).reference()
+            return find_task(spec["task"], spec["options"])
     return None

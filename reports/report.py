@@ -1,58 +1,41 @@
 """Writes a report: one page, with its figures and tables beside it."""
 
 import base64
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
-from rlathlon.common.errors import InputError
-from rlathlon.common.files import read_json, write_bytes
+from rlathlon.common.files import read_json
 from rlathlon.reports import tables, variants
-from rlathlon.reports.analysis import Analysis, Cell
+from rlathlon.reports.analysis import Analysis
+from rlathlon.reports.cells import Cell
 from rlathlon.reports.comparisons import IMPROVEMENT_METHOD
 from rlathlon.reports.curves import mean_curve
 from rlathlon.reports.drawing import MOST_SERIES, rendered
 from rlathlon.reports.figures import Figures
+from rlathlon.reports.output import write_files
 from rlathlon.reports.statistics import AGGREGATE_METHOD
 from rlathlon.reports.summary import INTERVAL_METHOD
 from rlathlon.reports.table_formats import shown
 from rlathlon.reports.variant_figures import gap_figure, grid_figure
-from rlathlon.tracking.mlflow_summaries import INDEX, SeedSummary
-from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.tracking.mlflow_summaries import SeedSummary
 from rlathlon.tracking.store import Store
 
 
 def write_report(store: Store, names: Sequence[str], out: Path, thresholds: Mapping[str, float] | None = None) -> Path:
-    """Returns the page. Of what is in `out`, only the files of an earlier report are removed."""
+    """Returns the page. Raises InputError rather than replace a file of the user's."""
     analysis = Analysis(store, names, thresholds)
-    files = _Files(analysis).all()
-    index: dict[str, Any] = {
-        "files": sorted(files),
+    index = {
         "summaries": [vars(summary) for summary in _summaries(analysis.cells)],
+        "scores": {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs},
     }
-    index["scores"] = {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs}
-    try:
-        for name in _earlier_files(out) - files.keys():
-            (out / name).unlink(missing_ok=True)
-        for name, content in (files | {INDEX: json.dumps(index).encode()}).items():
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            write_bytes(out / name, content)
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written ({error.strerror}). Give another --out.") from error
+    write_files(out, _Files(analysis).all(), index, is_ours=out == store.report_folder(names[0]))
     return out / "index.html"
-
-
-def _earlier_files(out: Path) -> set[str]:
-    with suppress(InputError, KeyError, TypeError):
-        return {name for name in read_json(out / INDEX)["files"] if re.fullmatch(r"(figures|tables)/[\w-]+\.\w+", name)}
-    return set()
 
 
 class _Files:
@@ -138,7 +121,7 @@ class _Files:
 def _machines(analysis: Analysis) -> list[str]:
     found: Counter[str] = Counter()
     for run in (run for cell in analysis.cells for run in cell.done):
-        if origin := read_json(RunFolder(Path(run.row.dir)).provenance):
+        if origin := read_json(run.folder.provenance):
             versions = ", ".join(f"{name} {version}" for name, version in origin["versions"].items())
             found[f"on {origin['processor']}, with {versions}"] += 1
     return [f"{count:,} of the runs began {text}." for text, count in found.items()]
@@ -150,9 +133,10 @@ def _summaries(cells: Sequence[Cell]) -> Iterator[SeedSummary]:
             continue
         curve, final = mean_curve(cell.curves), cell.score
         lines = {"mean/score": curve.mean}
-        if curve.half_width is not None:
-            lines |= {"mean/score_low": curve.mean - curve.half_width, "mean/score_high": curve.mean + curve.half_width}
+        if (band := curve.band(cell.condition.score_range)) is not None:
+            lines["mean/score_low"], lines["mean/score_high"] = band
         finals = {"mean/final": final.value, "mean/final_low": final.low, "mean/final_high": final.high}
+        finals |= {"mean/diverged": cell.diverged or None, "mean/missing": len(cell.runs) - len(cell.counted) or None}
         yield SeedSummary(
             task=cell.condition.name,
             algorithm=cell.algorithm,

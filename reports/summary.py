@@ -1,15 +1,16 @@
-"""One line per task and algorithm: the mean over seeds, with its interval."""
+"""The mean over seeds, with its interval."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
+from typing import NamedTuple
 
+from rlathlon.adapters.task import UNBOUNDED, ScoreRange
 from rlathlon.common.quantities import number
-from rlathlon.tracking.store import RunRow
 
 INTERVAL_METHOD = "95% Student's t interval over seeds"
+DIVERGENCE_RULE = "A run that diverged counts at random play's score, or at the task's worst run's if that is lower."
 
 
 @dataclass(frozen=True)
@@ -24,37 +25,34 @@ class Estimate:
     def __str__(self) -> str:
         return number(self.value) + ("" if self.low is None else f" ({number(self.low)} to {number(self.high)})")
 
+    def within(self, possible: ScoreRange) -> "Estimate":
+        """The true value cannot lie outside what is possible, so cutting the interval there loses no coverage."""
+        if self.low is None or self.high is None:
+            return self
+        low, high = max(self.low, min(possible.low, self.value)), min(self.high, max(possible.high, self.value))
+        return Estimate(self.value, low, high, self.seeds)
 
-def mean_estimate(values: Sequence[float]) -> Estimate | None:
+
+class Seeds(NamedTuple):
+    counted: int
+    planned: int
+
+    @property
+    def are_all_there(self) -> bool:
+        return self.counted == self.planned
+
+    def __str__(self) -> str:
+        return f"{self.counted:,}" if self.are_all_there else f"{self.counted:,} of {self.planned:,}"
+
+
+def mean_estimate(values: Sequence[float], possible: ScoreRange = UNBOUNDED) -> Estimate | None:
     """With Student's t interval."""
     if not len(values):
         return None
     mean, half = fmean(values), t_half_width(values)
-    return Estimate(mean, None if half is None else mean - half, None if half is None else mean + half, len(values))
-
-
-@dataclass(frozen=True)
-class Summary:
-    """Of the runs that are done. `unfinished` counts the others by state: they are never dropped silently."""
-
-    task: str
-    algorithm: str
-    seeds: int
-    unfinished: dict[str, int]
-    mean: float | None
-    half_width: float | None
-    success_rate: float | None
-    outcomes: tuple[float, ...]  # the shares of games won, drawn and lost, or nothing
-    source_score: float | None
-    steps: float | None
-    cpu_seconds: float | None
-
-
-def summarize(rows: Iterable[RunRow]) -> list[Summary]:
-    groups: dict[tuple[str, ...], list[RunRow]] = defaultdict(list)
-    for row in rows:
-        groups[row.task, row.algorithm, row.setup, row.score_key].append(row)
-    return [_summarize_group(group) for group in groups.values()]
+    if half is None:
+        return Estimate(mean, None, None, len(values))
+    return Estimate(mean, mean - half, mean + half, len(values)).within(possible.widened_to(values))
 
 
 def t_half_width(scores: Sequence[float]) -> float | None:
@@ -66,26 +64,6 @@ def t_half_width(scores: Sequence[float]) -> float | None:
     return float(stdtrit(len(scores) - 1, 0.975)) * stdev(scores) / math.sqrt(len(scores))
 
 
-def _summarize_group(rows: list[RunRow]) -> Summary:
-    done = [row for row in rows if row.state == "done"]
-    scores = [row.score for row in done if row.score is not None]
-    rates = [row.success_rate for row in done]
-    games = [(row.win_rate, row.draw_rate, row.loss_rate) for row in done]
-    return Summary(
-        task=rows[0].task,
-        algorithm=rows[0].algorithm,
-        seeds=len(done),
-        unfinished=dict(Counter(row.state for row in rows if row.state != "done")),
-        mean=_mean(scores),
-        half_width=t_half_width(scores),
-        # A seed whose episodes never reported a success had none.
-        success_rate=_mean([rate or 0.0 for rate in rates]) if any(rate is not None for rate in rates) else None,
-        outcomes=tuple(map(fmean, zip(*(game for game in games if None not in game), strict=True))),
-        source_score=_mean([row.source_score for row in done if row.source_score is not None]),
-        steps=_mean([row.steps for row in done]),
-        cpu_seconds=_mean([row.cpu_seconds for row in done]),
-    )
-
-
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None
+def score_of_divergence(random_scores: Iterable[float | None], scores: Iterable[float | None]) -> float | None:
+    """By `DIVERGENCE_RULE`, from all of a task's runs. None if nothing is known."""
+    return min((score for score in (*random_scores, *scores) if score is not None), default=None)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlathlon.common.quantities import number
-from rlathlon.reports.summary import Estimate
+from rlathlon.reports.summary import Estimate, Seeds
 
 
 class Exact(NamedTuple):
@@ -20,7 +20,7 @@ class Exact(NamedTuple):
         return str(self.value).lower() if isinstance(self.value, bool) else str(self.value)
 
 
-Value = str | int | float | Estimate | Exact | None
+Value = str | int | float | Estimate | Exact | Seeds | None
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 _LATEX |= {letter: "\\" + letter for letter in "&%$#_{}"}
@@ -49,6 +49,8 @@ class Table:
                 if header in ranged:
                     parts = (value.value, value.low, value.high) if isinstance(value, Estimate) else (None,) * 3
                     yield from zip((key, f"{key}_low", f"{key}_high"), parts, strict=True)
+                elif isinstance(value, Seeds):
+                    yield from ((key, value.counted), (f"{key}_planned", value.planned))
                 else:
                     plain = value.value if isinstance(value, Exact) else value
                     yield key, _no_formula(plain) if isinstance(plain, str) else plain
@@ -79,7 +81,7 @@ class Table:
 
 
 def shown(value: Value) -> str:
-    if isinstance(value, int):
+    if type(value) is int:
         return f"{value:,}"
     return number(value) if value is None or isinstance(value, float) else str(value)
 

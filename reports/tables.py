@@ -1,12 +1,12 @@
 """A report's tables."""
 
-from statistics import fmean
 from typing import Any
 
-from rlathlon.reports.analysis import Analysis, Cell, area_of
+from rlathlon.reports.analysis import Analysis
+from rlathlon.reports.cells import Cell
 from rlathlon.reports.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
 from rlathlon.reports.statistics import AGGREGATE_METHOD
-from rlathlon.reports.summary import INTERVAL_METHOD
+from rlathlon.reports.summary import DIVERGENCE_RULE, INTERVAL_METHOD, Seeds
 from rlathlon.reports.table_formats import Table
 
 TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap", "atari5": "Atari-5 (%)"}
@@ -21,8 +21,9 @@ def runs_table(analysis: Analysis) -> Table:
             rows.append(
                 vars(run.row)
                 | {"task": cell.condition.name, "algorithm": cell.algorithm}
-                | {"normalised_score": None if scale is None or run.row.score is None else scale(run.row.score)}
-                | {"auc": area_of(run), "steps_to_threshold": cell.steps_to_threshold(run)}
+                | {"counted_score": (score := cell.condition.score_of(run))}
+                | {"normalised_score": None if scale is None or score is None else scale(score)}
+                | {"auc": cell.area_of(run), "steps_to_threshold": cell.steps_to_threshold(run)}
             )
             del rows[-1]["dir"]  # a report is passed around
     return Table("results", "One row per run.", rows)
@@ -34,42 +35,64 @@ def unfinished_table(analysis: Analysis) -> Table:
         | {"State": run.row.state, "Steps": run.row.steps, "Cause": run.row.error or ""}
         for cell in analysis.cells
         for run in cell.runs
-        if run.row.state != "done"
+        if cell.condition.score_of(run) is None
     ]
     return Table("unfinished", "Runs with no score. They are in no mean.", rows)
 
 
 def scores_table(cells: list[Cell]) -> Table:
+    diverges = any(cell.diverged for cell in cells)
+    borrows = any(run.row.borrowed_steps for cell in cells for run in cell.runs)
     rows: list[dict[str, Any]] = [
-        {
-            "Task": cell.condition.name,
-            "Algorithm": cell.algorithm,
-            "n": len(cell.done),
+        {"Task": cell.condition.name, "Algorithm": cell.algorithm, "n": cell.seeds}
+        | ({"Diverged": cell.diverged} if diverges else {})
+        | {
             "Final score": cell.score,
             "AUC": cell.area,
-            "Reached threshold": cell.reaching[0] if cell.done else None,
-            "Steps to threshold": None if cell.reaching[1] is None else round(cell.reaching[1]),
-            "CPU s": fmean(run.row.cpu_seconds for run in cell.done) if cell.done else None,
-            "Not counted": cell.not_counted,
+            "Reached threshold": cell.reaching[0] if cell.counted else None,
+            "Steps to threshold": _whole(cell.reaching[1]),
+            "Steps": _whole(cell.mean_of(lambda row: row.steps)),
+            "CPU s": cell.mean_of(lambda row: row.cpu_seconds),
         }
+        | (_borrowed(cell) if borrows else {})
+        | {"Not counted": cell.not_counted}
         for cell in cells
     ]
-    caption = (
-        f"Means over n seeds. In brackets: {INTERVAL_METHOD}; one seed gives none. AUC is the area under the "
-        "evaluation curve divided by the budget. Steps to threshold is the median over all n seeds, if more than half "
-        "reached it."
-    )
-    return Table("scores", caption, rows)
+    caption = [
+        f"Means over n seeds. In brackets: {INTERVAL_METHOD}, cut off at the task's possible scores; one seed gives "
+        "none. AUC is the area under the evaluation curve divided by the budget. Steps to threshold is the median over "
+        "all n seeds, if more than half reached it. Steps and CPU time are those that a finished run took."
+    ]
+    if diverges:
+        caption.append(DIVERGENCE_RULE)
+    if borrows:
+        caption.append("Borrowed are those of its teacher, expert or data, which come on top.")
+    return Table("scores", " ".join(caption), rows)
+
+
+def _borrowed(cell: Cell) -> dict[str, float | None]:
+    steps, seconds = cell.mean_of(lambda row: row.borrowed_steps), cell.mean_of(lambda row: row.borrowed_cpu_seconds)
+    return {"Borrowed steps": _whole(steps), "Borrowed CPU s": seconds}
+
+
+def _whole(count: float | None) -> int | None:
+    return None if count is None else round(count)
 
 
 def aggregates_table(analysis: Analysis) -> Table:
     rows: list[dict[str, Any]] = [
-        {"Algorithm": name, "Runs": sum(map(len, analysis.normalised[name]))}
+        {"Algorithm": name, "Runs": _runs_across_tasks(analysis, name)}
         | {TITLES[key]: estimate for key, estimate in estimates.items()}
         for name, estimates in analysis.aggregates.items()
     ]
     caption = f"Normalised scores; tasks: {len(analysis.common)}. In brackets: {AGGREGATE_METHOD}."
     return Table("aggregates", caption, rows)
+
+
+def _runs_across_tasks(analysis: Analysis, algorithm: str) -> Seeds:
+    common = {condition.name for condition in analysis.common}
+    seeds = [cell.seeds for cell in analysis.cells if cell.algorithm == algorithm and cell.condition.name in common]
+    return Seeds(*map(sum, zip(*seeds, strict=True)))
 
 
 def normalisation_table(analysis: Analysis) -> Table:

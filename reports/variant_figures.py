@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlathlon.common.quantities import number
-from rlathlon.reports.analysis import Cell
+from rlathlon.reports.cells import Cell
 from rlathlon.reports.drawing import WIDTH, draw_intervals, literal, set_margins, tidy
 from rlathlon.reports.figures import Figures
 from rlathlon.reports.summary import INTERVAL_METHOD

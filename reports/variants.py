@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from rlathlon.adapters.task import TIME_LIMIT, UNBOUNDED, ScoreRange
 from rlathlon.common.info_keys import SOURCE_STEPS, TARGET_STEPS
-from rlathlon.reports.analysis import Cell
-from rlathlon.reports.summary import INTERVAL_METHOD, Estimate, mean_estimate
+from rlathlon.reports.cells import Cell
+from rlathlon.reports.summary import INTERVAL_METHOD, Estimate, Seeds, mean_estimate, score_of_divergence
 from rlathlon.reports.table_formats import Exact, Table
-from rlathlon.tracking.run_folder import RunFolder
 
 _OUTCOMES = {"Won %": "info/win", "Drawn %": "info/draw", "Lost %": "info/loss", "Illegal %": "info/illegal"}
 _COUNTS = {"Target steps": TARGET_STEPS, "Source steps": SOURCE_STEPS, "Updates": "train/n_updates"}
@@ -38,7 +37,17 @@ def _variant(cell: Cell, name: str) -> list[dict[str, float]]:
 
 
 def variant_score(cell: Cell, name: str) -> Estimate | None:
-    return mean_estimate([metrics["score"] for metrics in _variant(cell, name)])
+    scored = (run.scored for runs in cell.condition.runs.values() for run in runs if run.scored)
+    of_all = [each["variants"][name]["score"] for each in scored if name in each.get("variants", {})]
+    return _with_the_diverged(
+        cell, [metrics["score"] for metrics in _variant(cell, name)], of_all, cell.condition.score_range
+    )
+
+
+def _with_the_diverged(cell: Cell, scores: list[float], of_all: list[float], possible: ScoreRange) -> Estimate | None:
+    """They count as they do on the task, or as the worst of all runs here if that is lower."""
+    floor = score_of_divergence([cell.condition.score_of_divergence], of_all)
+    return mean_estimate(scores + ([floor] * cell.diverged if scores and floor is not None else []), possible)
 
 
 def source_gap(cell: Cell) -> Estimate | None:
@@ -54,13 +63,21 @@ def grids(cells: Sequence[Cell]) -> list[GridScores]:
         for point in (point for run in cell.done for point in (run.scored or {}).get("grid", ())):
             found[tuple(point["options"])][cell.algorithm][tuple(point["options"].values())].append(point["score"])
     return [
-        GridScores(names, {label: _means(points) for label, points in algorithms.items()})
-        for names, algorithms in found.items()
+        GridScores(names, {cell.algorithm: _means(cell, names, scores) for cell in cells if cell.algorithm in scores})
+        for names, scores in found.items()
     ]
 
 
-def _means(scores: dict[Any, list[float]]) -> dict[Any, Estimate]:
-    return {point: mean for point, values in scores.items() if (mean := mean_estimate(values))}
+def _means(cell: Cell, names: tuple[str, ...], scores: dict[str, dict[Any, list[float]]]) -> dict[Any, Estimate]:
+    """`scores` is by algorithm and point."""
+    possible = UNBOUNDED if {TIME_LIMIT, "task"}.intersection(names) else cell.condition.score_range
+    means = {
+        point: _with_the_diverged(
+            cell, own, [each for points in scores.values() for each in points.get(point, ())], possible
+        )
+        for point, own in scores[cell.algorithm].items()
+    }
+    return {point: mean for point, mean in means.items() if mean}
 
 
 def outcomes_table(cells: Sequence[Cell]) -> Table:
@@ -71,23 +88,22 @@ def outcomes_table(cells: Sequence[Cell]) -> Table:
                 seeds = _variant(cell, name)
                 shares = {title: _percent([each[key] for each in seeds]) for title, key in _OUTCOMES.items()}
                 labels = {"Task": cell.condition.name, "Algorithm": cell.algorithm}
-                rows.append(labels | {"Opponent": name.removeprefix(_AGAINST), "n": len(seeds)} | shares)
+                rows.append(
+                    labels | {"Opponent": name.removeprefix(_AGAINST), "n": Seeds(len(seeds), len(cell.runs))} | shares
+                )
     caption = f"The final models' games against fixed opponents. An illegal move loses. In brackets: {INTERVAL_METHOD}."
     return Table("outcomes", caption, rows)
 
 
 def _percent(shares: Sequence[float]) -> Estimate | None:
-    mean = mean_estimate([100 * share for share in shares])
-    if mean is None or mean.low is None or mean.high is None:
-        return mean
-    return Estimate(mean.value, max(mean.low, 0.0), min(mean.high, 100.0), mean.seeds)
+    return mean_estimate([100 * share for share in shares], ScoreRange(0.0, 100.0))
 
 
 def transfer_table(cells: Sequence[Cell]) -> Table:
     cells = [cell for cell in cells if _variant(cell, "source")]
     drifts = any(_variant(cell, "any_episode") for cell in cells)
     rows: list[dict[str, Any]] = [
-        {"Task": cell.condition.name, "Algorithm": cell.algorithm, "Target": cell.score}
+        {"Task": cell.condition.name, "Algorithm": cell.algorithm, "n": cell.seeds, "Target": cell.score}
         | {"Source": variant_score(cell, "source"), "Gap": source_gap(cell)}
         | ({"Any episode": variant_score(cell, "any_episode")} if drifts else {})
         | _counts(cell)
@@ -102,7 +118,7 @@ def transfer_table(cells: Sequence[Cell]) -> Table:
 
 
 def _counts(cell: Cell) -> dict[str, int | None]:
-    journals = (RunFolder(Path(run.row.dir)).journal.records("train") for run in cell.done)
+    journals = (run.folder.journal.records("train") for run in cell.done)
     finals = [records[-1].metrics for records in journals if records]
     counts = {title: [metrics[key] for metrics in finals if key in metrics] for title, key in _COUNTS.items()}
     return {title: round(fmean(values)) if values else None for title, values in counts.items()}
@@ -110,13 +126,14 @@ def _counts(cell: Cell) -> dict[str, int | None]:
 
 def grid_table(cells: Sequence[Cell]) -> Table:
     rows: list[dict[str, Any]] = []
+    planned = {(cell.condition.name, cell.algorithm): len(cell.runs) for cell in cells}
     for task in dict.fromkeys(cell.condition.name for cell in cells):
         for grid in grids([cell for cell in cells if cell.condition.name == task]):
             first, second = (*grid.names, None)[:2]
             rows += [
                 {"Task": task, "Algorithm": algorithm, "Option": first, "Value": Exact(point[0])}
                 | {"Second option": second, "Second value": Exact(point[1]) if second else None}
-                | {"n": score.seeds, "Score": score}
+                | {"n": Seeds(score.seeds, planned[task, algorithm]), "Score": score}
                 for algorithm, points in grid.scores.items()
                 for point, score in points.items()
             ]

@@ -1,5 +1,6 @@
 """One algorithm on one task: its settings from a preset or a Zoo file and from the suite, and its budget."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,6 @@ from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import Document, KeyPath
 from rlathlon.common.errors import InputError, SettingsError, suggest
-from rlathlon.common.paths import with_absolute_paths
 from rlathlon.suites.presets import find_preset, overlay, preset_files
 from rlathlon.suites.schema import AlgorithmEntry
 from rlathlon.suites.zoo import ZooEntry, find_entry, read_zoo_file
@@ -30,9 +30,19 @@ class Combination:
 class AlgorithmSettings:
     """An entry of `algorithms`, which lies at `path` in `document`."""
 
-    def __init__(self, entry: AlgorithmEntry, name: str, document: Document, path: KeyPath, folder: Path) -> None:
-        self.entry, self.name, self.path, self._document, self._folder = entry, name, path, document, folder
-        self._own = read_expressions(with_absolute_paths(entry.params, folder))
+    def __init__(
+        self,
+        entry: AlgorithmEntry,
+        name: str,
+        document: Document,
+        path: KeyPath,
+        folder: Path,
+        locate: Callable[[Any], Any],
+    ) -> None:
+        """`locate` finds the files that settings name."""
+        self.entry, self.name, self.path, self._document = entry, name, path, document
+        self._locate = locate
+        self._own = read_expressions(locate(entry.params))
         self._zoo_file = cache(lambda: read_zoo_file(folder / Path(str(entry.zoo)).expanduser()))
 
     def source_problems(self) -> list[str]:
@@ -56,7 +66,7 @@ class AlgorithmSettings:
         source, zoo, base = None, None, read_expressions({})
         if task is not None and self.entry.zoo is not None:
             zoo = find_entry(self._zoo_file(), task)
-            source, base = zoo.name, read_expressions(with_absolute_paths(zoo.params, self._folder))
+            source, base = zoo.name, read_expressions(self._locate(zoo.params))
         elif task is not None and self.entry.preset is not False:
             source, base.params = find_preset(
                 self.name if self.entry.preset is True else self.entry.preset.lower(), task.preset_keys()

@@ -36,7 +36,7 @@ class EstimatedRow(RunRow):
 
 def with_estimates(plan: Plan, rows: Sequence[RunRow], call: Call) -> list[RunRow]:
     """A run that two labels share is counted with the first."""
-    left = {row.id: plan.specs[row.id] for row in rows if row.state != "done"}
+    left = {row.id: plan.specs[row.id] for row in rows if not row.is_settled}
     tasks = {spec.setup_digest: spec.task for spec in left.values()}
     kinds = {setup: digest(task.likeness()) for setup, task in tasks.items()}
     examples = {kinds[setup]: task for setup, task in tasks.items()}

@@ -1,6 +1,8 @@
 """Advances runs on local worker processes, and answers with a stream of events."""
 
+import dataclasses
 import queue
+import tempfile
 import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -9,17 +11,23 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Protocol, Self
 
-from rlathlon.common.errors import InputError
+from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.inputs.footprint import Footprint
 from rlathlon.common.resources import available_cores, available_memory
-from rlathlon.suites.worker import AdvanceJob, CallJob
+from rlathlon.common.secrets import masked_text
+from rlathlon.suites.worker import AdvanceJob, CallJob, Ready
 from rlathlon.suites.worker_process import Exit, WorkerProcess
 from rlathlon.tracking.run_folder import LeaseHeldError
 from rlathlon.tracking.store import Store
+from rlathlon.training.input_guard import InputsChangedError
 from rlathlon.training.spec import GRACE_SECONDS, Event, Patience, RunSpec
 
 _POLL_SECONDS, _BUSY_SECONDS = 1.0, 2.0
 # Before its first event a run imports and compiles, which no short timeout should count.
 _START_SECONDS = 600.0
+_LEAST_CALL_SECONDS = 20.0  # a simulator's first start may compile too
+_MOST_FRAMES = 6
+_DEVICES = "rlathlon.training.devices:"
 
 
 class Worker(Protocol):
@@ -55,6 +63,9 @@ class Executor:
         self._waiting: deque[AdvanceJob] = deque()
         self._not_before: dict[str, float] = {}  # for runs that another command holds
         self._setbacks: dict[tuple[str, str], tuple[int, int]] = {}  # the saved steps, and the count since those
+        self.call_timeout = Patience.timeout
+        self._gpus = 0  # counted only if a run may take one
+        self._met = Footprint()  # the user's files, as the runs that have ended have read them
         self._memory, self._watched_at = available_memory(), time.monotonic()
 
     def __enter__(self) -> Self:
@@ -76,25 +87,47 @@ class Executor:
                 worker.kill()
 
     def prepare(self, specs: Iterable[RunSpec], *, wait: bool = True) -> None:
-        """Get ready for runs like these. Planning has shown that this machine is."""
+        """Get ready for runs like these. Raises InputError if this machine lacks the device of one."""
+        devices = {spec.device for spec in specs} - {"cpu"}
+        if problems := [problem for device in devices if (problem := self.call(_DEVICES + "device_problem", device))]:
+            raise InputError(*(f"params.device: {problem}" for problem in problems))
+        self._gpus = self.call(_DEVICES + "gpu_count") if devices else 0
 
-    def call(self, function: str, *arguments: Any) -> Any:
+    def call(self, function: str, *arguments: Any, timeout: float | None = None) -> Any:
         """Call `module:function` in an idle worker, or in a new one. Any failure is an InputError."""
-        for _ in range(1 + Patience.retries):
-            worker = self._idle_worker()
-            worker.give(CallJob(function, arguments))
-            answer = self._answer_from(worker)
-            self._release(worker, answer)
-            if isinstance(answer, InputError):
-                raise answer
-            if not isinstance(answer, Exit):
-                return answer
-        raise InputError(f"{answer} while this was being checked.")
+        seconds = max(timeout or 0, self.call_timeout, _LEAST_CALL_SECONDS)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            log = Path(folder, "log.txt")
+            for _ in range(1 + Patience.retries):
+                worker = self._idle_worker()
+                worker.give(CallJob(function, arguments, log))
+                answer = self._answer_from(worker, seconds)
+                self._release(worker, answer)
+                if isinstance(answer, InputError):
+                    raise answer
+                if not isinstance(answer, Exit):
+                    return answer
+                if worker.has_hung:
+                    raise InputError(
+                        f"it hung for {seconds:g} s as it was checked. Mend it, or raise `timeout`.{_stack(log)}"
+                    )
+            raise InputError(f"{answer} while this was being checked.{_stack(log)}")
 
-    def _answer_from(self, worker: Worker) -> Any:
-        while (received := self._answers.get())[0] is not worker:
-            self._unread.append(received)
-        return received[1]
+    def _answer_from(self, worker: Worker, seconds: float) -> Any:
+        left = _START_SECONDS
+        while True:
+            began, sender, answer = time.monotonic(), None, None
+            with suppress(queue.Empty):
+                sender, answer = self._answers.get(timeout=_POLL_SECONDS)
+            left -= min(time.monotonic() - began, 2 * _POLL_SECONDS)  # this command may have been suspended
+            if sender is worker and not isinstance(answer, Ready):
+                return answer
+            if sender is worker:
+                left = seconds
+            elif sender is not None:
+                self._unread.append((sender, answer))
+            if left <= 0 and not worker.has_hung:
+                worker.end_as_hung()
 
     def has_room(self) -> bool:
         """Whether a core would be left over if all that is queued were started."""
@@ -124,7 +157,11 @@ class Executor:
             if isinstance(answer, Event) and not answer.is_last:
                 yield from [] if answer.kind == "alive" else [answer]
             elif isinstance(job := self._release(worker, answer), AdvanceJob):
-                yield self._conclude(job, answer, worker)
+                if isinstance(answer, Exit) and answer.wants_a_new_process:
+                    self._waiting.appendleft(job)
+                else:
+                    self._met = self._store.run(job.spec.id).footprint().without_options() | self._met
+                    yield self._conclude(job, answer, worker)
 
     def run_ids_under_way(self) -> list[str]:
         return [job.spec.id for job in self._under_way()]
@@ -180,7 +217,7 @@ class Executor:
             )
             if lost := [run_id for run_id in missing if run_id not in coming]:
                 yield self._fail(job, f"it needs run {lost[0]}, which is not done")
-            elif missing or self._is_held_up(job.spec) or not self._start(job):
+            elif missing or self._is_held_up(job.spec) or not self._start(self._knowing_what_was_met(job)):
                 passed_over.append(job)
         self._waiting.extendleft(reversed(passed_over))
 
@@ -195,8 +232,21 @@ class Executor:
 
     def _start(self, job: AdvanceJob) -> bool:
         """False if there is no place for this one just now."""
+        if self._gpus and (job.spec.needs_gpu or job.spec.device == "auto"):
+            number = job.spec.device.partition(":")[2]
+            taken = {other.gpu for other in self._under_way()}
+            if not (free := [gpu for gpu in ([int(number)] if number else range(self._gpus)) if gpu not in taken]):
+                return False
+            job = dataclasses.replace(job, gpu=free[0])
         self._idle_worker().give(job)
         return True
+
+    def _knowing_what_was_met(self, job: AdvanceJob) -> AdvanceJob:
+        """So that no run reads a file otherwise than one before it did."""
+        if not self._met:
+            return job
+        inputs = dataclasses.replace(job.spec.inputs, elsewhere=self._met)
+        return dataclasses.replace(job, spec=dataclasses.replace(job.spec, inputs=inputs))
 
     def _conclude(self, job: AdvanceJob, answer: object, worker: Worker) -> Event:
         if isinstance(answer, Exit) and answer.was_asked_for:  # and it had no time to say so
@@ -205,11 +255,16 @@ class Executor:
             hang = f"it made no progress for {job.spec.patience.timeout:g} s, the suite's `timeout`"
             return self._retry(job, hang if worker.has_hung else str(answer))
         if not isinstance(answer, Event):
-            return self._fail(job, str(answer))
+            return self._fail(job, self._edit_of(job) or masked_text(str(answer), job.spec.secrets))
         if answer.kind == "busy":
             self._not_before[job.spec.id] = time.monotonic() + _BUSY_SECONDS
             self._waiting.append(job)
         return answer
+
+    def _edit_of(self, job: AdvanceJob) -> str | None:
+        """A module that is half edited does not import."""
+        file = job.spec.inputs.changed()
+        return file and one_line(InputsChangedError(file))
 
     def _count_setback(self, job: AdvanceJob, kind: str) -> int:
         """How many of this kind the run has had with no new checkpoint between them."""
@@ -233,3 +288,10 @@ class Executor:
             status.state, status.error, status.ended, steps = "failed", cause, time.time(), status.steps
             folder.write_status(status)
         return Event(job.spec.id, "failed", steps, message=cause)
+
+
+def _stack(log: Path) -> str:
+    """Where a worker was as it hung or crashed, from what `faulthandler` wrote: the innermost call comes first."""
+    text = log.read_text("utf-8", "replace") if log.exists() else ""
+    lines = text.partition("Current thread")[2].split("\n\n")[0].splitlines()[1:]
+    return "".join(f"\n{line}" for line in lines[:_MOST_FRAMES])

@@ -6,6 +6,7 @@ from pathlib import Path
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.suites.executor import Executor
 from rlathlon.tracking.store import RunRow, Store
+from rlathlon.training.spec import Patience
 
 VIDEO_SECONDS = 60.0
 
@@ -20,7 +21,13 @@ def film_runs(
         if is_due and not store.run(row.id).video("mp4").exists():
             note(f"{row.algorithm} {row.task} seed {row.seed}: filming")
             try:
-                executor.call("rlathlon.training.video:film_for_suite", Path(row.dir), row.score_key, VIDEO_SECONDS)
+                executor.call(
+                    "rlathlon.training.video:film_for_suite",
+                    Path(row.dir),
+                    row.score_key,
+                    VIDEO_SECONDS,
+                    timeout=Patience.timeout,
+                )
             except InputError as error:
                 unfilmable.add(row.task)
                 note(f"warning: {row.task} gets no videos: {error}")

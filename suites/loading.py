@@ -10,6 +10,7 @@ from typing import Any
 
 from rlathlon.common.documents import Document, KeyPath, read_document
 from rlathlon.common.errors import InputError, suggest
+from rlathlon.common.variables import fill_in_variables
 from rlathlon.suites.builtin import builtin_suites
 from rlathlon.suites.overrides import apply_overrides
 from rlathlon.suites.schema import SuiteFile
@@ -25,6 +26,9 @@ class Suite:
     folder: Path  # where the files and modules that it names are looked for
     problems: dict[KeyPath, str]  # with keys that `settings` goes without. The plan refuses them, along with its own
     adds_to_earlier: bool = False  # whether the earlier runs under this name stay members
+    variables: dict[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # how each secret from the environment was written
 
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -88,5 +92,8 @@ def _validate(document: Document, folder: Path, name: str, overrides: Mapping[st
     if "trials" in document.data and "algorithms" not in document.data:
         raise document.error((), "is a study. Run it with `rlathlon tune`.")
     apply_overrides(document, as_data(overrides or {}))
+    variables = fill_in_variables(document)
     settings, problems = validate(SuiteFile, document, {"name": name})
-    return Suite(settings, document, named_folder(document, folder, settings.folder, problems), problems)
+    return Suite(
+        settings, document, named_folder(document, folder, settings.folder, problems), problems, variables=variables
+    )

@@ -14,9 +14,12 @@ from rlathlon.algorithms.catalogue import find_algorithm
 from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.imports import searching
+from rlathlon.common.inputs.watching import Reads
 from rlathlon.common.paths import with_absolute_paths
 from rlathlon.common.quantities import parse_count
+from rlathlon.common.secrets import masked, masked_text, secrets_in
 from rlathlon.suites.combination import AlgorithmSettings, Combination
+from rlathlon.suites.identities import Identities
 from rlathlon.suites.loading import Suite
 from rlathlon.suites.references import EntryName, References, Resolved
 from rlathlon.suites.schema import AlgorithmEntry, TaskEntry
@@ -25,7 +28,7 @@ from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.store import Store
 from rlathlon.training.grid import Grid
 from rlathlon.training.provenance import git_state
-from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec, Setup, digest_setup, run_id
+from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec, Setup, run_id
 
 EVALUATIONS, PERIODIC_EPISODES = 10, 5
 MAX_RUNS = 100_000
@@ -74,6 +77,7 @@ class _Planner:
         self._setups: dict[tuple[str | None, str], tuple[Setup, str] | None] = {}  # by labels; None if not planned
         self._open_entries: list[tuple[str | None, str]] = []
         self._replays_needed: set[str] = set()
+        self._identities = Identities(store, suite.folder, suite.settings.seeds, call)
         self._skipped: dict[str, list[str]] = {}  # the tasks, by algorithm
 
     def plan(self) -> Plan:
@@ -100,8 +104,13 @@ class _Planner:
         self._call(_INSPECTION + "finish_inspecting")
         self._account_for_skipped()
         if self._problems:
-            raise InputError(*self._problems)
-        return Plan(Manifest(self._settings.name, tuple(self._members)), self._specs, tuple(dict.fromkeys(self._notes)))
+            raise InputError(*map(self._masked, self._problems))
+        notes = tuple(dict.fromkeys(map(self._masked, self._notes)))
+        return Plan(Manifest(self._settings.name, tuple(self._members)), self._specs, notes)
+
+    def _masked(self, text: str) -> str:
+        entries = [[task.options for task in self._settings.tasks], [each.params for each in self._settings.algorithms]]
+        return masked_text(text, secrets_in(entries) | self._suite.variables.keys())
 
     def _check_size(self) -> None:
         settings = self._settings
@@ -126,18 +135,25 @@ class _Planner:
     def _label(self, entry: KeyPath, given: str | None, name: str, changes: Mapping[str, Any]) -> str:
         label = given or name
         if given is None and self._suite.adds_to_earlier:  # it will stand beside runs with other settings
-            label = " ".join([name, *(f"{key}={_brief(value)}" for key, value in sorted(changes.items()))])
+            shown = masked(changes, self._suite.variables)
+            label = " ".join([name, *(f"{key}={_brief(value)}" for key, value in sorted(shown.items()))])
         if (entry[0], label) in self._labels:
             self._problem(entry, f"two entries are called '{label}'. Give one a `label`, or remove it.")
         self._labels.add((entry[0], label))
         return label
 
     def _task(self, index: int, entry: TaskEntry) -> _PlannedTask:
-        task = find_task(entry.id, with_absolute_paths(entry.options, self._suite.folder))
+        if ":" in entry.id:
+            self._call(_INSPECTION + "import_task", entry.id)
+        task = find_task(entry.id, self._located(entry.options, Reads()))
         label = self._label(("tasks", index), entry.label, task.id, entry.options)
-        self._call(_INSPECTION + "inspect_task", task)
+        if (reads := self._call(_INSPECTION + "inspect_task", task)).written:
+            task = find_task(entry.id, self._located(entry.options, reads))
         self._notes += task.notes
         return _PlannedTask(task, label, entry.steps or self._settings.steps, self._grid(index, entry, task))
+
+    def _located(self, settings: Any, reads: Reads) -> Any:
+        return with_absolute_paths(settings, self._suite.folder, partial(self._identities.is_output, reads=reads))
 
     def _grid(self, index: int, entry: TaskEntry, task: Task) -> Grid:
         shared = entry.grid is None
@@ -159,7 +175,8 @@ class _Planner:
         (shown, name), path = find_algorithm(entry.id), ("algorithms", index)
         changes = entry.params | entry.model_dump(include={"preset", "zoo", "cores"}, exclude_defaults=True)
         label = self._label(path, entry.label, shown, changes)
-        algorithm = AlgorithmSettings(entry, name, self._suite.document, path, self._suite.folder)
+        locate = partial(self._located, reads=Reads())
+        algorithm = AlgorithmSettings(entry, name, self._suite.document, path, self._suite.folder, locate)
         self._problems += (problems := algorithm.source_problems())
         return [] if problems else [(algorithm, label)]
 
@@ -215,9 +232,11 @@ class _Planner:
         setup = self._inspect(algorithm, combination, steps or 1)
         if planned is None or task is None or setup is None or steps is None:
             return None
-        self._problems += [algorithm.problem(combination, key, text) for key, text in resolved.misfits(setup).items()]
+        idle = {key: text for key, text in setup.idle_keys.items() if algorithm.entry.params.get(key) is not None}
+        self._problems += [algorithm.problem(combination, *item) for item in (resolved.misfits(setup) | idle).items()]
         settings, cores = self._settings, algorithm.entry.cores
-        setup_digest, evaluation = digest_setup(task, setup, steps, cores), self._evaluation(task, steps, planned.grid)
+        identity = self._identities.of(task, setup, self._call(_INSPECTION + "inspect_task", task), steps, cores)
+        setup_digest, evaluation = identity.setup_digest, self._evaluation(task, steps, planned.grid)
         self._add_notes(f"{label} on {planned.label}", combination, setup, setup_digest, steps)
         if self._grids.setdefault(setup_digest, planned.grid) != planned.grid:
             mend = "Keep one entry, with a list of grids."
@@ -236,6 +255,10 @@ class _Planner:
                 patience,
                 cores,
                 origin=self._origin,
+                inputs=identity.inputs,
+                modules=identity.modules,
+                lineage=identity.lineage,
+                variables=self._suite.variables,
                 **self._sources(resolved, seed),
             )
             self._specs[spec.id] = spec
@@ -294,12 +317,9 @@ class _Planner:
         phases = (setup.params.get("curriculum") or {}).get("phases", ())
         if (easier := sum(parse_count(phase["steps"]) for phase in phases if phase.get("score") is None)) >= steps:
             self._notes.append(f"{who} will NEVER TRAIN ON ITS TASK: its phases take {easier:,} steps of {steps:,}.")
-        if setup.rollout and steps % setup.rollout:
-            true_steps = steps + -steps % setup.rollout
-            self._notes.append(
-                f"{who} will overshoot its budget: {true_steps:,} steps, not {steps:,}, "
-                f"in rollouts of {setup.rollout:,}."
-            )
+        if setup.rollout and setup.passes(steps):
+            last = f"{steps % setup.rollout:,} of {setup.rollout:,} steps"
+            self._notes.append(f"{who}: to keep within the budget, its last rollout is cut to {last}.")
         if (first := self._first_with_setup.setdefault(setup_digest, who)) != who:
             self._notes.append(f"{who} has the same settings as {first}, so they share their runs.")
 

@@ -10,6 +10,7 @@ from rlathlon.suites.cluster.connecting import Cluster, open_executor
 from rlathlon.suites.costs import with_estimates
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.finishing import film_runs, report_on
+from rlathlon.suites.identities import enrol
 from rlathlon.suites.loading import TRAIN_SUITE, Suite
 from rlathlon.suites.plan import Plan, make_plan
 from rlathlon.tracking.background_mirror import BackgroundMirror
@@ -43,10 +44,11 @@ def run_suite(
     store.exists()  # refuses a store of another format before the slow part
     target = Target.choose(store, tracking_uri)
     with sigterm_as_interrupt(), open_executor(store, jobs, suite.folder, cluster, observer.note) as executor:
+        executor.call_timeout = suite.settings.timeout
         plan = make_plan(suite, executor.call, store)
         store.require_free_name(plan.manifest.name, "suite")
         rows = store.rows(plan.manifest)
-        executor.prepare((plan.specs[row.id] for row in rows if row.state != "done"), wait=not dry_run)
+        executor.prepare((plan.specs[row.id] for row in rows if not row.is_settled), wait=not dry_run)
         observer.planned(plan, rows, executor.cores)
         if dry_run:
             return with_estimates(plan, rows, executor.call)
@@ -73,10 +75,11 @@ def run_plan(
     videos: int = 0,
 ) -> list[RunRow]:
     store = target.store.create()
+    enrol(plan.specs.values(), store)
     store.save_manifest(plan.manifest, keep_earlier=keep_earlier)
     # Seed by seed, so that a suite which is cut short still compares everything.
     rows = sorted(store.rows(plan.manifest), key=lambda row: row.seed)
-    for run_id in dict.fromkeys(row.id for row in rows if row.state != "done"):
+    for run_id in dict.fromkeys(row.id for row in rows if not row.is_settled):
         executor.advance(plan.specs[run_id])
     with mirroring(BackgroundMirror(target, plan.manifest.name, observer.note), executor, observer) as mirror:
         for event in executor.events():

@@ -13,7 +13,7 @@ class TimeLeft:
 
     def __init__(self, rows: Iterable[RunRow], cores: int) -> None:
         self._cores = cores
-        self._rows = {row.id: row for row in rows if row.state != "done"}
+        self._rows = {row.id: row for row in rows if not row.is_settled}
         self._steps_left = {run_id: max(0, row.budget - row.steps) for run_id, row in self._rows.items()}
         self._last_seen: dict[str, tuple[float, int]] = {}
         self._seconds: dict[str, float] = defaultdict(float)  # by setup

@@ -17,15 +17,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, NoReturn
 
-from rlathlon.common.errors import InputError, one_line
+import cloudpickle
+
+from rlathlon.common.errors import InputError, one_line, users_frames
 from rlathlon.common.imports import import_object
+from rlathlon.common.inputs.watching import Reads, watching
 from rlathlon.suites.process_group import STACK_SIGNAL, end_own_children, keep_watch
+from rlathlon.suites.worker_memory import WorkerMemory
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.spec import GRACE_SECONDS, RunSpec
 
 STOPPED = 75  # the exit code of a worker that was told to stop; a simulator may well exit with 0
+SPENT = 76  # that of one which has read files that its next run must not be taken to have read
 
 
 @dataclass(frozen=True)
@@ -33,26 +38,44 @@ class AdvanceJob:
     spec: RunSpec
     folder: Path
     until: int | None
+    gpu: int | None = None  # the number of the one that it has to itself
 
 
 @dataclass(frozen=True)
 class CallJob:
     function: str
     arguments: tuple[Any, ...]
+    log: Path | None = None  # for what it prints. With one, the worker says when it is `Ready`
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The arguments may need the user's modules, which the worker imports only once it has said so."""
+        return _PackedCall, (self.function, cloudpickle.dumps(self.arguments), self.log)
+
+
+class _PackedCall(NamedTuple):
+    function: str
+    arguments: bytes
+    log: Path | None
+
+
+class Ready:
+    """The libraries that a call needs are imported. From here on it should be quick."""
 
 
 def main(lifeline: int) -> None:
     keep_watch(lifeline, GRACE_SECONDS + 1)
-    _Worker().serve()
+    with watching() as reads:
+        _Worker(WorkerMemory(reads)).serve()
 
 
-def _exit() -> None:
+def _exit(code: int = STOPPED) -> NoReturn:
     end_own_children()
-    os._exit(STOPPED)
+    os._exit(code)
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, memory: WorkerMemory) -> None:
+        self._memory = memory
         # Simulators print, and read keys. They get the standard streams; the coordinator's pipes are put aside.
         self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         silence = os.open(os.devnull, os.O_RDWR)
@@ -94,26 +117,42 @@ class _Worker:
 
     def _do(self, pickled: bytes) -> Any:
         importlib.invalidate_caches()  # on a cluster, modules arrive with the jobs
+        earlier = self._memory.so_far()
         try:
             job = pickle.loads(pickled)
-            return self._advance(job) if isinstance(job, AdvanceJob) else import_object(job.function)(*job.arguments)
+            return self._advance(job, earlier) if isinstance(job, AdvanceJob) else self._call(job)
         except InputError as error:
             return error
         except (Exception, SystemExit) as error:
-            return InputError(one_line(error))
+            return InputError(one_line(error) + users_frames(error))
 
-    def _advance(self, job: AdvanceJob) -> Any:
+    def _call(self, job: _PackedCall) -> Any:
+        function = import_object(job.function)
+        with _output_to(job.log or Path(os.devnull)):
+            if job.log is not None:
+                self._send(Ready())
+            return function(*pickle.loads(job.arguments))
+
+    def _advance(self, job: AdvanceJob, earlier: Reads) -> Any:
+        if not self._memory.suits(job.spec, earlier):
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            _exit(SPENT)
+        import torch
+
         from rlathlon.training.advance import advance
         from rlathlon.training.supervisor import Control
 
+        if job.gpu is not None:
+            torch.cuda.set_device(job.gpu)
         folder = RunFolder(job.folder)
         folder.path.mkdir(parents=True, exist_ok=True)
         self._training = True
         try:
             with _output_to(folder.log):
-                return advance(job.spec, folder, Control(self._send, self._stop, job.until))
+                return advance(job.spec, folder, Control(self._send, self._stop, job.until, earlier))
         finally:
             self._training = False
+            self._memory.remember(job.spec)
 
 
 @contextmanager

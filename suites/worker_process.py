@@ -17,7 +17,7 @@ import cloudpickle
 
 from rlathlon.common.resources import ONE_THREAD
 from rlathlon.suites.process_group import STACK_SIGNAL, apart, kill_worker
-from rlathlon.suites.worker import STOPPED, AdvanceJob, CallJob
+from rlathlon.suites.worker import SPENT, STOPPED, AdvanceJob, CallJob
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Exit:
     @property
     def was_asked_for(self) -> bool:
         return self.code == STOPPED
+
+    @property
+    def wants_a_new_process(self) -> bool:
+        return self.code == SPENT
 
     def __str__(self) -> str:
         if self.code >= 0:

@@ -11,6 +11,7 @@ import threading
 import time
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 from unittest import mock
 
 import gymnasium as gym
@@ -22,7 +23,8 @@ from rlathlon.adapters import FAMILIES
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import read_document
 from rlathlon.common.files import read_json
-from rlathlon.common.imports import import_object
+from rlathlon.common.imports import import_object, searching
+from rlathlon.suites.identities import enrol
 from rlathlon.suites.loading import load_suite
 from rlathlon.suites.plan import make_plan
 from rlathlon.suites.presets import preset_files
@@ -153,6 +155,7 @@ def one_spec(algorithm=QUICK_PPO, task="classic/CartPole", steps=512, **keys):
 def advance_here(spec, store, until=None, stop=None, report=None):
     """The run's events, the last one included."""
     events = []
+    enrol([spec], store)
     last = advance(spec, store.run(spec.id), Control(report or events.append, stop or threading.Event(), until))
     return [*events, last]
 
@@ -237,3 +240,15 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
     return result
+
+
+def run_here(suite, store):
+    """What `rlathlon run` does, without workers or MLflow. Returns the rows."""
+    plan = plan_here(suite, store=store.create())
+    enrol(plan.specs.values(), store)
+    store.save_manifest(plan.manifest)
+    with searching(Path.cwd()):
+        for row in store.rows(plan.manifest):
+            if row.state != "done":
+                advance_here(plan.specs[row.id], store)
+    return store.rows(plan.manifest)

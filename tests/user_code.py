@@ -10,8 +10,11 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import sb3_contrib
 import stable_baselines3 as sb3
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 import rlathlon.algorithms
 from rlathlon.common.seeding import Role, derive_seed
@@ -170,7 +173,7 @@ class Scripted(sb3.A2C):
             raise ValueError("on purpose")
         if self.temper == "wild":
             self.policy.log_std.data.fill_(np.nan)
-        while Path("hold").exists() and self.level == float(Path("hold").read_text()) and self.num_timesteps > 20:
+        while os.access(f"hold {self.level!r}", os.F_OK) and self.num_timesteps > 20:
             Path("holding").touch()
             time.sleep(0.05)
 
@@ -186,3 +189,84 @@ class Frugal(rlathlon.algorithms.OMPO):
 class OwnNormalize(sb3.PPO):
     def __init__(self, *args, normalize=True, **kwargs):
         super().__init__(*args, **kwargs)
+
+
+class OwnMeanings(sb3.PPO):
+    def __init__(self, *args, tau=1, batch_size=1, loss_class="square", net_arch="narrow", **kwargs):
+        super().__init__(*args, **kwargs)
+
+
+class Contrary(gym.RewardWrapper):
+    def reward(self, reward):
+        return -reward
+
+
+class ContraryToAll(VecEnvWrapper):
+    def reset(self):
+        return self.venv.reset()
+
+    def step_wait(self):
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, -rewards, dones, infos
+
+
+class Scrambles(BaseCallback):
+    def _on_step(self):
+        return True
+
+    def _on_training_end(self):
+        next(self.model.policy.parameters()).data += 1
+
+
+def _shifted(policy):
+    class Shifted(policy):
+        def __init__(self, *args, **kwargs):
+            torch.rand(1)
+            super().__init__(*args, **kwargs)
+
+    Shifted.__qualname__ = Shifted.__name__ = "Shifted" + policy.__name__.removesuffix("Policy")
+    return Shifted
+
+
+ShiftedActorCritic, ShiftedDQN, ShiftedTD3, ShiftedSAC, ShiftedARS, ShiftedOMPO = (
+    _shifted(algorithm.policy_aliases["MlpPolicy"])
+    for algorithm in (sb3.PPO, sb3.DQN, sb3.TD3, sb3.SAC, sb3_contrib.ARS, rlathlon.algorithms.OMPO)
+)
+
+
+class Tally:
+    def __init__(self):
+        self.updates = 0
+
+
+class Keeps(sb3.A2C):
+    """On Pays, it scores its count of updates, or else its generator's next number."""
+
+    def __init__(self, *args, acts_by: str = "tally", **kwargs):
+        self.acts_by, self.tally, self.generator = acts_by, Tally(), np.random.default_rng(0)
+        super().__init__(*args, n_steps=4, **kwargs)
+
+    def train(self):
+        self.tally.updates += 1
+
+    def predict(self, observation, *args, **kwargs):
+        return np.float32([[self.tally.updates if self.acts_by == "tally" else self.generator.random()]]), None
+
+
+class Talkative(sb3.A2C):
+    def __init__(self, *args, wandb_api_key: str = "", fails: bool = False, **kwargs):
+        self.wandb_api_key, self.fails = wandb_api_key, fails
+        super().__init__(*args, n_steps=4, **kwargs)
+
+    def train(self):
+        print("logging in with", self.wandb_api_key)
+        if self.fails:
+            raise ConnectionError(f"{self.wandb_api_key} was turned down")
+
+
+class Remote(Goal):
+    def __init__(self, api_token: str = "", address: str = "", max_tokens: int = 4096):
+        super().__init__(pay=len(api_token))
+
+
+gym.register("Remote-v0", "tests.user_code:Remote", max_episode_steps=10)

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from typing import Self
 
 from rlathlon.common.errors import one_line
+from rlathlon.common.secrets import without_passwords
 from rlathlon.tracking.mlflow_mirror import Mirror
-from rlathlon.tracking.mlflow_target import Target, without_passwords
+from rlathlon.tracking.mlflow_target import Target
 
 _SECONDS_BETWEEN_BATCHES = 5.0
 _GIVE_UP_SECONDS = 45.0  # without an answer, in the last copy

@@ -4,8 +4,12 @@ import logging
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
+import tempfile
 import time
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -39,8 +43,42 @@ def open_client(store: Store) -> "MlflowClient":
     with store.lock("mlflow"):
         if not (store.path / "mlflow.db").exists():
             _create_database(store)
+        elif _schema(store.path / "mlflow.db") != _present_schema():
+            _migrate_or_rebuild(store)
         _follow_move(store, store.path / "mlflow.db")
-    return MlflowClient(tracking_uri(store))
+    client = MlflowClient(tracking_uri(store))
+    # MLflow keeps its connections for each URI, and they may lead to a file that has been deleted or replaced since.
+    client._tracking_client.store.engine.dispose()
+    return client
+
+
+def _schema(database: Path) -> list[tuple[str]]:
+    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection:
+        return connection.execute("SELECT version_num FROM alembic_version").fetchall()
+
+
+@cache
+def _present_schema() -> list[tuple[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        _write_empty_database(database := Path(folder, "mlflow.db"))
+        return _schema(database)
+
+
+def _migrate_or_rebuild(store: Store) -> None:
+    """A copy is migrated, which keeps what users have added in MLflow's pages. A newer schema has no way back."""
+    database = store.path / "mlflow.db"
+    try:
+        with built_aside(database) as copy:
+            with (
+                closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as old,
+                closing(sqlite3.connect(copy)) as new,
+            ):
+                old.backup(new)
+            command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", sqlite_uri(copy)]
+            subprocess.run(command, check=True, capture_output=True, cwd=copy.parent)
+    except subprocess.CalledProcessError:
+        _set_aside(database, "other-schema")
+        _create_database(store)
 
 
 def silence_logs() -> None:
@@ -53,12 +91,14 @@ def set_aside_if_damaged(store: Store) -> Path | None:
     """Where a damaged database has been put. The next `open_client` then makes a new one."""
     database = store.path / "mlflow.db"
     with store.lock("mlflow"):
-        if not database.exists() or _is_sound(database):
-            return None
-        aside = database.with_name(f"mlflow.db.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
-        for suffix in ("-journal", "-wal", "-shm", ""):  # a new database would take over an old journal
-            with suppress(FileNotFoundError):
-                Path(f"{database}{suffix}").replace(f"{aside}{suffix}")
+        return None if not database.exists() or _is_sound(database) else _set_aside(database, "damaged")
+
+
+def _set_aside(database: Path, reason: str) -> Path:
+    aside = database.with_name(f"mlflow.db.{reason}-{time.strftime('%Y%m%d-%H%M%S')}")
+    for suffix in ("-journal", "-wal", "-shm", ""):  # a new database would take over an old journal
+        with suppress(FileNotFoundError):
+            Path(f"{database}{suffix}").replace(f"{aside}{suffix}")
     return aside
 
 

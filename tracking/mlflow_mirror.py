@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlathlon.common.files import read_json
+from rlathlon.common.secrets import masked
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.mlflow_curves import Curves
+from rlathlon.tracking.mlflow_files import FILES_OWED, Attachments, secrets_of
 from rlathlon.tracking.mlflow_lookup import RUN_ID_TAG, STORE_TAG, RunLookup
 from rlathlon.tracking.mlflow_study import StudyMirror
 from rlathlon.tracking.mlflow_summaries import SummaryMirror
@@ -43,7 +46,8 @@ class Mirror:
         with self._store.lock("mlflow"):
             self.experiment_id = self._open_experiment()
         above = StudyMirror if manifest.study else SummaryMirror
-        self._above = above(self._client, self._store, manifest, self.experiment_id)
+        self._files = Attachments(self._client, on_progress)
+        self._above = above(self._client, self._store, manifest, self.experiment_id, self._files)
         self._runs = RunLookup(self._client, self.experiment_id, self._store_id, on_progress)
         self._parents: dict[str, str] | None = None  # by run id
 
@@ -65,6 +69,7 @@ class Mirror:
             for run_id in self._members:
                 if run_id not in current:
                     self._sync(run_id, self._runs.find(run_id) if run_id in found else None, thorough)
+            self._files.deliver()
 
     def sync(self, run_ids: Iterable[str]) -> None:
         if self._parents is None:
@@ -73,6 +78,8 @@ class Mirror:
         for run_id in filter(self._members.__contains__, run_ids):
             with self._store.lock("mlflow"):
                 self._sync(run_id, self._runs.find(run_id), False)
+        with self._store.lock("mlflow"):
+            self._files.deliver()
 
     def sync_running(self) -> None:
         """For runs whose coordinator has died."""
@@ -117,6 +124,7 @@ class Mirror:
         status = status or folder.written_status()
         tags = self._labels(row) | _outcome(row) | {_STARTED: repr(status.started), _ATTEMPTS: str(status.attempts)}
         tags[_VIDEOS] = " ".join(str(path.stat().st_mtime_ns) for path in folder.videos())
+        tags[FILES_OWED] = ""
         return tags | ({_SCORE_KEY: row.score_key} if row.state == "done" else {})
 
     def _free_from_parent(self, run: "Run") -> None:
@@ -159,10 +167,12 @@ class Mirror:
         if row.state == "done":
             metrics += _final_points(folder, row, run)
         changed = _changes(run, tags | description | curves.progress_tags(), row)
-        if row.state in ("done", "failed") and (changed.keys() - {_PARENT, _VIDEOS} or thorough):
-            self._attach_files(mlflow_id, folder, row)
-        for video in folder.videos() if _VIDEOS in changed or thorough else ():
-            self._client.log_artifact(mlflow_id, str(video))
+        owes_all = changed.pop(FILES_OWED, None) is not None or thorough
+        has_news = row.state in ("done", "failed") and (owes_all or changed.keys() - {_PARENT, _VIDEOS})
+        if files := (_files_of(folder, row) if has_news else []) + (
+            folder.videos() if owes_all or _VIDEOS in changed else []
+        ):
+            self._files.owe(mlflow_id, files, secrets_of(folder))
         self._log(mlflow_id, metrics, params)
         if run.info.run_name != name:
             self._client.update_run(mlflow_id, name=name)
@@ -182,14 +192,6 @@ class Mirror:
             return curves.missing_from(self._client, run)
         return curves.past(run.data.tags)
 
-    def _attach_files(self, mlflow_id: str, folder: RunFolder, row: RunRow) -> None:
-        models = (
-            [*folder.final, *folder.best, *folder.heat_maps, folder.score(row.score_key)] if row.state == "done" else []
-        )
-        for path in (folder.spec, folder.provenance, folder.log, *models):
-            if path.exists():
-                self._client.log_artifact(mlflow_id, str(path))
-
     def _log(
         self,
         mlflow_id: str,
@@ -205,6 +207,11 @@ class Mirror:
             self._client.log_batch(mlflow_id, tags=[RunTag(*item) for item in tags.items()])
 
 
+def _files_of(folder: RunFolder, row: RunRow) -> list[Path]:
+    results = [*folder.final, *folder.best, *folder.heat_maps, folder.score(row.score_key)]
+    return [folder.spec, folder.provenance, folder.inputs, folder.log, *(results if row.state == "done" else [])]
+
+
 def _changes(run: "Run", tags: Mapping[str, str], row: RunRow) -> dict[str, str]:
     """The tags that MLflow does not have yet. `state` is among them as long as the run's status is wrong."""
     changed = {key: value for key, value in tags.items() if run.data.tags.get(key, "") != value}
@@ -213,7 +220,7 @@ def _changes(run: "Run", tags: Mapping[str, str], row: RunRow) -> dict[str, str]
 
 def _outcome(row: RunRow) -> dict[str, str]:
     values = {"state": row.state, "backend": row.backend, "resumed": row.resumed, "error": row.error}
-    values["warning"] = row.warning
+    values |= {"warning": row.warning, "diverged": "true" if row.diverged else None}
     return {key: value or "" for key, value in (values | {"final_episodes": str(row.episodes or "")}).items()}
 
 
@@ -222,6 +229,7 @@ def _description(folder: RunFolder) -> tuple[dict[str, str], dict[str, str]]:
     spec, provenance = read_json(folder.spec), read_json(folder.provenance)
     if spec is None or provenance is None:
         return {}, {}
+    spec = masked(spec, secrets_of(folder))
     identity = {
         "task_id": spec["task"],
         "algorithm_id": spec["algorithm"],
@@ -239,4 +247,7 @@ def _final_points(folder: RunFolder, row: RunRow, run: "Run") -> list["Metric"]:
     # At step 0, which MLflow draws as bars.
     # Stamped now: MLflow shows a key's newest value, and the score may replace one from other evaluation settings.
     values = {f"final/{key}": value for key, value in read_json(folder.score(row.score_key))["metrics"].items()}
-    return new_points(run, values | {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds})
+    values |= {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds}
+    if row.borrowed_steps:
+        values |= {"final/borrowed_steps": row.borrowed_steps, "final/borrowed_cpu_seconds": row.borrowed_cpu_seconds}
+    return new_points(run, values)

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rlathlon.common.fingerprints import digest
+from rlathlon.common.secrets import masked
 from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, trial_label
+from rlathlon.tracking.mlflow_files import FILES_OWED, Attachments, secrets_of
 from rlathlon.tracking.mlflow_values import all_runs, flatten, milliseconds, new_points, points
 from rlathlon.tracking.store import Store
 
@@ -17,7 +19,10 @@ _STORE_TAG, _PART_TAG, _VERSION_TAG = "mirror.study_store", "mirror.part", "mirr
 
 
 class StudyMirror:
-    def __init__(self, client: "MlflowClient", store: Store, manifest: Manifest, experiment_id: str) -> None:
+    def __init__(
+        self, client: "MlflowClient", store: Store, manifest: Manifest, experiment_id: str, files: Attachments
+    ) -> None:
+        self._files = files
         self._client, self._store, self._manifest, self._experiment_id = client, store, manifest, experiment_id
         self._runs: dict[str, Run] = {}
         self._thorough = False
@@ -44,9 +49,11 @@ class StudyMirror:
         run = self._run(
             "study", self._manifest.name, {"level": "study"}, study.trials[0].started if study.trials else None
         )
-        if self._is_behind(run, version := digest([study.results, study.done, status])):
-            for path in sorted(self._store.study_folder(self._manifest.name).glob("[!.]*")) if study.done else ():
-                self._client.log_artifact(run.info.run_id, str(path))
+        if self._is_behind(run, version := digest([study.results, study.done, status])) or FILES_OWED in run.data.tags:
+            if study.done:
+                folders = (self._store.run(member.id) for member in self._manifest.members)
+                files = sorted(self._store.study_folder(self._manifest.name).glob("[!.]*"))
+                self._files.owe(run.info.run_id, files, set().union(*map(secrets_of, folders)))
             self._write(run, flatten(study.description), new_points(run, study.results), {}, status, version)
         return str(run.info.run_id)
 
@@ -61,7 +68,7 @@ class StudyMirror:
             for stage, score in enumerate(trial.stage_scores, 1):  # with one time, so that a repeat is stored once
                 metrics += points({"stage_score": score}, stage, run.info.start_time / 1000)
             tags = {"state": trial.state, "error": trial.error or "", "mlflow.parentRunId": parent}
-            self._write(run, flatten(trial.settings), metrics, tags, status, version, trial.ended)
+            self._write(run, flatten(masked(trial.settings)), metrics, tags, status, version, trial.ended)
         return str(run.info.run_id)
 
     def _run(self, part: str, name: str, tags: Mapping[str, str], started: float | None) -> "Run":

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rlathlon.common.files import read_json
 from rlathlon.common.fingerprints import digest
 from rlathlon.tracking.manifest import Manifest
+from rlathlon.tracking.mlflow_files import FILES_OWED, Attachments
 from rlathlon.tracking.mlflow_values import all_runs, points
 from rlathlon.tracking.store import Store
 
@@ -33,14 +34,17 @@ class SeedSummary:
 class SummaryMirror:
     """Points cannot be changed, so a summary that is out of date is deleted."""
 
-    def __init__(self, client: "MlflowClient", store: Store, manifest: Manifest, experiment_id: str) -> None:
+    def __init__(
+        self, client: "MlflowClient", store: Store, manifest: Manifest, experiment_id: str, files: Attachments
+    ) -> None:
+        self._files = files
         self._client, self._store, self._manifest, self._experiment_id = client, store, manifest, experiment_id
         self._folder = store.report_folder(manifest.name)
         self._unused: dict[str, str] = {}
 
     def sync(self, *, thorough: bool = False) -> dict[str, str]:
         """The parent of each run that has one, by run id."""
-        found = all_runs(self._client, self._experiment_id, f"tags.`{_STORE_TAG}` = '{self._store.id}'")
+        found = list(all_runs(self._client, self._experiment_id, f"tags.`{_STORE_TAG}` = '{self._store.id}'"))
         self._unused = {run.data.tags.get(_VERSION_TAG, run.info.run_id): run.info.run_id for run in found}
         index, parents = read_json(self._folder / INDEX), dict[str, str]()
         is_current = index and index["scores"] == {row.id: row.score for row in self._store.rows(self._manifest)}
@@ -57,7 +61,7 @@ class SummaryMirror:
         if is_current:
             version = digest(str(self._folder / "index.html"))  # of the file's contents
             report = self._run(version, "report", {"level": "report"}, self._attach_report)
-            if thorough:
+            if thorough or any(run.info.run_id == report and FILES_OWED in run.data.tags for run in found):
                 self._attach_report(report)
         for mlflow_id in self._unused.values():
             self._client.delete_run(mlflow_id)
@@ -79,4 +83,4 @@ class SummaryMirror:
         self._client.log_batch(mlflow_id, metrics)
 
     def _attach_report(self, mlflow_id: str) -> None:
-        self._client.log_artifacts(mlflow_id, str(self._folder))
+        self._files.owe(mlflow_id, [self._folder])

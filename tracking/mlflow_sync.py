@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from rlathlon.common.errors import TrackingError, one_line
+from rlathlon.common.secrets import without_passwords
 from rlathlon.tracking.mlflow_database import set_aside_if_damaged
 from rlathlon.tracking.mlflow_mirror import Mirror
-from rlathlon.tracking.mlflow_target import Target, without_passwords
+from rlathlon.tracking.mlflow_target import Target
 
 
 def sync_store(target: Target, name: str | None, note: Callable[[str], None]) -> dict[str, int]:
@@ -16,10 +17,16 @@ def sync_store(target: Target, name: str | None, note: Callable[[str], None]) ->
         if target.uri is None and (aside := set_aside_if_damaged(store)):
             note(f"MLflow's database was damaged. It is kept as {aside}, and a new one is made.")
             manifests = store.manifests()
+        refusals = []
         with target.impatient():
             for manifest in manifests:
-                Mirror(target, manifest).sync_all(thorough=True)
+                try:
+                    Mirror(target, manifest).sync_all(thorough=True)
+                except TrackingError as error:  # only its files are missing, and the next suite's metrics may go in
+                    refusals.append(error)
                 counts[manifest.name] = len({row.id for row in store.rows(manifest) if row.state != "pending"})
+        if refusals:
+            raise refusals[0]
     except Exception as error:
         cause = without_passwords(one_line(error))[:300]
         raise TrackingError(f"MLflow at {target} cannot be written ({cause}). The runs are safe; try again.") from None

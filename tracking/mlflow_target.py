@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
+from rlathlon.common.secrets import without_passwords
 from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT, artifact_root, open_client, silence_logs, tracking_uri
 from rlathlon.tracking.store import Store
 
@@ -16,17 +17,12 @@ if TYPE_CHECKING:
 
 _SERVER = re.compile(r"https?://.+|databricks(://.+)?", re.IGNORECASE)
 _DATABASE = re.compile(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?://.+")
-_PASSWORD = re.compile(r"(?<=://)(?P<user>[^:/@\s]*):\S*(?=@)|(?P<key>(password|pwd|token)=)[^&;\s]*", re.IGNORECASE)
 # With MLflow's own settings, one call to a server that is down takes four minutes to fail.
 _IMPATIENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
-
-
-def without_passwords(text: str) -> str:
-    return _PASSWORD.sub(lambda match: f"{match['key'] or match['user'] + ':'}***", text)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ def serve(store: Store, port: int | None = None, suite: str | None = None) -> It
         open_client(store)
         for manifest in manifests:
             mirror = Mirror(Target(store), manifest)
-            mirror.sync_all()
+            with suppress(TrackingError):  # only its files are missing
+                mirror.sync_all()
             links[manifest.name] = runs_link(f"http://{HOST}:{port}", mirror.experiment_id)
     except Exception as error:
         raise TrackingError(

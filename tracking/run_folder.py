@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from rlathlon.common.files import read_json, write_json
+from rlathlon.common.inputs.footprint import Footprint
 from rlathlon.tracking.journal import Journal
 
 State = Literal["pending", "running", "interrupted", "failed", "pruned", "done"]
@@ -28,6 +29,9 @@ class Status:
     backend: str | None = None
     error: str | None = None
     diverged: bool = False  # whether it failed by reaching NaN, which is a result of its settings
+    random_score: float | None = None  # random play's, which a run that has diverged counts as
+    borrowed_steps: int | None = None  # of its teacher, expert or data: see `costs`
+    borrowed_cpu_seconds: float = 0.0
     attempts: int = 0  # how often training has begun or gone on
     repeatable: bool = False  # whether steps past a checkpoint are known to come out the same after a resume
     curve_keys: list[str] = field(default_factory=list)  # the evaluation settings that its curve was drawn under
@@ -51,6 +55,14 @@ class RunFolder:
     @property
     def provenance(self) -> Path:
         return self.path / "provenance.json"
+
+    @property
+    def inputs(self) -> Path:
+        return self.path / "inputs.json"
+
+    def footprint(self) -> Footprint:
+        """The user's files that it has read and written, apart from those that its id hashes."""
+        return Footprint.from_json(read_json(self.inputs))
 
     @property
     def log(self) -> Path:

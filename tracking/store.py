@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.files import read_json, write_json
+from rlathlon.tracking.costs import borrowed_by
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.run_folder import RunFolder, State
 
@@ -46,7 +47,16 @@ class RunRow:
     resumed: str | None  # None, "exactly" or "inexactly"
     error: str | None
     warning: str | None
+    diverged: bool  # whether it failed by reaching NaN. That is a result, and it counts as random play
+    random_score: float | None  # of a run that has diverged
+    borrowed_steps: int  # of its teacher, expert or data
+    borrowed_cpu_seconds: float
     dir: str
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is left to do for it."""
+        return self.state == "done" or (self.diverged and self.random_score is not None and self.steps < self.budget)
 
 
 class Store:
@@ -94,7 +104,7 @@ class Store:
         return RunFolder(self.path / "runs" / run_id)
 
     def find_run(self, prefix: str) -> RunFolder:
-        ids = sorted(path.name for path in self.path.glob("runs/*") if path.name.startswith(prefix.lower()))
+        ids = sorted(path.name for path in self.path.glob("runs/[!.]*") if path.name.startswith(prefix.lower()))
         if not ids or not prefix:
             raise InputError(f"{self.path}: no run's id starts with '{prefix}'. `rlathlon status` lists them.")
         if len(ids) > 1:
@@ -142,6 +152,7 @@ class Store:
         if state in ("pending", "interrupted") and manifest.trial_states.get(member.algorithm) == "pruned":
             state = "pruned"
         exact = all(resume["exact"] for resume in status.resumes)
+        borrowed = borrowed_by(folder, status)
         return RunRow(
             **vars(member),
             suite=manifest.name,
@@ -157,6 +168,10 @@ class Store:
             resumed=None if not status.resumes else "exactly" if exact else "inexactly",
             error=status.error if state == "failed" else None,
             warning="; ".join(status.warnings) or None,
+            diverged=status.diverged and state == "failed",
+            random_score=status.random_score,
+            borrowed_steps=borrowed.steps,
+            borrowed_cpu_seconds=borrowed.cpu_seconds,
             dir=str(folder.path),
         )
 

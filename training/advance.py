@@ -1,12 +1,13 @@
 """The one way that anything is trained: advance a run to a step."""
 
-import os
+import math
 import shutil
 import time
 import traceback
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -17,12 +18,19 @@ from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.algorithms.state import separate_randomness
 from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
+from rlathlon.common.inputs.watching import watching
+from rlathlon.common.paths import relative_path
+from rlathlon.common.secrets import masked, masked_text
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
+from rlathlon.training.budget import learn_to_budget
 from rlathlon.training.build import Trainee, backend_of, build_trainee, helpers_of
+from rlathlon.training.devices import require_device, require_on_device
 from rlathlon.training.divergence import is_nan_complaint
 from rlathlon.training.guidance.preparing import Guidance
+from rlathlon.training.input_guard import InputGuard
 from rlathlon.training.provenance import machine
+from rlathlon.training.random_play import random_returns
 from rlathlon.training.recorder import Recorder
 from rlathlon.training.saved_models import save_model
 from rlathlon.training.scoring import score_file
@@ -34,8 +42,8 @@ from rlathlon.training.supervisor import Control, Paused, Supervisor
 def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
     """Do what is left of the run, or stop early as `control` says. Returns the run's last event."""
     try:
-        with folder.lease():
-            return _Advance(spec, folder, control).run()
+        with folder.lease(), watching() as reads:
+            return _Advance(spec, folder, control, InputGuard(spec, folder, reads, control.earlier_reads)).run()
     except LeaseHeldError:
         return Event(spec.id, "busy", folder.written_status().steps)
 
@@ -47,42 +55,70 @@ def _cause(error: BaseException) -> str:
 
 
 class _Advance:
-    def __init__(self, spec: RunSpec, folder: RunFolder, control: Control) -> None:
-        self._spec, self._folder, self._control = spec, folder, control
+    def __init__(self, spec: RunSpec, folder: RunFolder, control: Control, guard: InputGuard) -> None:
+        self._spec, self._folder, self._control, self._guard = spec, folder, control, guard
         self._status: Status = folder.written_status()
+        self._check = partial(control.check, spec.id)
 
     def run(self) -> Event:
-        spec, status, score_path = self._spec, self._status, self._folder.score(self._spec.evaluation.score_key)
+        spec, status = self._spec, self._status
         try:
             remove_partial_files(self._folder.path)
-            if not score_path.exists():
-                self._train_and_score(score_path)
-            status.state = "done"
-            last = Event(spec.id, "done", status.steps, read_json(score_path)["score"])
+            last = self._outcome()
         except Paused:
-            status.state, last = "interrupted", Event(spec.id, "paused", status.steps)
+            status.state = "failed" if status.diverged else "interrupted"
+            last = Event(spec.id, "paused", status.steps)
         except (Exception, SystemExit) as error:
             with suppress(OSError):
                 traceback.print_exc()
-            status.state, status.error = "failed", _cause(error)
-            status.diverged = isinstance(error, DivergedError) or is_nan_complaint(error)
+            status.state, status.error = "failed", masked_text(_cause(error), spec.secrets)
             last = Event(spec.id, "failed", status.steps, message=status.error)
         status.ended = time.time()
         with suppress(OSError):  # it then reads as interrupted, or as done if it has its score
             self._folder.write_status(status)
         return last
 
+    def _outcome(self) -> Event:
+        """A run that has diverged is not trained again. Else only its luckiest attempt would count."""
+        spec, status, score_path = self._spec, self._status, self._folder.score(self._spec.evaluation.score_key)
+        try:
+            if not score_path.exists() and (not status.diverged or self._folder.final.model.exists()):
+                status.diverged = False
+                self._train_and_score(score_path)
+        except Exception as error:
+            if not (isinstance(error, DivergedError) or is_nan_complaint(error)):
+                raise
+            traceback.print_exc()
+            self._guard.check()
+            status.error, status.diverged = _cause(error), True
+        if score_path.exists():
+            status.state = "done"
+            return Event(spec.id, "done", status.steps, read_json(score_path)["score"])
+        if status.random_score is None:
+            status.random_score = self._random_score()
+        status.state = "failed"
+        return Event(spec.id, "failed", status.steps, message=status.error or "")
+
+    def _random_score(self) -> float | None:
+        reference = self._spec.task.reference()
+        if reference is not None and reference.random is not None:
+            return reference.random
+        score = fmean(random_returns(self._spec.task, self._check))
+        return score if math.isfinite(score) else None
+
     def _train_and_score(self, score_path: Path) -> None:
         spec, folder, status = self._spec, self._folder, self._status
         trained = folder.final.model.exists()
         self._describe(has_begun=trained or bool(folder.checkpoint_steps()))
         status.state, status.started = "running", status.started or time.time()
-        status.error, status.diverged, status.ended = None, False, None
+        status.error, status.ended = None, None
         status.attempts += not trained
         folder.write_status(status)
 
         torch.set_num_threads(spec.cores)
+        require_device(spec.device)
         settings = resolve_settings(spec.setup.algorithm, spec.setup.params)
+        self._guard.check()
         if trained:
             self._control.report(Event(spec.id, "started", status.steps, message="scoring the trained model"))
         else:
@@ -101,17 +137,20 @@ class _Advance:
             seed=spec.seed,
             episodes=spec.evaluation.final_episodes,
             deterministic=spec.evaluation.deterministic,
-            trust_pickles=True,
+            trust_pickles=not trained,  # only a file that this very call has written
+            of_a_run=True,
+            device=spec.device,
             grid=spec.evaluation.grid,
-            check=partial(self._control.check, spec.id),
+            check=self._check,
         )
-        write_json(score_path, scored)
+        self._guard.check()
+        write_json(score_path, masked(scored, spec.variables))
 
     def _describe(self, *, has_begun: bool) -> None:
         """The versions on record stay those that the run began with."""
         folder, description = self._folder, self._spec.to_json()
         if origin := description["folder"]:  # this finds it again when both have been moved
-            description["folder_from_here"] = os.path.relpath(origin, folder.path)
+            description["folder_from_here"] = relative_path(origin, folder.path)
         if has_begun:
             description["protocol"] = (read_json(folder.spec) or description)["protocol"]
         if not (has_begun and folder.provenance.exists()):
@@ -121,28 +160,30 @@ class _Advance:
     def _train(self, settings: Settings, cleanup: ExitStack) -> None:
         spec, folder, status = self._spec, self._folder, self._status
         sources = {key: folder.path.parent / place for key, place in spec.sources.items()}
-        guidance = Guidance(spec.task, settings, spec.seed, sources, partial(self._control.check, spec.id), self._tell)
+        guidance = Guidance(spec.task, settings, spec.seed, sources, self._check, self._tell)
         trainee = build_trainee(
             spec.task, settings, spec.seed, cleanup, None, guidance.wrappers(), guidance.callbacks()
         )
         model = trainee.model
-        recorder = Recorder(spec, folder, model, settings.wrapping)
+        if "device" in spec.setup.params:
+            require_on_device(model, spec.device)
+        recorder = Recorder(spec, folder, model, settings.wrapping, self._guard.check)
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
         with closing(model.logger):
-            supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control)
+            supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control, self._guard.check)
             was_repeatable = status.repeatable or not folder.checkpoint_steps()
             status.repeatable = was_repeatable and self._is_vouched_for(settings, model)
             resumed = self._resume(supervisor, trainee)
             if not resumed:
                 with separate_randomness(model, spec.seed):  # loading a model seeds the global generators
                     guidance.start(model)
+            if not resumed or status.borrowed_steps is None:
+                status.borrowed_steps, status.borrowed_cpu_seconds = guidance.borrowed()
             status.curve_keys = sorted({*(status.curve_keys if resumed else ()), spec.evaluation.curve_key})
             status.steps, status.backend = model.num_timesteps, backend_of(model)
             folder.write_status(status)
             self._control.report(Event(spec.id, "started", status.steps, recorder.latest_score))
-            callback = [supervisor, *trainee.callbacks] if trainee.callbacks else supervisor
-            # SB3 adds the steps already taken, so its schedules keep the whole budget as their horizon.
-            model.learn(spec.steps - model.num_timesteps, callback, reset_num_timesteps=not resumed)
+            learn_to_budget(model, spec, [supervisor, *trainee.callbacks], resumed=resumed)
             if model.num_timesteps < spec.steps or not hasattr(supervisor, "model"):
                 raise RuntimeError(
                     f"learn() returned at step {model.num_timesteps} of {spec.steps}, or ignored its callback"
@@ -153,6 +194,7 @@ class _Advance:
             from rlathlon.training.guidance.heat_maps import write_heat_maps  # few runs need Matplotlib
 
             write_heat_maps(advising, folder)
+        self._guard.check()
         save_model(model, folder.final)
 
     def _own_outputs(self, model: BaseAlgorithm) -> list[KVWriter]:

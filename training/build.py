@@ -19,15 +19,22 @@ from rlathlon.adapters import Task
 from rlathlon.adapters.phases import Phased
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrapping import Part
+from rlathlon.algorithms.fitting_spaces import require_real_bounds
 from rlathlon.algorithms.normalized_rollouts import keep_fractions
 from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.common.spaces import oddity
 from rlathlon.training.action_noise import action_noise
 from rlathlon.training.domains import TargetClock, choose_domains
 from rlathlon.training.guidance.curriculum import Curriculum, phase_task
 from rlathlon.training.guidance.settings import CurriculumSettings
+from rlathlon.training.learners_returns import TasksReturns
 from rlathlon.training.settings import Settings
+
+
+class OddSpacesError(Exception):
+    """`PlainSpaces` is needed. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,7 @@ def build_trainee(
     if (self_play := task.self_play()) is not None:
         callbacks.append(SelfPlay(**self_play))
     callbacks += [Curriculum(curriculum)] if curriculum else []
+    callbacks += [TasksReturns()] if settings.ranks_changed_returns else []
     callbacks += [*more_callbacks, *(part() for part in settings.runner.callback)]
     return Trainee(build_model(settings, venvs[0], seed, *venvs[1:], env_factory=own), venvs, callbacks)
 
@@ -97,8 +105,11 @@ def build_model(
         arguments["source_env"] = source
         if "source_ratio" in settings.signature.parameters:
             arguments["source_ratio"] = settings.source_ratio
+    if odd := oddity(venv.observation_space, venv.action_space):
+        raise OddSpacesError(odd)
     model = settings.algorithm_class(settings.policy_for(venv.observation_space), venv, **arguments)
     keep_fractions(model)
+    require_real_bounds(model)
     # Every algorithm meets the same environments under the same seed, so their scores can be paired.
     venv.seed(seed)
     if source is not None:

@@ -12,10 +12,12 @@ from rlathlon.algorithms.compiled import CompiledAlgorithm
 from rlathlon.algorithms.replay_state import ReplayState
 from rlathlon.algorithms.state import learner_state, restore_learner
 from rlathlon.common.files import write_bytes
+from rlathlon.common.info_keys import PHASE
 from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.build import Trainee
 from rlathlon.training.checkpoint_files import CheckpointFiles, Stored
+from rlathlon.training.guidance.curriculum import Curriculum
 
 
 def model_state(model: BaseAlgorithm) -> dict[str, Any]:
@@ -56,6 +58,9 @@ class Checkpoint:
             model.restore(self.learner)
         else:
             restore_learner(model, self.learner)
+        if any(isinstance(callback, Curriculum) for callback in trainee.callbacks):
+            for numbers in (episode["info"] for episode in model.ep_info_buffer or () if PHASE not in episode["info"]):
+                numbers[PHASE] = numbers.pop("curriculum_phase", None)  # its key in release 0.1
         for callback, state in zip(trainee.callbacks, self.callbacks, strict=True):
             restore_object(callback, state)
         exact = all([*map(restore_vec_env, trainee.venvs, self.environments)])

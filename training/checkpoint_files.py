@@ -1,22 +1,27 @@
 """A run's checkpoints on disk: the newest and the one before, each file with its checksum.
 
 A checkpoint is a head, `STEP.pkl`, and the blocks that it names. A block is named after its contents, so one that
-has not changed is not written again, and both checkpoints share it. The head is written last.
+has not changed is not written again, and both checkpoints share it. The head is written last. It holds the XOR of all
+its blocks, from which any one of them can be made again.
 """
 
+import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 import xxhash
 
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.inert_pickles import record
 
-_CHECKSUM_BYTES = 16
+_CHECKSUM_BYTES, _LENGTH_BYTES = 16, 8
 
 
 class DamagedError(Exception):
@@ -29,46 +34,105 @@ class Stored:
     read_blocks: Callable[[Iterable[str]], Iterator[Any]]  # one at a time, by their names
 
 
+class _Parity:
+    """The XOR of some blocks, each with its length in front. Adding one a second time takes it out again."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        self._sum = np.frombuffer(content, np.uint8).copy()
+
+    def toggle(self, payload: bytes | memoryview) -> None:
+        if (end := _LENGTH_BYTES + len(payload)) > len(self._sum):
+            self._sum = np.pad(self._sum, (0, end - len(self._sum)))
+        self._sum[:_LENGTH_BYTES] ^= np.frombuffer(len(payload).to_bytes(_LENGTH_BYTES), np.uint8)
+        self._sum[_LENGTH_BYTES:end] ^= np.frombuffer(payload, np.uint8)
+
+    def content(self) -> bytes:
+        return self._sum.tobytes()
+
+    def only_block(self) -> bytes:
+        return self._sum[_LENGTH_BYTES:][: int.from_bytes(self._sum[:_LENGTH_BYTES].tobytes())].tobytes()
+
+
 class CheckpointFiles:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._blocks = folder.checkpoints / "blocks"
         self._newest: set[Path] = set()
+        self._parity, self._in_parity = _Parity(), set[str]()
 
     def write(self, step: int, head: object, blocks: Mapping[str, object]) -> None:
         self._blocks.mkdir(parents=True, exist_ok=True)
+        try:
+            for name in self._in_parity - blocks.keys():
+                self._parity.toggle(_unsealed(self._block(name)))
+        except DamagedError:
+            self._parity, self._in_parity = _Parity(), set()
         for name, block in blocks.items():
-            if not self._block(name).exists():
-                _write_sealed(self._block(name), block)
-        _write_sealed(self._folder.checkpoint(step), {"head": head, "blocks": list(blocks)})
+            if name not in self._in_parity:
+                self._parity.toggle(self._kept(name, block))
+        self._in_parity = set(blocks)
+        content = {"head": head, "blocks": list(blocks), "parity": self._parity.content()}
+        _write_sealed(self._folder.checkpoint(step), pickle.dumps(content, protocol=5))
         files = self._files(step, blocks)
         if self._folder.checkpoint(step) not in self._newest:  # else it would push out the one before
             self._keep_only(files | self._newest)
         self._newest = files
 
-    def read_at(self, step: int) -> Stored:
-        """It changes nothing, so it needs no lease. Raises DamagedError, also as the blocks are read."""
-        return Stored(self._unpickled(self._folder.checkpoint(step))["head"], self._read_blocks)
+    def read_as_data(self, step: int) -> Stored:
+        """As `inert_pickles.record` gives it. It changes nothing, so it needs no lease. Raises DamagedError."""
+        content = record(bytes(_unsealed(self._folder.checkpoint(step))))
+        mended = self._mended(content, set())
+
+        def read_blocks(names: Iterable[str]) -> Iterator[Any]:
+            return (record(mended.get(name) or bytes(_unsealed(self._block(name)))) for name in names)
+
+        return Stored(content["head"], read_blocks)
 
     def read(self, warn: Callable[[str], None]) -> Stored | None:
-        """The newest checkpoint that is whole, or None. Those that are not are reported, and deleted."""
+        """The newest checkpoint that is whole or can be mended, or None. The others are reported, and deleted."""
         stored: Stored | None = None
         kept: set[Path] = set()
         for step in reversed(self._folder.checkpoint_steps()):
             try:
                 content = self._unpickled(self._folder.checkpoint(step))
-                files = self._files(step, content["blocks"])
-                for path in files - kept:
-                    _unsealed(path)
+                for name, payload in self._mended(content, kept).items():
+                    _write_sealed(self._block(name), payload)
+                    warn(f"a file of the checkpoint of step {step:,} was damaged, and has been made again")
             except DamagedError as damage:
                 warn(f"the checkpoint of step {step:,} is damaged and is passed over: {damage}")
                 continue
-            kept |= files
+            kept |= (files := self._files(step, content["blocks"]))
             if stored is None:
                 stored, self._newest = Stored(content["head"], self._read_blocks), files
+                if "parity" in content:
+                    self._parity, self._in_parity = _Parity(content["parity"]), set(content["blocks"])
         # A block that no sound head vouches for must go, or the next checkpoint would take it on trust.
         self._keep_only(kept)
         return stored
+
+    def _kept(self, name: str, block: object) -> bytes | memoryview:
+        """Its bytes on the disk. They are written unless they are there and whole."""
+        try:
+            return _unsealed(self._block(name))
+        except DamagedError:
+            _write_sealed(self._block(name), payload := pickle.dumps(block, protocol=5))
+            return payload
+
+    def _mended(self, content: Mapping[str, Any], sound: set[Path]) -> dict[str, bytes]:
+        """The damaged block, if there is one, made again. Raises DamagedError if that cannot be done."""
+        damaged = {}
+        for name in content["blocks"]:
+            try:
+                if self._block(name) not in sound:
+                    _unsealed(self._block(name))
+            except DamagedError as damage:
+                damaged[name] = damage
+        if len(damaged) > ("parity" in content):  # release 0.1 wrote none
+            raise next(iter(damaged.values()))
+        parity = _Parity(content.get("parity", b""))
+        for name in set(content["blocks"]) - damaged.keys() if damaged else ():
+            parity.toggle(_unsealed(self._block(name)))
+        return {name: parity.only_block() for name in damaged}
 
     def _read_blocks(self, names: Iterable[str]) -> Iterator[Any]:
         return (self._unpickled(self._block(name)) for name in names)
@@ -76,7 +140,7 @@ class CheckpointFiles:
     def _unpickled(self, path: Path) -> Any:
         payload = _unsealed(path)
         try:
-            return pickle.loads(payload)
+            return _OntoTheCpu(io.BytesIO(payload)).load()
         except Exception as error:  # the file is whole, so it must not be deleted
             mend = f"Finish the run where it began, or delete {self._folder.checkpoints} to start it again."
             raise InputError(f"its checkpoint does not open here ({one_line(error)[:150]}). {mend}") from error
@@ -94,8 +158,16 @@ class CheckpointFiles:
                 path.unlink(missing_ok=True)
 
 
-def _write_sealed(path: Path, value: object) -> None:
-    payload = pickle.dumps(value, protocol=5)
+class _OntoTheCpu(pickle.Unpickler):
+    """A pickled tensor names its device, which this machine may lack. Restoring moves it to the model's."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("torch.storage", "_load_from_bytes"):
+            return lambda content: torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
+        return super().find_class(module, name)
+
+
+def _write_sealed(path: Path, payload: bytes) -> None:
     with atomic_file(path) as file:
         file.write(payload)
         file.write(xxhash.xxh3_128_digest(payload))

@@ -17,10 +17,13 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
+from rlathlon.common.inputs.sources import is_library_module, is_users_file
+
 # Classes may be named from these packages, and from modules that the user has had imported already.
 _IMPORTABLE = re.compile(
     r"(stable_baselines3|sb3_contrib|rlathlon\.algorithms|torch\.nn\.modules|torch\.optim)(\.\w+)*"
 )
+_CODE_OF_UNPICKLING = ("__new__", "__reduce__", "__reduce_ex__", "__setstate__", "__slots__", "__del__")
 _NUMBER_TYPE = re.compile(r"[biuf][1248]")
 
 
@@ -69,12 +72,30 @@ def rebuild(value: Any) -> Any:
     if isinstance(value, type) and issubclass(value, Inert):
         return _network_class(value.module, value.name)
     if isinstance(value, Inert):
-        if (maker := _MAKERS.get((value.module.partition(".")[0], value.name))) is None:
+        if (maker := _MAKERS.get((value.module.partition(".")[0], value.name), _maker_of_users(value))) is None:
             raise NeedsTrustError("pickled code" if "cloudpickle" in value.module else f"{value.module}.{value.name}")
         return maker(value)
     if isinstance(value, dict):
         return {key: rebuild(item) for key, item in value.items()}
     return type(value)(map(rebuild, value)) if isinstance(value, list | tuple) else value
+
+
+def _maker_of_users(value: Inert) -> Callable[[Inert], Any] | None:
+    """For an object that is no more than its attributes, of a class in a module of the user's that is imported."""
+    module = None if is_library_module(value.module) else sys.modules.get(value.module)
+    kind, file = getattr(module, "__dict__", {}).get(value.name), getattr(module, "__file__", None)
+    if not (isinstance(kind, type) and kind.__module__ == value.module and file and is_users_file(file)):
+        return None
+    has_code = any(name in vars(base) for base in kind.__mro__[:-1] for name in _CODE_OF_UNPICKLING)
+    if has_code or value.arguments or value.entries or not isinstance(value.state, dict | None):
+        return None
+
+    def make(value: Inert) -> Any:
+        thing: Any = object.__new__(kind)
+        vars(thing).update(rebuild(value.state or {}))
+        return thing
+
+    return make
 
 
 def _network_class(module: str, name: str) -> type:
@@ -104,6 +125,14 @@ def _array(content: bytes, dtype: Inert, shape: tuple[int, ...], order: Any = "C
 def _reconstructed_array(value: Inert) -> np.ndarray:
     _, shape, dtype, is_fortran, content = value.state
     return _array(content, dtype, shape, "F" if is_fortran else "C")
+
+
+def frames_or_array(value: Inert) -> np.ndarray:
+    """One of replay's tables. That of images has a tuple of channels, each as bytes, in every cell."""
+    cells = value.state[-1] if value.name == "_reconstruct" else None
+    if not isinstance(cells, list):
+        return np.asarray(rebuild(value))
+    return np.fromiter(map(rebuild, cells), object, len(cells)).reshape(value.state[1])
 
 
 def _tensor(value: Inert) -> torch.Tensor:

@@ -1,24 +1,33 @@
 """Checks an algorithm with its settings on a task, before anything is written."""
 
+import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
-from rlathlon.adapters import Task
+from rlathlon.adapters import Task, find_task
 from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.catalogue import ALGORITHMS, catalogue_entry
 from rlathlon.common.arguments import without_defaults
 from rlathlon.common.errors import InputError, SettingsError
-from rlathlon.common.fingerprints import digest
-from rlathlon.common.sources import source_digest
+from rlathlon.common.fingerprints import digest, modules_in
+from rlathlon.common.inputs.file_digests import content_digest
+from rlathlon.common.inputs.sources import is_library
+from rlathlon.common.inputs.watching import Reads, read_by_importing, watching
+from rlathlon.common.secrets import masked
+from rlathlon.common.spaces import PLAIN_SPACES
+from rlathlon.training.build import OddSpacesError
 from rlathlon.training.domains import choose_domains, usual_domain
 from rlathlon.training.grid import Grid, grid_tasks
 from rlathlon.training.named_values import to_data
+from rlathlon.training.released_ids import released_source_digest
 from rlathlon.training.replay_size import replay_problem
 from rlathlon.training.settings import RunnerSettings, Settings, default_policy, sound_settings
-from rlathlon.training.spec import WRAPPER_KEYS, Setup
+from rlathlon.training.spec import WRAPPER_KEYS, Code, Setup
 from rlathlon.training.trial_model import CannotActError, ModelFacts, check_actions, try_model
 
 # The device changes only the rounding, as the processor does.
@@ -31,7 +40,7 @@ class _Remembered:
     """A plan of thousands of runs asks for the same things again and again."""
 
     def __init__(self) -> None:
-        self.sound_tasks: set[str] = set()
+        self.sound_tasks: dict[str, Reads] = {}
         self.facts: dict[str, ModelFacts] = {}
         self._env: tuple[str, gym.Env[Any, Any]] | None = None
 
@@ -55,10 +64,19 @@ def finish_inspecting() -> None:
     _remembered.close()
 
 
-def inspect_task(task: Task) -> None:
-    if (likeness := digest(task.likeness())) not in _remembered.sound_tasks:
-        task.try_out()
-        _remembered.sound_tasks.add(likeness)
+def inspect_task(task: Task) -> Reads:
+    """The user's files that starting it reads and writes."""
+    modules = modules_in(task.identity())
+    places = [
+        *modules.values(),
+        *(value for value in task.options.values() if isinstance(value, str | Path)),
+        Path.cwd(),
+    ]
+    if (likeness := digest([task.likeness(), *map(str, places)])) not in _remembered.sound_tasks:
+        with watching() as reads:
+            task.try_out()
+        _remembered.sound_tasks[likeness] = reads | read_by_importing(modules)
+    return _remembered.sound_tasks[likeness]
 
 
 def inspect_grid(task: Task, grid: Grid) -> None:
@@ -91,10 +109,27 @@ def inspect_params(algorithm: str, params: Mapping[str, Any]) -> None:
 
 def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: int) -> Setup:
     """Raises SettingsError with every problem in `params`; under the key "" is any with the algorithm as a whole."""
+    try:
+        return _inspect_setup(task, algorithm, params, steps)
+    except OddSpacesError as odd:
+        wrappers = params.get("env_wrapper") or []
+        plain = {**params, "env_wrapper": [*(wrappers if isinstance(wrappers, list) else [wrappers]), PLAIN_SPACES]}
+        try:
+            setup = _inspect_setup(task, algorithm, plain, steps)
+        except (OddSpacesError, SettingsError) as error:
+            problems = error.by_key if isinstance(error, SettingsError) else {"env_wrapper": ""}
+            if not problems.keys() & {"env_wrapper", "data"}:  # these cannot go with a wrapper
+                raise
+            raise SettingsError({"": f"on {task.id}, {odd}. Change that space."}) from None
+        return dataclasses.replace(setup, notes=(f"{odd}, so it plays through {PLAIN_SPACES}.", *setup.notes))
+
+
+def _inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: int) -> Setup:
     settings, problems = sound_settings(algorithm, params)
     try:
         choose_domains(task, settings)
-        facts = _facts(task, algorithm, settings)
+        with watching() as reads:
+            facts = _facts(task, algorithm, settings)
     except SettingsError as error:
         raise SettingsError(error.by_key | problems) from None
     except InputError as error:
@@ -119,13 +154,16 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
     runner["source_ratio"] = ratio if runner["train_on"] == "target" else settings.source_ratio
     given = without_defaults(runner, runner_defaults) | settings.arguments
     defaults = settings.signature.defaults | runner_defaults
+    relevant = _relevant(without_defaults(given, defaults))
+    classes = [each for each in (settings.algorithm_class, *_classes_in(relevant)) if not is_library(each)]
     return Setup(
         algorithm=algorithm,
         params=to_data("", given),
         defaults=to_data("", {key: value for key, value in defaults.items() if key not in given}),
         policy_defaults=to_data("", facts.policy_defaults),
-        identity=_identity(algorithm, settings, without_defaults(given, defaults)),
-        protocol=to_data("", task.protocol() | {key: given[key] for key in WRAPPER_KEYS if key in given}),
+        code=_code(classes, reads),
+        identity=_identity(algorithm, settings, relevant, classes) | facts.corrections,
+        protocol=masked(to_data("", task.protocol() | {key: given[key] for key in WRAPPER_KEYS if key in given})),
         rollout=facts.rollout,
         learning_starts=facts.learning_starts,
         replay_size=facts.replay_size,
@@ -136,12 +174,35 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
         helpers=facts.helpers,
         form=facts.form,
         workload=facts.workload,
+        has_images=facts.has_images,
+        idle_keys=_idle_keys(settings, settings.runner.train_on or usual),
+        longest_rollout=facts.longest_rollout,
     )
+
+
+def _idle_keys(settings: Settings, train_on: str) -> dict[str, str]:
+    """The runner's keys that would change nothing, with the reason. A preset may have set them."""
+    idle: dict[str, str] = {}
+    if settings.runner.noise_type != "ornstein-uhlenbeck":
+        idle |= dict.fromkeys(("noise_theta", "noise_dt"), "is for `noise_type: ornstein-uhlenbeck`. Remove it.")
+    if train_on == "target":
+        idle["source_ratio"] = "has no effect on an algorithm that trains on the target alone. Remove it."
+    return idle
+
+
+def import_task(name: str) -> None:
+    """Its module may hang, which a worker can be ended for. Any error is met again, and explained, by the caller."""
+    with suppress(InputError):
+        find_task(name).creator()
 
 
 def _facts(task: Task, algorithm: str, settings: Settings) -> ModelFacts:
     given = vars(settings.runner) | settings.arguments
-    if catalogue_entry(algorithm) is None or settings.runner.env_wrapper or any(map(source_digest, _classes_in(given))):
+    if (
+        catalogue_entry(algorithm) is None
+        or settings.runner.env_wrapper
+        or not all(map(is_library, _classes_in(given)))
+    ):
         with task.make_training() as env:  # their code may change it
             return try_model(task, algorithm, settings, env)
     shaping = {key: value for key, value in given.items() if key not in _ONLY_STORED or isinstance(value, str)}
@@ -150,12 +211,23 @@ def _facts(task: Task, algorithm: str, settings: Settings) -> ModelFacts:
     return _remembered.facts[key]
 
 
-def _identity(algorithm: str, settings: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
-    entry = catalogue_entry(algorithm)
+def _relevant(given: Mapping[str, Any]) -> dict[str, Any]:
     relevant = {key: value for key, value in given.items() if key not in _NO_EFFECT_ON_WEIGHTS}
     if relevant.get("policy_kwargs") == {}:
         del relevant["policy_kwargs"]
-    classes = [settings.algorithm_class, *_classes_in(relevant)]
+    return relevant
+
+
+def _code(classes: list[type], reads: Reads) -> Code:
+    modules = modules_in(classes)
+    contents = {path: content_digest(path) for path in modules.values()}
+    released = sorted(filter(None, map(released_source_digest, classes)))
+    # A library's model reads nothing of its own, and what it has seen of the task depends on what was tried before.
+    return Code(modules, contents, released, reads | read_by_importing(modules) if classes else Reads())
+
+
+def _identity(algorithm: str, settings: Settings, relevant: Mapping[str, Any], classes: list[type]) -> dict[str, Any]:
+    entry = catalogue_entry(algorithm)
     # A user's subclass of one of ours changes when ours does.
     by_class = {own.class_name: own for own in ALGORITHMS.values()}
     inherited = (
@@ -167,7 +239,7 @@ def _identity(algorithm: str, settings: Settings, given: Mapping[str, Any]) -> d
         "name": algorithm,
         "revisions": [entry.revision] if entry else [base.revision for base in inherited if base],
         "params": to_data("", relevant),
-        "sources": sorted(filter(None, map(source_digest, classes))),
+        "sources": sorted(map(digest, classes)),
     }
 
 

@@ -13,11 +13,14 @@ from stable_baselines3.common import buffers, torch_layers
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import LinearSchedule
 
+from rlathlon.adapters.plain_spaces import PlainSpaces
 from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.layers import SmallCNN
 from rlathlon.common.errors import suggest
+from rlathlon.common.fingerprints import without_addresses
 from rlathlon.common.imports import import_object
 from rlathlon.common.quantities import LINEAR
+from rlathlon.common.spaces import PLAIN_SPACES
 from rlathlon.training.parts import PART_KINDS, read_parts
 
 _SCHEDULED = (
@@ -54,11 +57,13 @@ def to_data(key: str, value: Any) -> Any:
         return {name: to_data(name, item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_data(key, item) for item in value]
-    return value if value is None or isinstance(value, bool | int | float | str) else repr(value)
+    return value if value is None or isinstance(value, bool | int | float | str) else without_addresses(repr(value))
 
 
 def _import_path(kind: type) -> str:
     """Gymnasium moves its wrappers between private modules, and that must not change a run's id."""
+    if kind is PlainSpaces:
+        return PLAIN_SPACES
     is_exported = kind.__module__.startswith("gymnasium.") and vars(gym.wrappers).get(kind.__name__) is kind
     return f"{gym.wrappers.__name__ if is_exported else kind.__module__}:{kind.__qualname__}"
 

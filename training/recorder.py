@@ -26,7 +26,15 @@ TRAINING_RECORDS = 100
 class Recorder(KVWriter):
     """What is recorded depends on the step count alone, never on the clock, so a resumed run draws the same curves."""
 
-    def __init__(self, spec: RunSpec, folder: RunFolder, model: BaseAlgorithm, wrapping: Wrapping) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        folder: RunFolder,
+        model: BaseAlgorithm,
+        wrapping: Wrapping,
+        check_inputs: Callable[[], None],
+    ) -> None:
+        self._check_inputs = check_inputs
         self._spec, self._folder, self._model, self._wrapping = spec, folder, model, wrapping
         self._evaluator: Evaluator | None = None
         self._situation: dict[str, Any] = {}
@@ -46,16 +54,20 @@ class Recorder(KVWriter):
         self._evaluator = None
 
     def is_due(self) -> bool:
-        return self._passed(self._trained_at, self._stride) or self._passed(
-            self._evaluated_at, self._spec.evaluation.every
+        return self._passed(self._trained_at, self._stride) or self._is_evaluation_due(self._spec.evaluation.every)
+
+    def _is_evaluation_due(self, interval: int) -> bool:
+        is_at_a_rung = any(
+            self._evaluated_at < step <= self._model.num_timesteps for step in self._spec.evaluation.also_at
         )
+        return is_at_a_rung or self._passed(self._evaluated_at, interval)
 
     def record(self, cpu_seconds: float, check: Callable[[], None], *, last: bool = False) -> None:
         steps = self._model.num_timesteps
         if self._passed(self._trained_at, 1 if last else self._stride):
             self._folder.journal.append(Record("train", steps, time.time(), cpu_seconds, self._training_metrics()))
             self._trained_at, self._logged = steps, {}
-        if self._passed(self._evaluated_at, 1 if last else self._spec.evaluation.every):
+        if self._is_evaluation_due(1 if last else self._spec.evaluation.every):
             self._folder.journal.append(Record("eval", steps, time.time(), cpu_seconds, self._evaluate(check)))
             self._evaluated_at = steps
 
@@ -126,10 +138,12 @@ class Recorder(KVWriter):
 
     def _play(self, check: Callable[[], None]) -> Episodes:
         spec, settings = self._spec, self._spec.evaluation
-        return self._present_evaluator().evaluate(
+        played = self._present_evaluator().evaluate(
             self._model, spec.seed, Role.PERIODIC_EVALUATION, settings.episodes,
             deterministic=settings.deterministic, check=check,
         )  # fmt: skip
+        self._check_inputs()
+        return played
 
     def _keep_if_best(self, score: float, step: int) -> None:
         best = read_json(self._folder.best_score)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,14 @@ from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
 from rlathlon.common.imports import searching
 from rlathlon.common.paths import with_moved_paths
+from rlathlon.common.variables import as_written, expanded
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.saved_models import SavedModel
 from rlathlon.training.scoring import score_file
-from rlathlon.training.settings import algorithm_class, resolve_settings
+from rlathlon.training.settings import Settings, algorithm_class, resolve_settings, sound_settings
 from rlathlon.training.spec import FINAL_EPISODES, WRAPPER_KEYS
 
+_POLICY_KEYS = {"policy", "policy_kwargs"}
 _log = logging.getLogger("rlathlon")
 
 
@@ -47,24 +50,34 @@ def score_run(
         "seed": spec["seed"],
         "episodes": scored_as["episodes"],
         "deterministic": scored_as["deterministic"],
+        "device": "cpu" if spec["params"].get("device") == "cpu" else None,
+        "of_a_run": True,
     }
     settings |= changes | ({"normalizer": None} if raw else {})
     with searching(spec["folder"]):
         chosen = find_task(task, options) if task else find_task(spec["task"], spec["options"] | options)
         if task is None and chosen.revision != spec["protocol"]["revision"]:
             _log.warning("warning: %s has been corrected since this run, so its score may differ.", chosen.id)
-        # What only training needed may be gone by now, such as a callback.
-        shaping = {key: value for key, value in spec["params"].items() if key in (*WRAPPER_KEYS, "frame_stack")}
-        own = resolve_settings(spec["algorithm"], shaping)
+        own = settings_for_acting(spec)
         loader = algorithm_class(canonical_algorithm(algorithm)) if algorithm else own.algorithm_class
         wrapping = dataclasses.replace(own.wrapping, frame_stack=frame_stack or own.wrapping.frame_stack)
         scored = score_file(files.model, loader, chosen, wrapping=wrapping, **settings)
     return _with_files(files.model, settings["normalizer"]) | scored
 
 
+def settings_for_acting(spec: dict[str, Any]) -> Settings:
+    """What only training needed may be gone by now, such as a callback. The policy's classes are imported."""
+    sound_settings(spec["algorithm"], {key: spec["params"][key] for key in spec["params"].keys() & _POLICY_KEYS})
+    shaping = {key: value for key, value in spec["params"].items() if key in (*WRAPPER_KEYS, "frame_stack")}
+    return resolve_settings(spec["algorithm"], shaping)
+
+
 def spec_as_moved(folder: RunFolder) -> dict[str, Any]:
     """The run's spec.json. If the suite's folder has been moved along with the store, its paths follow."""
     spec: dict[str, Any] = read_json(folder.spec)
+    if variables := spec.get("variables"):
+        settings = {key: spec[key] for key in ("options", "params")}
+        spec |= as_written(settings, {text: expanded(text) for text in variables})
     if spec["folder"] is None or Path(spec["folder"]).exists():
         return spec
     moved: dict[str, Any] = with_moved_paths(
@@ -113,3 +126,18 @@ def score_zip(
 
 def _with_files(model: Path, normalizer: Path | None) -> dict[str, Any]:
     return {"model": str(model), "normalizer": None if normalizer is None else str(normalizer)}
+
+
+def released_score_holds(score: Path, suite_folder: str, may_have_changed: bool) -> bool:
+    """Whether a score of release 0.1 is right for the user's files as they are now.
+
+    That release also took two keys of an environment's `info` for its own, and scored such an environment wrongly.
+    """
+    stored, folder = read_json(score), RunFolder(score.parent)
+    given: dict[str, Any] = {"task": None, "options": {}, "algorithm": None, "raw": False, "frame_stack": None}
+    given |= {"trust_pickles": False} | ({} if may_have_changed else {"episodes": 1})
+    with searching(suite_folder):
+        again = score_run(folder, score.stem.removeprefix("score-"), best=False, **given)
+    if again["metrics"].keys() & {"info/task_reward", "info/episode_continues"}:
+        return False
+    return not may_have_changed or math.isclose(again["score"], stored["score"], rel_tol=1e-4, abs_tol=1e-9)

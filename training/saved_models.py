@@ -10,7 +10,7 @@ import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
@@ -38,6 +38,7 @@ _NO_REPLAY: dict[str, Any] = {
 }
 _SCHEDULE = re.compile(r"\w*(learning_rate|_schedule)|clip_range(_vf)?|delta_std")
 _PROGRESS = re.compile(r"_last_\w+|ep_\w+_buffer|action_noise|_probe_states")
+_NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 _STATISTICS = ("norm_obs", "norm_obs_keys", "obs_rms", "clip_obs", "epsilon")
 _OPT_IN = "Loading that would run code from the file. If you trust its source, add --trust-pickles."
 
@@ -55,8 +56,9 @@ def save_model(model: BaseAlgorithm, files: ModelFiles) -> None:
 class SavedModel:
     """An SB3 zip. Unless `trust_pickles`, nothing in it is run: see `inert_pickles`."""
 
-    def __init__(self, path: Path, *, trust_pickles: bool) -> None:
-        self.path, self._trust_pickles = path, trust_pickles
+    def __init__(self, path: Path, *, trust_pickles: bool, of_a_run: bool = False) -> None:
+        """The model `of_a_run` may have attributes of a user's class that are no data, as long as acting uses none."""
+        self.path, self._trust_pickles, self._is_of_a_run = path, trust_pickles, of_a_run
         try:
             self._content = path.read_bytes()  # once, so that SB3 loads what was looked at
             with zipfile.ZipFile(io.BytesIO(self._content)) as archive:
@@ -65,14 +67,16 @@ class SavedModel:
             cause = one_line(error)
             raise InputError(f"{path}: is not an SB3 model ({cause}). Give a file from model.save.") from error
 
-    def load(self, algorithm: type[BaseAlgorithm]) -> BaseAlgorithm:
+    def load(self, algorithm: type[BaseAlgorithm], device: str | None = None) -> BaseAlgorithm:
         """For acting only. SB3 unpickles no field for which it is given an object."""
         objects = {key: copy.copy(value) for key, value in _NO_REPLAY.items() if key in self.fields}
         pickled = [key for key, value in self.fields.items() if key not in objects and _is_pickled(value)]
         objects |= {key: self._field_or_stand_in(key) for key in pickled}
         try:
-            device = "auto" if has_images(objects["observation_space"]) else "cpu"
+            device = device or ("auto" if has_images(objects["observation_space"]) else "cpu")
             return _loadable(algorithm).load(io.BytesIO(self._content), device=device, custom_objects=objects)
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(f"{self.path}: {algorithm.__name__} cannot load it ({one_line(error)}).") from error
 
@@ -101,13 +105,31 @@ class SavedModel:
             pickled = base64.b64decode(self.fields[key][_PICKLED])
             return pickle.loads(pickled) if self._trust_pickles else rebuild(record(pickled))
         except NeedsTrustError as error:
-            raise InputError(f"{self.path}: {key} holds {error}. {_OPT_IN}") from None
+            refusal = f"{self.path}: {key} holds {error}. {_OPT_IN}"
+            if self._is_of_a_run and key not in _NEEDED:
+                return _Withheld(refusal)
+            raise InputError(refusal) from None
         except ImportError as error:
             cause = one_line(error)
             raise InputError(f"{self.path}: needs code that is missing ({cause}). Put it on PYTHONPATH.") from error
         except Exception as error:
             mend = "" if self._trust_pickles else " If you trust its source, try --trust-pickles."
             raise InputError(f"{self.path}: {key} cannot be read ({one_line(error)}).{mend}") from error
+
+
+class _Withheld:
+    """In place of an attribute that only its pickle could make. Any use of it is an error, and never a wrong action."""
+
+    _refusal: str
+
+    def __init__(self, refusal: str) -> None:
+        vars(self)["_refusal"] = refusal
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(self._refusal)
+
+    __getattr__ = __setattr__ = __call__ = __bool__ = __eq__ = __iter__ = __len__ = __getitem__ = __str__ = _refuse
+    __hash__ = __contains__ = __setitem__ = _refuse
 
 
 def _is_pickled(value: object) -> bool:

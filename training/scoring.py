@@ -15,7 +15,9 @@ from rlathlon.adapters.screen import has_screen
 from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.common.errors import InputError
 from rlathlon.common.fingerprints import digest
+from rlathlon.common.secrets import masked
 from rlathlon.common.seeding import Role
+from rlathlon.common.spaces import oddity
 from rlathlon.training.evaluation import Episodes, Evaluator
 from rlathlon.training.grid import Grid, grid_tasks
 from rlathlon.training.saved_models import SITUATION, SavedModel, load_normalizer
@@ -32,6 +34,8 @@ def score_file(
     episodes: int,
     deterministic: bool,
     trust_pickles: bool,
+    of_a_run: bool = False,
+    device: str | None = None,
     render: bool = False,
     camera: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] | None = None,
     grid: Grid = (),
@@ -41,10 +45,16 @@ def score_file(
     if render and not has_screen():
         raise InputError("--render needs a screen, and DISPLAY is not set. Leave it out, or use ssh -X.")
     task.try_out()
-    saved = SavedModel(path, trust_pickles=trust_pickles)
-    model, task = saved.load(algorithm), task.at(saved.fields.get(SITUATION) or {})
+    saved = SavedModel(path, trust_pickles=trust_pickles, of_a_run=of_a_run)
+    model, task = saved.load(algorithm, device), task.at(saved.fields.get(SITUATION) or {})
     statistics = None if normalizer is None else load_normalizer(normalizer)
     played: dict[str, Episodes] = {}
+    scored: dict[str, Any] = {
+        "task": task.id,
+        "options": masked(task.options),
+        "seed": seed,
+        "deterministic": deterministic,
+    }
 
     def play(chosen: Task) -> Episodes:
         if (key := digest(chosen.identity())) not in played:
@@ -52,13 +62,14 @@ def score_file(
             make_env = (lambda: camera(chosen.make(mode))) if camera else partial(chosen.make, mode)
             with closing(Evaluator(make_env, statistics, wrapping)) as evaluator:
                 _require_fit(path, model, chosen, evaluator)
+                if chosen is task and (ends := evaluator.venv.unwrapped.get_attr("metadata")[0].get("score_range")):
+                    scored["score_range"] = [float(end) for end in ends]
                 played[key] = evaluator.evaluate(
                     model, seed, Role.FINAL_EVALUATION, episodes, deterministic=deterministic, check=check
                 )
         return played[key]
 
-    scored: dict[str, Any] = {"task": task.id, "options": task.options, "seed": seed, "deterministic": deterministic}
-    scored |= play(task).to_json()
+    scored.update(play(task).to_json())
     for name, variant in ({} if render or camera else task.variants()).items():
         scored.setdefault("variants", {})[name] = metrics = play(variant).metrics()
         scored["metrics"] |= {f"{name}/{key}": value for key, value in metrics.items()}
@@ -76,6 +87,8 @@ def _require_fit(path: Path, model: BaseAlgorithm, task: Task, evaluator: Evalua
         return sorted(space.shape) if isinstance(space, spaces.Box) else space
 
     venv = evaluator.venv
+    if odd := oddity(venv.observation_space, venv.action_space):
+        raise InputError(f"{path}: cannot play {task.id} as it is, because {odd}. Train it again.")
     if form(model.observation_space) != form(venv.observation_space):
         wanted, given = (space.shape or space for space in (model.observation_space, venv.observation_space))
         sizes = f"{wanted}, but {task.id} gives {given}"

@@ -3,12 +3,13 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from gymnasium import spaces
+from sb3_contrib import ARS
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
@@ -17,13 +18,15 @@ from stable_baselines3.common.vec_env import VecNormalize
 from rlathlon.adapters.shaping import Shaped
 from rlathlon.adapters.wrapping import Part, Wrapping
 from rlathlon.algorithms.catalogue import catalogue_entry
-from rlathlon.common.arguments import Signature, without_defaults
+from rlathlon.common.arguments import Signature, names_kept, takes_text, without_defaults
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.imports import import_object
+from rlathlon.common.inputs.sources import is_library
 from rlathlon.common.quantities import parse_count
-from rlathlon.common.sources import source_digest
 from rlathlon.training.action_noise import noise_problems
+from rlathlon.training.devices import device_name_problem
 from rlathlon.training.guidance.settings import SECTIONS
+from rlathlon.training.learners_returns import LearnersReturns
 from rlathlon.training.named_values import to_object
 
 DOMAINS = ("target", "source", "both")
@@ -97,7 +100,16 @@ class Settings:
     def training_wrapping(self, *more: Part) -> Wrapping:
         """The rewards are changed next to the task, where its own observations are seen."""
         shaping = [Part(Shaped, self.runner.shaping)] if self.runner.shaping else []
-        return dataclasses.replace(self.wrapping, env=(*shaping, *more, *self.runner.env_wrapper))
+        returns = [Part(LearnersReturns)] if self.ranks_changed_returns else []
+        runner = self.runner
+        return Wrapping((*shaping, *more, *runner.env_wrapper), (*runner.vec_env_wrapper, *returns), runner.frame_stack)
+
+    @property
+    def ranks_changed_returns(self) -> bool:
+        """Whether it learns from whole episodes' returns, and anything may have changed their rewards."""
+        runner = self.runner
+        may_change = runner.shaping or runner.coach or runner.env_wrapper or runner.vec_env_wrapper
+        return bool(may_change) and issubclass(self.algorithm_class, ARS)
 
     @property
     def gamma(self) -> float:
@@ -121,7 +133,7 @@ class Settings:
     def has_users_parts(self) -> bool:
         """Whether it has code whose state a checkpoint may miss. Any callback may hold another environment."""
         wrappers = (*self.runner.env_wrapper, *self.runner.vec_env_wrapper)
-        return bool(self.runner.callback) or any(source_digest(part.kind) for part in wrappers)
+        return bool(self.runner.callback) or not all(is_library(part.kind) for part in wrappers)
 
     def normalizer_arguments(self) -> dict[str, Any] | None:
         """Returns are scaled with the algorithm's own discount."""
@@ -156,15 +168,18 @@ def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings,
     signature = Signature(chosen, hidden=["policy", *_SET_BY_THE_RUNNER])
     everything = Signature(chosen, hidden=_SET_BY_THE_RUNNER)
     everything.parameters |= Signature(RunnerSettings).parameters
-    arguments = problems.check(everything, params)
     own = {field.name for field in dataclasses.fields(RunnerSettings)}
+    arguments = problems.check(everything, params, ours=own | _library_arguments(chosen))
+    if "device" in arguments and (problem := device_name_problem(arguments["device"])):
+        problems["device"] = problem
+        del arguments["device"]
     runner = {key: arguments.pop(key) for key in own & arguments.keys()}
     for key in (runner.keys() & signature.parameters.keys()) - {"source_ratio"}:
         problems[key] = f"is the runner's key, and would never reach {chosen.__name__}. Rename the class's argument."
 
     if isinstance(runner.get("normalize"), dict):
         normalizer = Signature(VecNormalize, hidden=["venv"])
-        runner["normalize"] = problems.check(normalizer, runner["normalize"], "normalize.")
+        runner["normalize"] = problems.check(normalizer, runner["normalize"], "normalize.", ours=normalizer.parameters)
     for key, section in SECTIONS.items():
         if isinstance(runner.get(key), dict):
             runner[key] = problems.check_section(key, section, runner[key])
@@ -182,18 +197,31 @@ def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings,
         if isinstance(arguments.get("policy_kwargs"), dict):
             hidden = ["observation_space", "action_space", "lr_schedule", "use_sde"]
             given = arguments["policy_kwargs"]
-            arguments["policy_kwargs"] = problems.check(Signature(policy_class, hidden=hidden), given, "policy_kwargs.")
+            of_policy, ours = Signature(policy_class, hidden=hidden), _library_arguments(policy_class)
+            arguments["policy_kwargs"] = problems.check(of_policy, given, "policy_kwargs.", ours=ours)
     return Settings(chosen, policy, RunnerSettings(**runner), arguments, signature), dict(problems)
 
 
+def _library_arguments(kind: type) -> set[str]:
+    """Those that go straight to a library's class. A user's own constructor may mean anything by a name."""
+    names = {name for base in kind.__mro__[:-1] if is_library(base) for name in Signature(base).parameters}
+    own = (vars(base)["__init__"] for base in kind.__mro__ if not is_library(base) and "__init__" in vars(base))
+    return names - {name for constructor in own for name in names_kept(constructor)}
+
+
 class _Problems(dict[str, str]):
-    def check(self, signature: Signature, given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-        """The settings that are in order. The others become problems."""
+    def check(
+        self, signature: Signature, given: Mapping[str, Any], prefix: str = "", *, ours: Collection[str]
+    ) -> dict[str, Any]:
+        """The settings that are in order. The others become problems. Only of `ours` do we know what they mean."""
         checked = {}
         for key, value in given.items():
             try:
-                value = signature.check({key: to_object(key, value)})[key]
-                checked[key] = _check_layers(value) if key.endswith("_arch") else _check_range(key, value)
+                is_text = key not in ours and key in signature.parameters and takes_text(signature.parameters[key])
+                value = signature.check({key: value if is_text else to_object(key, value)})[key]
+                if key in ours:
+                    value = _check_layers(value) if key.endswith("_arch") else _check_range(key, value)
+                checked[key] = value
             except SettingsError as error:
                 self[prefix + key] = error.by_key[key]
             except ValueError as error:

@@ -4,11 +4,16 @@ import dataclasses
 import errno
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from rlathlon.adapters import Task
 from rlathlon.common.errors import ServerError
 from rlathlon.common.fingerprints import digest
+from rlathlon.common.inputs.footprint import Inputs
+from rlathlon.common.inputs.watching import Reads
+from rlathlon.common.secrets import masked, secrets_in
+from rlathlon.common.variables import as_written
 from rlathlon.training.grid import Grid
 
 # Raise these when a change to the runner alters every run's weights, or every final score.
@@ -16,11 +21,13 @@ TRAINING_REVISION = 1
 SCORING_REVISION = 1
 
 FINAL_EPISODES = 20
+TOLERATED_OVERSHOOT = 0.01
 WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper")  # of `params`. They join the protocol
 # How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
 GRACE_SECONDS = 7.0
 DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
 OUTAGE = f"{ServerError.__name__}: "  # starts the cause of a run whose simulator could not be reached
+EDITED = "InputsChangedError: "  # and that of a run whose code or files were changed under it
 PLANNER, DATASET = "planner", "dataset:"  # the task's own teacher; the start of a dataset's key
 
 
@@ -45,6 +52,23 @@ class Workload(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Code:
+    """The user's code that an algorithm and its settings name."""
+
+    modules: dict[str, Path] = field(default_factory=dict)  # by name
+    contents: dict[Path, str | None] = field(default_factory=dict)  # their digests
+    released_sources: list[str] = field(default_factory=list)  # see `released_ids`
+    reads: Reads = field(default_factory=Reads, compare=False)  # as a model was built
+
+
+class Lineage(NamedTuple):
+    """A setup's link to what release 0.1 has stored."""
+
+    released_digest: str = ""
+    adopted: tuple[str, ...] = ()  # the ids of its runs, if this plan is the first to meet them
+
+
+@dataclass(frozen=True)
 class Setup:
     """An algorithm with its settings on a task, checked by building it once. See `training.inspection`."""
 
@@ -64,6 +88,15 @@ class Setup:
     helpers: int = 0  # processes that the algorithm starts
     form: Form = field(default_factory=Form)
     workload: Workload = field(default_factory=Workload)
+    code: Code = field(default_factory=Code)
+    longest_rollout: int | None = None  # where rollouts are whole episodes
+    has_images: bool = False
+    idle_keys: dict[str, str] = field(default_factory=dict)  # of `params`, each with why it would change nothing
+
+    def passes(self, budget: int) -> bool:
+        """Whether a whole last rollout could pass the budget by more than is tolerated. It is then cut short."""
+        beyond = -budget % self.rollout if self.rollout else (self.longest_rollout or 1) - 1
+        return beyond > TOLERATED_OVERSHOOT * budget
 
 
 @dataclass(frozen=True)
@@ -73,11 +106,12 @@ class Evaluation:
     final_episodes: int
     deterministic: bool
     grid: Grid = ()
+    also_at: tuple[int, ...] = ()  # more steps to evaluate at, for a pruner
 
     @property
     def curve_key(self) -> str:
         """Stands for all that decides how the evaluation curve is drawn."""
-        return digest([self.every, self.episodes, self.deterministic, SCORING_REVISION], 8)
+        return digest([self.every, self.episodes, self.deterministic, SCORING_REVISION, *self.also_at], 8)
 
     @property
     def score_key(self) -> str:
@@ -106,7 +140,7 @@ class Patience:
 class RunSpec:
     task: Task
     setup: Setup
-    setup_digest: str  # from `digest_setup`
+    setup_digest: str  # of all that is in its id but the seed
     seed: int
     steps: int
     evaluation: Evaluation
@@ -117,6 +151,10 @@ class RunSpec:
     sources: dict[str, str] = field(default_factory=dict)  # by its key in `params`: a run's id, or a folder's path
     origin: dict[str, Any] = field(default_factory=dict)  # the suite's `folder` and its `git` state
     own_curve: bool = False  # whether it is kept apart from the same run with another evaluation curve
+    inputs: Inputs = field(default_factory=Inputs)
+    modules: tuple[str, ...] = ()  # the user's that its id hashes
+    lineage: Lineage = field(default_factory=Lineage)
+    variables: dict[str, str] = field(default_factory=dict)  # how each secret from the environment was written
 
     @cached_property
     def id(self) -> str:
@@ -127,8 +165,17 @@ class RunSpec:
         return self.cores + self.setup.helpers
 
     @property
+    def device(self) -> str:
+        """With "auto", SB3 takes a GPU if there is one."""
+        return str(self.setup.params.get("device") or ("auto" if self.setup.has_images else "cpu"))
+
+    @property
     def needs_gpu(self) -> bool:
-        return str(self.setup.params.get("device")).startswith("cuda")
+        return self.device.startswith("cuda")
+
+    @property
+    def secrets(self) -> set[str]:
+        return secrets_in([self.task.options, self.setup.params]) | self.variables.keys()
 
     @property
     def servers_taken(self) -> int:
@@ -140,20 +187,24 @@ class RunSpec:
         return self.setup.transition_bytes * min(self.steps * self.setup.intake, self.setup.replay_size)
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        settings = {"options": self.task.options, "params": self.setup.params}
+        written = as_written(settings, self.variables)
+        described = {
             "id": self.id,
             "task": self.task.id,
-            "options": self.task.options,
+            "options": written["options"],
             "algorithm": self.setup.algorithm,
-            "params": self.setup.params,
-            "defaults": self.setup.defaults,
+            "params": written["params"],
+            "defaults": masked(self.setup.defaults),
             "seed": self.seed,
             "steps": self.steps,
             "cores": self.cores,
             "evaluation": dataclasses.asdict(self.evaluation),
-            "protocol": self.setup.protocol,
+            "protocol": masked(self.setup.protocol, self.variables),
             "folder": self.origin.get("folder"),
-        } | ({"sources": self.sources} if self.sources else {})
+        }
+        used = [text for text in self.variables.values() if as_written(written, {text: ""}) != written]
+        return described | {key: value for key, value in (("sources", self.sources), ("variables", used)) if value}
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -164,10 +215,15 @@ def run_id(setup_digest: str, seed: int, *more: str) -> str:
     return digest([setup_digest, seed, *more])
 
 
-def digest_setup(task: Task, setup: Setup, steps: int, cores: int = 1) -> str:
-    """All that decides a run's weights, but for the seed. torch's sums depend on its thread count, hence `cores`."""
+def setup_identity(task: Task, setup: Setup, steps: int, cores: int) -> dict[str, Any]:
+    """The settings and code that decide a run's weights. torch's sums depend on its thread count, hence `cores`."""
     parts = {"task": task.identity(), "algorithm": setup.identity, "steps": steps, "cores": cores}
-    return digest(parts | {"revision": TRAINING_REVISION})
+    return parts | {"revision": TRAINING_REVISION}
+
+
+def within_budget(setup_digest: str) -> str:
+    """The digest of the same setup with its last rollout cut short."""
+    return digest([setup_digest, "within budget"])
 
 
 @dataclass(frozen=True)

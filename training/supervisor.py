@@ -3,15 +3,17 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.algorithms.state import restore_randomness
+from rlathlon.common.inputs.watching import Reads
+from rlathlon.common.resources import cpu_seconds
 from rlathlon.tracking.run_folder import RunFolder, Status
-from rlathlon.training.build import Trainee
+from rlathlon.training.build import Trainee, helpers_of
 from rlathlon.training.checkpoint import Checkpoint
 from rlathlon.training.checkpoint_files import CheckpointFiles
 from rlathlon.training.divergence import require_finite
@@ -36,6 +38,7 @@ class Control:
     report: Callable[[Event], None]
     stop: threading.Event
     until: int | None = None  # pause at the first update at or past this step
+    earlier_reads: Reads = field(default_factory=Reads)  # of the process, before this run
     _next_sign: float = 0.0
 
     def should_pause(self, steps: int) -> bool:
@@ -66,8 +69,10 @@ class Supervisor(BaseCallback):
         trainee: Trainee,
         recorder: Recorder,
         control: Control,
+        check_inputs: Callable[[], None],
     ) -> None:
         super().__init__()
+        self._check_inputs = check_inputs
         self._spec, self._folder, self._status, self._trainee = spec, folder, status, trainee
         self._recorder, self._control, self._check = recorder, control, partial(control.check, spec.id)
         self._files = CheckpointFiles(folder)
@@ -147,11 +152,14 @@ class Supervisor(BaseCallback):
         self._last_visit, self._learning_since = time.monotonic(), self._cpu_clock()
 
     def _cpu_clock(self) -> float:
-        return time.process_time() + float(getattr(self._trainee.model, "helper_cpu_seconds", 0.0))
+        model = self._trainee.model
+        if helpers_of(model):  # they report their own time, with that of their simulators
+            return time.process_time() + float(getattr(model, "helper_cpu_seconds", 0.0))
+        return cpu_seconds()
 
     def _count_cpu_time(self) -> None:
         self._status.steps = self.model.num_timesteps
-        self._status.cpu_seconds += self._cpu_clock() - self._learning_since
+        self._status.cpu_seconds += max(0.0, self._cpu_clock() - self._learning_since)
 
     def _is_checkpoint_due(self, steps: int, now: float) -> bool:
         if not self._between_updates:
@@ -164,6 +172,7 @@ class Supervisor(BaseCallback):
 
     def _checkpoint(self) -> None:
         started, steps = time.monotonic(), self.model.num_timesteps
+        self._check_inputs()
         require_finite(self.model)
         recorder = self._recorder.state() | {"cpu_seconds": self._status.cpu_seconds}
         Checkpoint.take(self._trainee, self._folder, recorder).write(self._files, steps)

@@ -13,6 +13,7 @@ from unittest import mock
 
 import gymnasium as gym
 import torch
+from sb3_contrib import ARS, TRPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -20,11 +21,17 @@ from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.parallel_env import Team
+from rlathlon.adapters.plain_spaces import PlainSpaces
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT
 from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.algorithms.dqn import DQN
+from rlathlon.algorithms.fitting_spaces import SpacesError
+from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
 from rlathlon.algorithms.state import replay_buffers
-from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.errors import InputError, SettingsError, one_line, users_frames
+from rlathlon.common.inputs.sources import is_library
 from rlathlon.common.jit import without_compiling
-from rlathlon.training.build import backend_of, build_trainee, helpers_of
+from rlathlon.training.build import OddSpacesError, backend_of, build_trainee, has_images, helpers_of
 from rlathlon.training.checkpoint import model_state
 from rlathlon.training.domains import Domains, choose_domains
 from rlathlon.training.guidance.checks import guidance_problems
@@ -55,6 +62,9 @@ class ModelFacts:
     workload: Workload
     notes: tuple[str, ...]
     problems: dict[str, str]  # by key of `params`
+    longest_rollout: int | None
+    has_images: bool
+    corrections: dict[str, Any]  # for its identity, where release 0.1 learnt something else from the same settings
 
 
 class _Spaces(gym.Env[Any, Any]):
@@ -66,7 +76,7 @@ class _Spaces(gym.Env[Any, Any]):
 
 def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any]) -> ModelFacts:
     """`env` is one of the task's. Raises InputError."""
-    if not settings.runner.env_wrapper:  # which may change the actions
+    if all(part.kind is PlainSpaces for part in settings.runner.env_wrapper):  # others may change the actions
         check_actions(algorithm, task, env)
     model, notes = _build(task, algorithm, settings, env)
     if catalogue_entry(algorithm) is None:
@@ -90,6 +100,9 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         helpers=helpers_of(model),
         form=form_of_model(model, settings),
         workload=workload_of(model, rollout),
+        longest_rollout=None if rollout else _longest_rollout(model, task),
+        has_images=has_images(model.observation_space),
+        corrections=_corrections(model, settings, env),
         notes=tuple(dict.fromkeys(notes)),
         problems=_model_problems(model, settings)
         | _wrapper_problems(task, settings, env)
@@ -121,6 +134,8 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
     def make(chosen: Task) -> gym.Env[Any, Any]:
         return first.pop() if first else chosen.make_training() if settings.training_wrapping().env else _Spaces(env)
 
+    if "device" in settings.signature.parameters:  # the machine that plans need not be one that trains
+        settings = dataclasses.replace(settings, arguments=settings.arguments | {"device": "cpu"})
     if "buffer_size" in settings.signature.parameters:
         small = {"buffer_size": TRIAL_REPLAY * settings.runner.n_envs}
         settings = dataclasses.replace(settings, arguments=settings.arguments | small)
@@ -133,11 +148,13 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
             stack.enter_context(mock.patch.object(torch, "manual_seed", return_value=None))
             stack.enter_context(mock.patch.object(torch.nn.init, "orthogonal_", lambda tensor, *_, **__: tensor))
             model = build_trainee(task, settings, 0, ExitStack(), make).model  # `env` is the caller's to close
-    except SettingsError:
+    except (SettingsError, OddSpacesError):
         raise
+    except SpacesError as error:
+        raise CannotActError(f"on {task.id}, {error}") from None
     except Exception as error:
-        cause = one_line(error)
-        raise InputError(f"{algorithm} cannot be built for {task.id} ({cause}). Change one of them.") from error
+        problem = f"{algorithm} cannot be built for {task.id} ({one_line(error)}). Change one of them."
+        raise InputError(problem + users_frames(error)) from error
     return model, [" ".join(str(warning.message).split()) for warning in caught if warning.category is UserWarning]
 
 
@@ -148,6 +165,34 @@ def _rollout_length(model: BaseAlgorithm) -> int | None:
     if isinstance(frequency, TrainFreq) and frequency.unit == TrainFrequencyUnit.STEP:
         return frequency.frequency * model.n_envs
     return None
+
+
+def _longest_rollout(model: BaseAlgorithm, task: Task) -> int | None:
+    """For rollouts of whole episodes."""
+    longest_episode = task.rules().get("time_limit") or task.protocol()["options"].get(TIME_LIMIT)
+    if isinstance(model, ARS):
+        episodes = model.pop_size * model.n_eval_episodes * model.n_envs
+    elif isinstance(model, OffPolicyAlgorithm) and isinstance(model.train_freq, TrainFreq):
+        episodes = model.train_freq.frequency
+    else:
+        return None
+    return episodes * int(longest_episode or FALLBACK_TIME_LIMIT)
+
+
+def _corrections(model: BaseAlgorithm, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, Any]:
+    found = ["learns from changed rewards"] if settings.ranks_changed_returns else []
+    if isinstance(model, ARS) and settings.runner.start_from:
+        found.append("starts from another run")
+    is_masked = isinstance(model, MaskedOnPolicy) and model.use_masking and _has_masks(model, env)
+    if is_masked and (isinstance(model, TRPO) or _has_own_update(model)):
+        found.append("updates with masks")
+    return {"corrections": found} if found else {}
+
+
+def _has_own_update(model: BaseAlgorithm) -> bool:
+    """Whether a user's `train` takes the place of ours, and does not just call it."""
+    train = inspect.unwrap(type(model).train)  # type: ignore[attr-defined]
+    return not is_library(train) and "train" not in train.__code__.co_names
 
 
 def _model_problems(model: BaseAlgorithm, settings: Settings) -> dict[str, str]:
@@ -165,10 +210,19 @@ def _model_problems(model: BaseAlgorithm, settings: Settings) -> dict[str, str]:
     return problems
 
 
+def _has_masks(model: BaseAlgorithm, env: gym.Env[Any, Any]) -> bool:
+    return env.has_wrapper_attr("action_masks") and not isinstance(model.action_space, gym.spaces.Box)
+
+
 def _mask_notes(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> list[str]:
-    has_masks = env.has_wrapper_attr("action_masks") and not isinstance(model.action_space, gym.spaces.Box)
+    has_masks = _has_masks(model, env)
+    if has_masks and isinstance(model, DQN) and model.use_masking and _has_own_update(model):
+        return [f"it acts within {task.id}'s action masks, but its own `train` values illegal next actions too."]
     takes_them = "action_masks" in inspect.signature(model.predict).parameters and getattr(model, "use_masking", True)
-    return [f"it does not use {task.id}'s action masks, so it can act illegally."] * (has_masks and not takes_them)
+    mend = "Our ppo, a2c, trpo and dqn use them, as does sb3:MaskablePPO."
+    return [f"it does not use {task.id}'s action masks, so it can act illegally. {mend}"] * (
+        has_masks and not takes_them
+    )
 
 
 def _domain_notes(domains: Domains) -> list[str]:

@@ -101,4 +101,4 @@ def film_run(
 
 
 def film_for_suite(folder: Path, score_key: str, seconds: float) -> None:
-    film_run(RunFolder(folder), score_key, "mp4", seconds, trust_pickles=True)
+    film_run(RunFolder(folder), score_key, "mp4", seconds)

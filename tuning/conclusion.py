@@ -8,10 +8,12 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from rlathlon.common.files import write_bytes
+from rlathlon.common.variables import as_written
 from rlathlon.reports.scales import Scale
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.running import Observer, run_plan
 from rlathlon.tracking.mlflow_target import Target
+from rlathlon.training.spec import TOLERATED_OVERSHOOT
 from rlathlon.tuning.final_test import judge_final_test, plan_final_test
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import best_trial, score_of, study_manifest, trial_record
@@ -20,7 +22,6 @@ from rlathlon.tuning.scores import with_comparable_curves
 from rlathlon.tuning.write_up import best_suite, methods, overshoot_sentence
 
 _TESTED = "winners_tested"
-_NOTABLE_OVERSHOOT = 0.01
 
 
 def conclude(
@@ -53,11 +54,11 @@ def conclude(
     for row in store.rows(runs.manifest) if test else ():
         if row.algorithm != TUNED:
             longest[f"the {row.algorithm}"] = max(longest.get(f"the {row.algorithm}", 0), row.steps / row.budget - 1)
-    overshoots = {who: share for who, share in longest.items() if share > _NOTABLE_OVERSHOOT}
+    overshoots = {who: share for who, share in longest.items() if share > TOLERATED_OVERSHOOT}
     result = dataclasses.replace(
         result,
         best_trial=best.number,
-        best_params=plan.entry(winner).params,
+        best_params=as_written(plan.entry(winner).params, plan.study.variables),
         tuning_score=score_of(best),
         test_score=test[0].score if test else None,
         test=tuple(test),
@@ -105,12 +106,12 @@ def _warnings(plan: StudyPlan, best: FrozenTrial, test: Sequence[Tested], oversh
         if (edge := dimension.edge(best.params[dimension.name]))
     ]
     if overshoots:
-        warnings.append(
-            f"{overshoot_sentence(overshoots)} For equal budgets, make `steps` a multiple of every rollout."
-        )
+        warnings.append(overshoot_sentence(overshoots))
     for line in test:
         if line.task == test[0].task and line.not_counted:
             warnings.append(f"{line.algorithm} failed on {line.not_counted} test seeds, which its score leaves out.")
+        if line.task == test[0].task and line.diverged:
+            warnings.append(f"{line.algorithm} diverged on {line.diverged} test seeds, which count as random play.")
     return warnings
 
 

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from rlathlon.adapters.task import UNBOUNDED, ScoreRange
 from rlathlon.common.errors import InputError
+from rlathlon.common.files import read_json
 from rlathlon.reports.scales import Scale
-from rlathlon.reports.summary import mean_estimate
+from rlathlon.reports.summary import mean_estimate, score_of_divergence
 from rlathlon.suites.plan import Plan
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.plan import StudyPlan
@@ -41,12 +43,21 @@ def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
 
 def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str, Scale]) -> list[Tested]:
     """With several tasks, the lines for all of them together come first."""
+    rows = store.rows(runs.manifest)
     scores: dict[str, dict[str, dict[int, float]]] = {}  # by task, algorithm and seed
-    for member in runs.manifest.members:
-        by_seed = scores.setdefault(member.task, {}).setdefault(member.algorithm, {})
-        if (score := run_score(runs.specs[member.id], store.run(member.id), metric)) is not None:
-            by_seed[member.seed] = score
-    seeds = sorted({member.seed for member in runs.manifest.members})
+    for task in dict.fromkeys(row.task for row in rows):
+        own = [row for row in rows if row.task == task]
+        results = {row.id: run_score(runs.specs[row.id], store.run(row.id), metric) for row in own}
+        floor = score_of_divergence([row.random_score for row in own], results.values())
+        for row in own:
+            by_seed = scores.setdefault(task, {}).setdefault(row.algorithm, {})
+            if (score := floor if row.diverged else results[row.id]) is not None:
+                by_seed[row.seed] = score
+    seeds = sorted({row.seed for row in rows})
+    bounds = {row.task: runs.specs[row.id].task.score_range() for row in rows}
+    for row in rows:
+        if ends := (read_json(store.run(row.id).score(row.score_key)) or {}).get("score_range"):
+            bounds[row.task] = ScoreRange(*ends)
     if len(scores) > 1:
         together = {
             algorithm: {
@@ -57,16 +68,15 @@ def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str,
             for algorithm in next(iter(scores.values()))
         }
         scores = {ALL_TASKS: together} | scores
-    return [
-        Tested(
-            algorithm,
-            task,
-            mean_estimate(list(own.values())),
-            None
-            if algorithm == TUNED
-            else mean_estimate([of_task[TUNED][s] - own[s] for s in own if s in of_task[TUNED]]),
-            len(seeds) - len(own),
-        )
-        for task, of_task in scores.items()
-        for algorithm, own in of_task.items()
-    ]
+
+    def tested(task: str, algorithm: str) -> Tested:
+        own, tuned = scores[task][algorithm], scores[task][TUNED]
+        is_whole = algorithm != TUNED and len(own) == len(tuned) == len(seeds)
+        lead = mean_estimate([tuned[seed] - own[seed] for seed in seeds]) if is_whole else None
+        diverged = {
+            row.seed for row in rows if row.diverged and row.algorithm == algorithm and task in (row.task, ALL_TASKS)
+        }
+        score = mean_estimate(list(own.values()), bounds.get(task, UNBOUNDED))
+        return Tested(algorithm, task, score, lead, len(seeds) - len(own), len(diverged & own.keys()))
+
+    return [tested(task, algorithm) for task, of_task in scores.items() for algorithm in of_task]

@@ -2,13 +2,9 @@
 
 from stable_baselines3.common.vec_env import VecNormalize
 
-from rlathlon.adapters import Task
 from rlathlon.common.arguments import Signature
-from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.training.guidance.settings import SECTIONS
 from rlathlon.training.settings import RunnerSettings, algorithm_class
-
-RANDOM_EPISODES = 20
 
 
 def describe_algorithm(name: str) -> tuple[list[str], dict[str, str | None]]:
@@ -19,17 +15,3 @@ def describe_algorithm(name: str) -> tuple[list[str], dict[str, str | None]]:
     for key, kind in (("normalize", VecNormalize), *SECTIONS.items(), *policies):
         kinds |= {f"{key}.{name}": number for name, number in Signature(kind).number_kinds().items()}
     return [base.__name__ for base in chosen.__mro__], kinds
-
-
-def random_returns(task: Task) -> list[float]:
-    returns = []
-    with task.make() as env:
-        for index in range(RANDOM_EPISODES):
-            env.reset(seed=(seed := derive_seed(0, Role.RANDOM_PLAY, index)))
-            env.action_space.seed(seed)
-            total, ended = 0.0, False
-            while not ended:
-                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-                total, ended = total + float(reward), terminated or truncated
-            returns.append(total)
-    return returns

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlathlon.common.documents import Document, KeyPath
+from rlathlon.common.variables import fill_in_variables
 from rlathlon.suites.loading import Source, as_data, find_document, named_folder
 from rlathlon.suites.overrides import apply_overrides
 from rlathlon.suites.validation import validate
@@ -22,6 +23,7 @@ class Study:
     document: Document
     folder: Path
     problems: dict[KeyPath, str]  # the plan refuses them, along with its own
+    variables: dict[str, str]  # how each secret from the environment was written
 
 
 def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:
@@ -31,10 +33,11 @@ def load_study(source: Source, overrides: Mapping[str, Any] | None = None) -> St
     if "algorithms" in document.data and not document.data.keys() & {"trials", "space"}:
         raise document.error((), "is a suite. Run it with `rlathlon run`.")
     apply_overrides(document, as_data(overrides or {}))
+    variables = fill_in_variables(document)
     settings, problems = validate(StudyFile, document, {"name": name})
     for path, text in _conflicts(settings).items():
         problems.setdefault(path, document.problem(path, text))
-    return Study(settings, document, named_folder(document, folder, settings.folder, problems), problems)
+    return Study(settings, document, named_folder(document, folder, settings.folder, problems), problems, variables)
 
 
 def _conflicts(settings: StudyFile) -> dict[KeyPath, str]:

@@ -14,12 +14,12 @@ from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.dimensions import Range
 from rlathlon.tuning.loading import Study
+from rlathlon.tuning.pruning import Rungs, rung_steps
 from rlathlon.tuning.space import ABSENT
 from rlathlon.tuning.space_fitting import fit_space
-from rlathlon.tuning.trial_runs import PRESET, TOLERATED_OVERSHOOT, TrialRuns
+from rlathlon.tuning.trial_runs import PRESET, TrialRuns
 
 MAX_TRIALS = 100_000
-_ROLLOUT_KEYS = ("n_steps", "n_envs", "train_freq")
 _FIRST_PRUNABLE = 5  # a signed-rank test of 4 pairs is the first to reach p < 0.1, and one must be left to skip
 
 
@@ -34,6 +34,11 @@ class StudyPlan(TrialRuns):
             self._problem(("space", *path), text)
         self.trials = self._count_trials()
         self.example = self.preset or self._plan_example()
+        self.rungs: Rungs = {
+            task: rung_steps(self.settings.pruner, spec) for task, spec in self.one_run_per_task().items()
+        }
+        if any(len(set(steps)) < len(steps) for steps in self.rungs.values()):
+            self._problem(("pruner", "rungs"), "are so many that some would lie on the same step. Lower it.")
         if not self._problems:
             self._try_the_space()
         if self._problems:
@@ -43,6 +48,10 @@ class StudyPlan(TrialRuns):
 
     def one_run_per_task(self) -> dict[str, RunSpec]:
         return {member.task: self.example.specs[member.id] for member in self.example.manifest.members}
+
+    @property
+    def secrets(self) -> set[str]:
+        return {secret for spec in self.one_run_per_task().values() for secret in spec.secrets}
 
     @cached_property
     def grid(self) -> list[dict[str, Any]]:
@@ -101,14 +110,6 @@ class StudyPlan(TrialRuns):
         if outside := [part.key for part in self.space.dimensions if part.name not in self.first_points]:
             self.notes.append(
                 f"the first trial is the preset but for {', '.join(outside)}, which it has outside the space."
-            )
-        lengths = {part.key: part.samples() for part in self.space.dimensions if part.key in _ROLLOUT_KEYS}
-        corners = itertools.islice(itertools.product(*lengths.values()), 50 * bool(lengths))
-        worst = max((self.overshoot(dict(zip(lengths, corner, strict=True))) for corner in corners), default=0)
-        if worst > TOLERATED_OVERSHOOT:
-            self.notes.append(
-                f"budgets are UNEQUAL: a trial's last rollout can take it {worst:.0%} past `steps`. "
-                "Make that a multiple of every rollout in the space."
             )
         if settings.pruner.name == "wilcoxon" and len(self.example.manifest.members) < _FIRST_PRUNABLE:
             self.notes.append(f"the Wilcoxon test needs {_FIRST_PRUNABLE} or more runs a trial to prune any.")

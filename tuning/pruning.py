@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import optuna
 from optuna.trial import FrozenTrial
@@ -10,7 +11,10 @@ from optuna.trial import FrozenTrial
 from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.schema import PrunerSection
 
+Rungs = Mapping[str, Sequence[int | None]]  # their steps, by task
+
 _REDUCTION = 3
+_NEAR = 1.5  # as a factor
 _DEFAULT_RUNGS = {"median": 3, "hyperband": 2}
 
 
@@ -19,21 +23,33 @@ class Stage:
     """Work that must be done before the next decision. Optuna knows a stage by its number, from 1."""
 
     runs: slice  # of the trial's runs, which go seed by seed
-    share: float | None = None  # of their budgets; None for all of it
-
-    def step(self, spec: RunSpec) -> int | None:
-        """The nearest step that has an evaluation. None for the end."""
-        if self.share is None:
-            return None
-        every = spec.evaluation.every
-        step = every * max(1, round(self.share * spec.steps / every))
-        return step if step < spec.steps else None
+    steps: Mapping[str, int | None] = field(default_factory=dict)  # how far, by task. With none, to their end
 
 
-def stages(pruner: PrunerSection, runs: int) -> list[Stage]:
+def stages(pruner: PrunerSection, runs: int, rungs: Rungs) -> list[Stage]:
     if pruner.name == "wilcoxon":
         return [Stage(slice(index, index + 1)) for index in range(runs)]
-    return [*(Stage(slice(None), share) for share in rung_shares(pruner)), Stage(slice(None))]
+    by_rung = [dict(zip(rungs, steps, strict=True)) for steps in zip(*rungs.values(), strict=True)]
+    return [*(Stage(slice(None), steps) for steps in by_rung), Stage(slice(None))]
+
+
+def rung_steps(pruner: PrunerSection, spec: RunSpec) -> list[int | None]:
+    """Each rung is the nearest evaluation, if that is near and no other rung's. Else it gets one of its own."""
+    wanted, nearest = (
+        [max(1, round(share * spec.steps)) for share in rung_shares(pruner)],
+        nearest_evaluations(pruner, spec),
+    )
+    return [
+        near if near and nearest.count(near) == 1 and 1 / _NEAR < near / step < _NEAR else step
+        for step, near in zip(wanted, nearest, strict=True)
+    ]
+
+
+def nearest_evaluations(pruner: PrunerSection, spec: RunSpec) -> list[int | None]:
+    """None for the end."""
+    every = spec.evaluation.every
+    steps = (every * max(1, round(share * spec.steps / every)) for share in rung_shares(pruner))
+    return [step if step < spec.steps else None for step in steps]
 
 
 def rung_shares(pruner: PrunerSection) -> list[float]:

@@ -9,6 +9,7 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from rlathlon.common.quantities import LINEAR
+from rlathlon.common.secrets import masked
 from rlathlon.tracking.manifest import Manifest, Member, StudyRecord, TrialRecord, trial_label
 from rlathlon.tuning.plan import StudyPlan
 
@@ -77,4 +78,4 @@ def brief(settings: Mapping[str, Any]) -> str:
                 return f"{LINEAR}{float(value.removeprefix(LINEAR)):.4g}"
         return f"{value:.4g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
 
-    return ", ".join(f"{key} {text(value)}" for key, value in settings.items())
+    return ", ".join(f"{key} {text(value)}" for key, value in masked(settings).items())

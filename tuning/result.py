@@ -18,9 +18,10 @@ class Tested:
 
     algorithm: str  # tuned, preset or defaults
     task: str
-    score: Estimate | None  # by the study's objective, over the seeds that finished
-    lead: Estimate | None  # the tuned settings' score minus this one, seed by seed
-    not_counted: int  # seeds that failed or diverged
+    score: Estimate | None  # by the study's objective, over the seeds that finished or diverged
+    lead: Estimate | None  # the tuned settings' score minus this one, seed by seed. None if either lacks a seed
+    not_counted: int  # seeds that failed for another cause
+    diverged: int = 0  # seeds that count as random play
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from rlathlon.common.signals import sigterm_as_interrupt
 from rlathlon.reports.scales import Scale, published_scale
 from rlathlon.suites.cluster.connecting import Cluster, open_executor
 from rlathlon.suites.executor import Executor
+from rlathlon.suites.identities import enrol
 from rlathlon.suites.running import Observer, mirroring
 from rlathlon.tracking.background_mirror import BackgroundMirror
 from rlathlon.tracking.mlflow_target import Target
@@ -46,6 +47,7 @@ def run_study(
     database.require_to_be_that_of(name)
     opened = open_executor(store, jobs, source.folder, cluster, observer.note)
     with sigterm_as_interrupt(), opened as executor, ExitStack() as lock:
+        executor.call_timeout = source.settings.timeout
         plan = StudyPlan(source, executor.call, store)
         store.require_free_name(name, "study")
         store.require_free_name(suite_name(name), "final test")
@@ -59,6 +61,7 @@ def run_study(
 
         lock.enter_context(_alone_with(store.create(), name, observer.note))
         with database.open() as storage:
+            enrol(plan.example.specs.values(), store)
             study = open_study(storage, plan, database)
             store.save_manifest(study_manifest(plan, study.get_trials(deepcopy=False)))
             # The lock goes before the mirror's last copy, which would else find the study still running.
@@ -122,7 +125,7 @@ def _scales(
         for task, scale in scales.items():
             scores = [final_score(plan.example.specs[m.id], store.run(m.id)) for m in members if m.task == task]
             settled[task] = scale or measured_scale(
-                executor.call("rlathlon.tuning.in_worker:random_returns", specs[task].task),
+                executor.call("rlathlon.training.random_play:random_returns", specs[task].task),
                 [score for score in scores if score is not None],
             )
         study.set_user_attr(_SCALES, {task: vars(scale) for task, scale in settled.items()})

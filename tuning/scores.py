@@ -11,6 +11,7 @@ from rlathlon.suites.plan import Plan
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
+from rlathlon.tuning.pruning import Rungs
 
 
 def measured_scale(random_returns: Sequence[float], preset_scores: Sequence[float]) -> Scale:
@@ -19,6 +20,16 @@ def measured_scale(random_returns: Sequence[float], preset_scores: Sequence[floa
     if preset_scores and (gain := fmean(preset_scores) - zero) > spread:
         return Scale(zero, zero + gain, "measured random play and the preset's score")
     return Scale(zero, zero + (spread or 1.0), "measured random play and that plus its standard deviation, or 1")
+
+
+def evaluated_at(rungs: Rungs, runs: Plan) -> Plan:
+    """With an evaluation at each rung that has none."""
+    specs = dict(runs.specs)
+    for member in runs.manifest.members:
+        usual = specs[member.id].evaluation
+        steps = tuple(step for step in rungs[member.task] if step and step % usual.every)
+        specs[member.id] = dataclasses.replace(specs[member.id], evaluation=dataclasses.replace(usual, also_at=steps))
+    return dataclasses.replace(runs, specs=specs)
 
 
 def with_comparable_curves(runs: Plan, store: Store) -> Plan:

@@ -17,17 +17,19 @@ from optuna.trial import FrozenTrial, TrialState
 from rlathlon.common.errors import InputError
 from rlathlon.reports.scales import Scale
 from rlathlon.suites.executor import Executor
+from rlathlon.suites.identities import enrol
 from rlathlon.suites.running import Observer
 from rlathlon.tracking.manifest import Member, trial_label
 from rlathlon.tracking.store import Store
-from rlathlon.training.spec import DISK_FULL, OUTAGE, Event, RunSpec
+from rlathlon.training.spec import DISK_FULL, EDITED, OUTAGE, Event, RunSpec
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.pruning import Stage, make_pruner, stages
 from rlathlon.tuning.records import describe_outcome, study_manifest
 from rlathlon.tuning.sampling import draw_trial
-from rlathlon.tuning.scores import mean_score, run_score, with_comparable_curves
+from rlathlon.tuning.scores import evaluated_at, mean_score, run_score, with_comparable_curves
 
 SECONDS = "seconds"  # the study's attribute with the time that its search has taken
+_UNDO = "Trials from before and after could not be compared. Undo that and go on, or give the study another `name`."
 
 
 @dataclass
@@ -52,7 +54,7 @@ class Search:
         self._store, self._executor, self._observer = store, executor, observer
         self._study_id = storage.get_study_id_from_name(study.study_name)
         self._pruner = make_pruner(plan.settings.pruner)
-        self._stages = stages(plan.settings.pruner, len(plan.example.manifest.members))
+        self._stages = stages(plan.settings.pruner, len(plan.example.manifest.members), plan.rungs)
         self._active: dict[int, _Trial] = {}
         self._queued: set[str] = set()
         self._errors: dict[str, str] = {}  # of the runs that have failed in this command
@@ -86,6 +88,8 @@ class Search:
             return
         if event.message == DISK_FULL or event.message.startswith(OUTAGE):  # it would use up every trial that is left
             raise OSError(event.message.removeprefix(OUTAGE))
+        if event.message.startswith(EDITED):
+            raise OSError(f"{event.message.removeprefix(EDITED).partition(', and')[0]}. {_UNDO}")
         self._queued.discard(event.run_id)
         if event.kind == "failed":
             self._errors[event.run_id] = event.message
@@ -104,6 +108,9 @@ class Search:
             self._take_up(self._study.get_trials(deepcopy=False)[-1])
 
     def _take_up(self, trial: FrozenTrial) -> None:
+        for spec in self._plan.one_run_per_task().values():
+            if file := spec.inputs.changed():
+                raise OSError(f"{file} has changed since this search began. {_UNDO}")
         values = self._plan.space.values(trial.params)
         self._set(trial.number, {"settings": values})
         try:
@@ -111,8 +118,9 @@ class Search:
         except InputError as error:
             self._end(trial.number, TrialState.FAIL, [], {"error": " ".join(error.problems)})
             return
-        if self._plan.settings.metric == "auc" or any(stage.share for stage in self._stages):
-            runs = with_comparable_curves(runs, self._store)
+        if self._plan.settings.metric == "auc" or any(stage.steps for stage in self._stages):
+            runs = with_comparable_curves(evaluated_at(self._plan.rungs, runs), self._store)
+        enrol(runs.specs.values(), self._store)
         members = sorted(runs.manifest.members, key=lambda member: (member.seed, member.task))
         self._set(trial.number, {"runs": [dataclasses.asdict(member) for member in members]})
         # The last stage that has its value may lack its decision.
@@ -126,21 +134,21 @@ class Search:
         while trial.number in self._active:
             stage = self._stages[trial.stage]
             runs = trial.runs[stage.runs]
-            scores = [self._score(spec, stage) for _, spec in runs]
+            scores = [self._score(member, spec, stage) for member, spec in runs]
             missing = [(member, spec) for (member, spec), score in zip(runs, scores, strict=True) if score is None]
             if self._ends_in_failure(trial, [member for member, _ in missing]):
                 return
-            for _, spec in missing:
+            for member, spec in missing:
                 if spec.id not in self._queued:
                     self._queued.add(spec.id)
-                    self._executor.advance(spec, stage.step(spec))
+                    self._executor.advance(spec, stage.steps.get(member.task))
             # A run that has its value but is still saving would be taken for one that was cut off.
             if missing or any(spec.id in self._queued for _, spec in runs):
                 return
             self._decide(trial, self._mean(runs, scores))
 
-    def _score(self, spec: RunSpec, stage: Stage) -> float | None:
-        return run_score(spec, self._store.run(spec.id), self._plan.settings.metric, stage.step(spec))
+    def _score(self, member: Member, spec: RunSpec, stage: Stage) -> float | None:
+        return run_score(spec, self._store.run(spec.id), self._plan.settings.metric, stage.steps.get(member.task))
 
     def _mean(self, runs: list[tuple[Member, RunSpec]], scores: Iterable[float | None]) -> float:
         pairs = [(member.task, score) for (member, _), score in zip(runs, scores, strict=True) if score is not None]
@@ -168,7 +176,7 @@ class Search:
         ):
             self._storage.set_trial_intermediate_value(trial_id, trial.stage + 1, value)
         if is_last:
-            scores = [self._score(spec, self._stages[-1]) for _, spec in trial.runs]
+            scores = [self._score(member, spec, self._stages[-1]) for member, spec in trial.runs]
             statuses = [self._store.run(spec.id).written_status() for _, spec in trial.runs]
             cost = sum(status.cpu_seconds for status in statuses) / len(statuses)
             overshoot = (

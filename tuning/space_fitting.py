@@ -10,7 +10,7 @@ from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.paths import with_absolute_paths
 from rlathlon.tuning.dimensions import Dimension, Range
 from rlathlon.tuning.space import ABSENT, Space, builtin_space, nested, overlap, read_space, value_at, widened
-from rlathlon.tuning.trial_runs import TOLERATED_OVERSHOOT, TrialRuns
+from rlathlon.tuning.trial_runs import TOLERATED_CUT, TrialRuns
 
 
 def fit_space(trials: TrialRuns) -> tuple[Space, dict[KeyPath, str]]:
@@ -51,9 +51,9 @@ def _fitted(trials: TrialRuns, dimensions: list[Dimension]) -> list[Dimension]:
 
 
 def _within_budget(trials: TrialRuns, rollouts: Dimension) -> Dimension:
-    """Without the long rollouts that would carry a trial well past the others."""
+    """Without the long rollouts of which the budget would cut much off."""
     while isinstance(rollouts, Range) and rollouts.powers_of_two and rollouts.high > rollouts.low:
-        if trials.overshoot({rollouts.key: rollouts.high}) <= TOLERATED_OVERSHOOT:
+        if trials.share_cut({rollouts.key: rollouts.high}) <= TOLERATED_CUT:
             break
         rollouts = dataclasses.replace(rollouts, high=int(rollouts.high) // 2)
     return rollouts

@@ -18,7 +18,7 @@ from rlathlon.tuning.loading import Study
 from rlathlon.tuning.space import ABSENT, nested, value_at
 
 PRESET = "preset"
-TOLERATED_OVERSHOOT = 0.05
+TOLERATED_CUT = 0.05
 
 
 @dataclass
@@ -54,10 +54,11 @@ class TrialRuns:
         keys = {key: getattr(self.settings, key) for key in RunKeys.model_fields}
         settings = SuiteFile.model_construct(**keys | changes, algorithms=algorithms)
         document = _AsSuite(self.study.document.source, study=self.study.document)
-        return make_plan(Suite(settings, document, self.study.folder, self.study.problems), self.call, self._store)
+        suite = Suite(settings, document, self.study.folder, self.study.problems, variables=self.study.variables)
+        return make_plan(suite, self.call, self._store)
 
-    def overshoot(self, values: Mapping[str, Any]) -> float:
-        """The largest share of its budget by which a run with these values would pass it."""
+    def share_cut(self, values: Mapping[str, Any]) -> float:
+        """The largest share of its budget that is cut from the last rollout of a run with these values."""
         with suppress(InputError):
             specs = self.runs({"trial": self.entry(values)}, seeds=(0,)).specs.values()
             return max(-spec.steps % (spec.setup.rollout or 1) / spec.steps for spec in specs)

@@ -12,10 +12,11 @@ from ruamel.yaml.representer import SafeRepresenter
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import plain_scalar
 from rlathlon.common.paths import with_absolute_paths
+from rlathlon.common.secrets import masked_text
+from rlathlon.common.variables import as_written
 from rlathlon.reports.scales import Scale
 from rlathlon.training.provenance import machine
 from rlathlon.tuning.plan import StudyPlan
-from rlathlon.tuning.pruning import rung_shares
 from rlathlon.tuning.records import brief
 from rlathlon.tuning.result import TUNED, StudyResult
 from rlathlon.tuning.schema import METRICS
@@ -45,7 +46,7 @@ def best_suite(plan: StudyPlan, winner: Mapping[str, Any]) -> str:
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 120
     yaml.Representer = _Representer
-    yaml.dump(suite, text)
+    yaml.dump(as_written(suite, plan.study.variables), text)
     return text.getvalue()
 
 
@@ -112,7 +113,7 @@ def methods(
         _final_test(plan, result, winners_tested),
         _versions(first.setup.protocol["versions"]),
     ]
-    return " ".join(filter(None, sentences)) + "\n"
+    return masked_text(" ".join(filter(None, sentences)), plan.secrets) + "\n"
 
 
 def overshoot_sentence(overshoots: Mapping[str, float]) -> str:
@@ -134,8 +135,9 @@ def _normalisation(scales: Mapping[str, Scale]) -> str:
 
 def _pruning(plan: StudyPlan) -> str:
     pruner = plan.settings.pruner
-    rungs = _listed(f"{share:.0%}" for share in rung_shares(pruner) or [1])
-    where = f"at the evaluations nearest to {rungs} of the budget, once all of a trial's runs had got there"
+    budgets = {task: spec.steps for task, spec in plan.one_run_per_task().items()}
+    rungs = (_listed(f"{step or budgets[task]:,}" for step in steps or [None]) for task, steps in plan.rungs.items())
+    where = f"at the steps {' or '.join(dict.fromkeys(rungs))}, once all of a trial's runs had got there"
     return {
         "none": "No trial was pruned.",
         "median": f"After {pruner.startup_trials} complete trials, others were pruned by the median rule {where}.",
@@ -151,6 +153,7 @@ def _final_test(plan: StudyPlan, result: StudyResult, winners_tested: int) -> st
         return "It was not tested on other seeds."
     scores = "; ".join(
         f"{line.algorithm} {line.score or 'no result'}"
+        + (f", with {line.diverged} seeds that diverged counted as random play" if line.diverged else "")
         + (f", without {line.not_counted} seeds that failed" if line.not_counted else "")
         for line in lines
     )

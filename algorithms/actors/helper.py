@@ -20,6 +20,7 @@ from typing import Any, Literal, NamedTuple
 import cloudpickle
 
 from rlathlon.common.errors import one_line
+from rlathlon.common.resources import cpu_seconds
 
 START_SECONDS = 300.0  # importing torch from a cluster's shared disk can take minutes
 _CLOSING_SECONDS = 2.0
@@ -97,7 +98,7 @@ class _Helper:
 
     def _send(self, kind: Literal["alive", "result", "error"], content: Any) -> None:
         # A pickle in a pickle: the learner's reading thread then imports nothing.
-        message = pickle.dumps(Message(kind, cloudpickle.dumps(content), time.process_time()))
+        message = pickle.dumps(Message(kind, cloudpickle.dumps(content), cpu_seconds()))
         with suppress(OSError):
             self._output.write(message)
             self._output.flush()

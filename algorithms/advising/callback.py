@@ -113,7 +113,10 @@ class Advising(BaseCallback):
         if not any(asks):
             return actions
         masks = () if model._read_masks is None else (model._read_masks(),)
-        return np.where(asks, np.reshape(self._teacher(seen, *masks), actions.shape), actions)
+        advice = np.reshape(self._teacher(seen, *masks), actions.shape)
+        if not all(map(model.action_space.contains, advice)):
+            raise ValueError(f"the teacher advises {advice.tolist()}, and the actions are {model.action_space}")
+        return np.where(asks, advice, actions)
 
     def _close_period(self) -> None:
         if self.periods and self.student is not None:

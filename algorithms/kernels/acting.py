@@ -16,6 +16,8 @@ NO_MASKS = np.empty((0, 0), np.bool_)
 @kernel
 def forbid(outputs: np.ndarray, legal: np.ndarray) -> np.ndarray:
     """`outputs` (actions, samples), changed in place. `legal` is (samples, actions), or empty."""
+    if legal.size and (legal.shape[0] != outputs.shape[1] or legal.shape[1] != outputs.shape[0]):
+        raise ValueError("action_masks() must give one truth value for each action")
     for sample in range(legal.shape[0]):
         for action in range(legal.shape[1]):
             if not legal[sample, action]:
@@ -47,6 +49,8 @@ def continuous_actions(
 def add_noise_and_stretch(actions: np.ndarray, noise: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Add `noise` (flat, or empty) to `actions` in place, within [-1, 1]. Returns them stretched to `bounds`."""
     flat, stretched = actions.reshape(-1), np.empty(actions.shape, bounds.dtype)
+    if len(noise) and len(noise) != len(flat):
+        raise ValueError("the action noise must have the actions' shape")
     for i in range(len(noise)):
         action = flat[i] + noise[i]
         flat[i] = 1.0 if action > 1 else -1.0 if action < -1 else action

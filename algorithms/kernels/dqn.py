@@ -77,6 +77,8 @@ def update(
     by_action, by_value, errors, loss = new_matrix(len(q), size), new_matrix(np.intp(1), size), np.empty(size), 0.0
     for sample in range(size):
         taken, best = int(batch.actions[sample, 0]), largest_output(choosing, np.intp(0), len(q), sample)
+        if not 0 <= taken < len(q):
+            raise ValueError("replay holds an action that lies outside the action space")
         error = q[taken, sample] - batch.rewards[sample] - batch.discounts[sample] * next_q[best, sample]
         weight = (importance[sample] if len(importance) else 1.0) / size
         loss += weight * (abs(error) - 0.5 if abs(error) > 1 else 0.5 * error * error)

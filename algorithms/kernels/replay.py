@@ -77,7 +77,10 @@ def _features(observations: np.ndarray, slots: np.ndarray, one_hot_size: int, sc
     if one_hot_size:
         features = np.zeros((len(slots), one_hot_size), np.float32)
         for sample in range(len(slots)):
-            features[sample, min(max(int(observations[slots[sample], 0]), 0), one_hot_size - 1)] = 1
+            index = int(observations[slots[sample], 0])
+            if not 0 <= index < one_hot_size:
+                raise ValueError("an observation lies outside the observation space")
+            features[sample, index] = 1
         return features
     if not len(scaling.mean):
         return gather_rows(observations, slots)

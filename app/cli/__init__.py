@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` and `list` answer at once."""
 
+import io
 import os
 import signal
 import sys
@@ -45,6 +46,8 @@ def _overview(
 
 def main() -> None:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as on standard error: a label may have letters that it lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background jobs begin deaf to it
     try:
         app(prog_name="rlathlon")

@@ -112,7 +112,9 @@ def tune(
         print_json(dataclasses.asdict(result))
     elif not dry_run:
         print(f"\n{study_report(result)}\nCompare the trials in MLflow: {_way_to_mlflow(store, tracking_uri)}")
-    has_failed = any(trial.state == "failed" for trial in result.trials) or any(t.not_counted for t in result.test)
+    has_failed = any(trial.state == "failed" for trial in result.trials) or any(
+        t.not_counted or t.diverged for t in result.test
+    )
     raise typer.Exit(1 if not dry_run and (has_failed or result.best_trial is None) else 0)
 
 
@@ -217,13 +219,14 @@ def _run(
     elif dry_run:
         print(plan_table(cast("list[EstimatedRow]", rows), observer.cores))
     else:
-        print(f"\n{results_table(rows)}\n")
+        print(f"\n{results_table(Store(store_path), rows)}\n")
         if len(rows) == 1:
             print(f"Run {rows[0].id} is in {rows[0].dir}")
         print(f"Compare the curves in MLflow: {_way_to_mlflow(store_path, tracking_uri)}")
     unfinished = [] if dry_run else [row for row in rows if row.state != "done"]
     for row in unfinished[:10]:
-        print(f"{row.algorithm} {row.task} seed {row.seed}: {row.state}; see {row.dir}/log.txt", file=sys.stderr)
+        state = "diverged" if row.diverged else row.state
+        print(f"{row.algorithm} {row.task} seed {row.seed}: {state}; see {row.dir}/log.txt", file=sys.stderr)
     raise typer.Exit(1 if unfinished else 0)
 
 

@@ -62,7 +62,7 @@ class Lines:
     def planned(self, plan: Plan, rows: list[RunRow], cores: int) -> None:
         self._rows = {row.id: row for row in rows}
         self._time_left, self.cores = TimeLeft(rows, cores), cores
-        self._to_do = sum(row.state != "done" for row in self._rows.values())
+        self._to_do = sum(not row.is_settled for row in self._rows.values())
         done = len(self._rows) - self._to_do
         self.note(
             f"{plan.manifest.name}: {counted(len(self._rows), 'run')}, {done} done already, on {counted(cores, 'core')}"
@@ -70,8 +70,7 @@ class Lines:
         for text in plan.notes[:_MOST_NOTES]:
             self.note(f"note: {text}")
         if len(plan.notes) > _MOST_NOTES:
-            overshooting = sum("overshoot" in text for text in plan.notes[_MOST_NOTES:])
-            self.note(f"note: and {len(plan.notes) - _MOST_NOTES} more, {overshooting} of them overshot budgets.")
+            self.note(f"note: and {len(plan.notes) - _MOST_NOTES} more.")
 
     def event(self, event: Event) -> None:
         self._time_left.observe(event, time.monotonic())

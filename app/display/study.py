@@ -44,5 +44,6 @@ def _cells(line: Tested) -> dict[str, object]:
         "seeds": line.score.seeds if line.score else 0,
         "score": line.score or "-",
         "lead of the tuned": line.lead,
+        "as random play": f"{line.diverged} diverged" if line.diverged else None,
         "not counted": f"{line.not_counted} failed" if line.not_counted else None,
     }

@@ -1,20 +1,30 @@
 """The tables of runs and of results."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from rlathlon.common.quantities import number
 from rlathlon.display.text import counted, duration, size, table
-from rlathlon.reports.summary import INTERVAL_METHOD, Summary, summarize
-from rlathlon.tracking.store import RunRow
+from rlathlon.reports.summary import DIVERGENCE_RULE, INTERVAL_METHOD
+from rlathlon.tracking.store import RunRow, Store
 
 if TYPE_CHECKING:
+    from rlathlon.reports.cells import Cell
     from rlathlon.suites.costs import EstimatedRow
 
 
-def results_table(rows: Iterable[RunRow]) -> str:
+def results_table(store: Store, rows: Iterable[RunRow]) -> str:
+    """Runs are pooled as in a report."""
+    from rlathlon.reports.cells import cells_of
+    from rlathlon.reports.gathering import gather
+
+    conditions, notes = gather(store, rows)
+    cells = cells_of(conditions)
     legend = f"score: the final model's mean return. interval: {INTERVAL_METHOD}. steps and CPU s: per run."
-    return table([_summary_cells(summary) for summary in summarize(rows)]) + "\n" + legend
+    if any(cell.diverged for cell in cells):
+        notes.insert(0, DIVERGENCE_RULE)
+    return "\n".join([table([_summary_cells(cell) for cell in cells]), legend, *(f"note: {note}" for note in notes)])
 
 
 def runs_table(rows: Sequence[RunRow]) -> str:
@@ -45,7 +55,7 @@ def _run_cells(row: RunRow, more: dict[str, object], *, with_suite: bool = False
         "task": row.task,
         "algorithm": row.algorithm,
         "seed": row.seed,
-        "state": row.state,
+        "state": "diverged" if row.diverged else row.state,
         "steps": f"{row.steps:,}",
         "budget": f"{row.budget:,}",
         **more,
@@ -55,18 +65,23 @@ def _run_cells(row: RunRow, more: dict[str, object], *, with_suite: bool = False
     }
 
 
-def _summary_cells(summary: Summary) -> dict[str, object]:
-    mean, half = summary.mean, summary.half_width
+def _summary_cells(cell: "Cell") -> dict[str, object]:
+    score, steps = cell.score, cell.mean_of(lambda row: row.steps)
+    outcomes = [cell.mean_of(attrgetter(f"{outcome}_rate")) for outcome in ("win", "draw", "loss")]
+    source, borrowed = cell.mean_of(lambda row: row.source_score), cell.mean_of(lambda row: row.borrowed_steps)
     return {
-        "task": summary.task,
-        "algorithm": summary.algorithm,
-        "seeds": summary.seeds,
-        "score": number(mean),
-        "interval": "-" if mean is None or half is None else f"{number(mean - half)} to {number(mean + half)}",
-        "success": None if summary.success_rate is None else f"{summary.success_rate:.0%}",
-        "won/drawn/lost %": "/".join(f"{100 * share:.1f}" for share in summary.outcomes) or None,
-        "in source": None if summary.source_score is None else number(summary.source_score),
-        "steps": "-" if summary.steps is None else f"{summary.steps:,.0f}",
-        "CPU s": number(summary.cpu_seconds),
-        "not counted": ", ".join(f"{count} {state}" for state, count in summary.unfinished.items()) or None,
+        "task": cell.condition.name,
+        "algorithm": cell.algorithm,
+        "seeds": cell.seeds,
+        "diverged": cell.diverged or None,
+        "score": number(score.value if score else None),
+        "interval": "-" if score is None or score.low is None else f"{number(score.low)} to {number(score.high)}",
+        "success": None if cell.success_rate is None else f"{cell.success_rate:.0%}",
+        "won/drawn/lost %": "/".join(f"{100 * share:.1f}" for share in outcomes if share is not None) or None,
+        "in source": None if source is None else number(source),
+        "steps": "-" if steps is None else f"{steps:,.0f}",
+        "CPU s": number(cell.mean_of(lambda row: row.cpu_seconds)),
+        "borrowed steps": f"{borrowed:,.0f}" if borrowed else None,
+        "borrowed CPU s": number(cell.mean_of(lambda row: row.borrowed_cpu_seconds)) if borrowed else None,
+        "not counted": cell.not_counted or None,
     }

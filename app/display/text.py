@@ -6,6 +6,7 @@ from typing import Any
 from rich.cells import cell_len
 
 _NUMERIC = {"seed", "seeds", "steps", "budget", "score", "success", "CPU s", "CPU", "disk"}
+_NUMERIC |= {"diverged", "borrowed steps", "borrowed CPU s"}
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> str:

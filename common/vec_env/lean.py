@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 
 from rlathlon.common.info_keys import ACTION_MASK, EPISODE_CONTINUES, TASK_REWARD
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.common.spaces import action_fitter
 
 _FLOAT32, _BOOL = np.dtype(np.float32), np.dtype(np.bool_)
 _NUMBER_TYPES = (int, float, np.integer, np.floating, np.bool_)
@@ -24,6 +25,7 @@ class LeanVecEnv(DummyVecEnv):
     def __init__(self, env_fns: list[Callable[[], gym.Env[Any, Any]]]) -> None:
         super().__init__(env_fns)
         self.totals = EpisodeTotals(self.num_envs)
+        self._fit = action_fitter(self.action_space)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         if seed is None:
@@ -40,10 +42,10 @@ class LeanVecEnv(DummyVecEnv):
         return super().reset()
 
     def step(self, actions: np.ndarray) -> VecEnvStepReturn:
-        return step_in_turn(self, self.totals, actions)
+        return step_in_turn(self, self.totals, actions if self._fit is None else self._fit(actions))
 
     def step_wait(self) -> VecEnvStepReturn:
-        return step_in_turn(self, self.totals, self.actions)
+        return self.step(self.actions)
 
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None

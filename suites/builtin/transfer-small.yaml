@@ -10,7 +10,7 @@ algorithms:
   - {id: ompo, label: ompo-no-correction, params: {<<: *ompo, correction: false}}
   - {id: darc, params: *equal}
   - {id: sac, label: sac-source, params: {<<: *equal, train_on: source}}
-  - {id: sac, label: sac-target, params: {<<: *equal, train_on: target}}
+  - {id: sac, label: sac-target, params: {<<: *equal, train_on: target, source_ratio: null}}
   - {id: sac, label: sac-both, params: {<<: *equal, train_on: both}}
 seeds: 3
 steps: 60k

@@ -20,11 +20,11 @@ from weakref import WeakKeyDictionary
 
 from rlathlon.common.resources import available_memory
 from rlathlon.suites.cluster.copying import Follower, Piece, Receiver, take
+from rlathlon.suites.cluster.gpus import VISIBLE_GPUS, claim_gpus
 from rlathlon.suites.cluster.messages import FILES, MODULES, Host, News, Order, Reply, Request, Usage
 from rlathlon.suites.worker_process import Exit, WorkerProcess
 from rlathlon.training.spec import Event
 
-_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _PRESUMED_DEAD_SECONDS = 3.0  # of silence, once the same user is back with the same store
 
 _guests: "WeakKeyDictionary[Any, dict[str, _Guest]]" = WeakKeyDictionary()
@@ -37,11 +37,10 @@ async def welcome(token: str, owner: str, silence: float, dask_worker: Any) -> H
         if other.owner == owner and time.monotonic() - other.heard_at > _PRESUMED_DEAD_SECONDS:
             await asyncio.to_thread(other.leave)
     folder = Path(tempfile.mkdtemp(prefix="rlathlon-", dir=dask_worker.local_directory))
-    gpus = int(dask_worker.state.total_resources.get("GPU", 0))
-    names = os.environ[_VISIBLE_GPUS].split(",") if _VISIBLE_GPUS in os.environ else list(map(str, range(gpus)))
-    guests[token] = _Guest(token, owner, silence, folder, names[:gpus], guests)
+    gpus = await asyncio.to_thread(claim_gpus, dask_worker)
+    guests[token] = _Guest(token, owner, silence, folder, gpus, guests)
     memory = dask_worker.memory_manager.memory_limit or available_memory()
-    return Host(str(dask_worker.name), dask_worker.state.nthreads, len(names[:gpus]), memory, str(folder))
+    return Host(str(dask_worker.name), dask_worker.state.nthreads, len(gpus), memory, str(folder))
 
 
 async def exchange(token: str, request: Request, dask_worker: Any) -> Reply | None:
@@ -158,7 +157,7 @@ class _Guest:
         idle = (each for each, seen in self._processes.items() if seen == gpu and each not in busy)
         process = next((each for each in idle if not each.has_ended()), None)
         if process is None:
-            process = WorkerProcess(self._answers, self._folder / MODULES, shadows=True, more={_VISIBLE_GPUS: gpu})
+            process = WorkerProcess(self._answers, self._folder / MODULES, shadows=True, more={VISIBLE_GPUS: gpu})
             self._processes[process] = gpu
         follower = None if order.folder is None else Follower(self._folder / order.folder, self._without_own_paths)
         self.jobs[order.number] = _Job(order, process, gpu, follower)

@@ -13,8 +13,9 @@ import cloudpickle
 
 from rlathlon.adapters import Task
 from rlathlon.common.imports import searching
+from rlathlon.common.inputs.footprint import MODULE, Inputs, Places
+from rlathlon.common.inputs.sources import users_modules
 from rlathlon.common.paths import named_paths, with_paths_replaced
-from rlathlon.common.sources import users_modules
 from rlathlon.suites.cluster.copying import run_files
 from rlathlon.suites.cluster.messages import FILES, MODULES
 from rlathlon.tracking.run_folder import RunFolder
@@ -43,6 +44,10 @@ class Packer:
             places.append(source)
             texts += [described.read_text("utf-8")] if (described := RunFolder(source).spec).exists() else []
         files = {name_there(path): path for place in places for path in _files_at(place)}
+        inputs = spec.inputs  # what lies beside the user's modules goes with them
+        for key in filter(lambda key: key.startswith(MODULE), inputs.known.read):
+            if (path := inputs.places.path(key)) and path.is_file():
+                files[f"{MODULES}/{key.partition(':')[2]}"] = path
         for word in {word for text in texts for word in _DOTTED_NAME.findall(text)}:
             files |= self._modules_of(word)
         return files
@@ -77,7 +82,16 @@ def spec_there(spec: RunSpec, root: Path) -> RunSpec:
         setup=dataclasses.replace(spec.setup, params=with_paths_replaced(spec.setup.params, places)),
         sources=with_paths_replaced(spec.sources, places),
         origin=with_paths_replaced(spec.origin, places),
+        inputs=_inputs_there(spec.inputs, root),
     )
+
+
+def _inputs_there(inputs: Inputs, root: Path) -> Inputs:
+    def there(name: str, place: str) -> str:
+        return str(root / (MODULES if name.startswith(MODULE) else name_there(Path(place))))
+
+    paths = {name: there(name, place) for name, place in inputs.places.paths.items()}
+    return dataclasses.replace(inputs, places=Places(paths))
 
 
 def _places_there(paths: Iterable[Path], root: Path) -> dict[str, str]:

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.files import read_json
+from rlathlon.common.secrets import without_passwords
 from rlathlon.suites.executor import Executor
-from rlathlon.tracking.mlflow_target import without_passwords
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:

@@ -49,7 +49,9 @@ class ClusterExecutor(Executor):
 
     def prepare(self, specs: Iterable[RunSpec], *, wait: bool = True) -> None:
         """Check the workers that are there. Raises InputError if a run fits none of them."""
-        kinds = list({(task_key(spec.task), spec.needs_gpu): spec for spec in specs}.values())
+        kinds = list({(task_key(spec.task), spec.device): spec for spec in specs}.values())
+        if numbered := [spec.device for spec in kinds if spec.needs_gpu and spec.device not in ("cuda", "cuda:0")]:
+            raise InputError(f"params.device: on a cluster the worker chooses the GPU. Write cuda for {numbered[0]}.")
         if not kinds:
             return
         self._mission.examples = kinds

@@ -5,10 +5,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.task import package_version
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.training.provenance import machine
 
@@ -60,7 +61,7 @@ def examine(wanted: dict[str, str], tasks: dict[str, tuple[Task, dict[str, str]]
 def _problem_with(task: Task, wanted: dict[str, str]) -> str | None:
     try:
         task.try_out()
-        different = differences({package: metadata.version(package) for package in wanted}, wanted)
+        different = differences({package: package_version(package) for package in wanted}, wanted)
     except Exception as error:
         return str(error) if isinstance(error, InputError) else one_line(error)
     return f"it has {different}. Install the same versions on both." if different else None

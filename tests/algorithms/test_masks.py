@@ -6,6 +6,7 @@ from unittest import mock
 import gymnasium as gym
 import numpy as np
 import pytest
+import stable_baselines3
 import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
@@ -15,11 +16,11 @@ from stable_baselines3.common.vec_env import SubprocVecEnv
 from torch import nn
 
 import rlathlon
-from rlathlon.algorithms import A2C, DQN, PPO, SelfPlay
+from rlathlon.algorithms import A2C, DQN, PPO, TRPO, SelfPlay
 from rlathlon.algorithms.acting import actor, heeds_masks
 from rlathlon.algorithms.masks import mask_reader
 from rlathlon.common.vec_env import LeanVecEnv
-from tests.helpers import Noise, box, flat_parameters, relative_error
+from tests.helpers import Noise, box, flat_parameters, on_the_torch_path, relative_error
 
 PATHS = {"compiled": nn.Tanh, "torch": nn.SiLU}
 both_paths = pytest.mark.parametrize("path", PATHS)
@@ -84,6 +85,7 @@ def test_ppo_updates_as_maskable_ppo_does(path, space):
     [
         (A2C, {}),
         (PPO, {"n_steps": 32}),
+        (TRPO, {"n_steps": 64}),
         (DQN, {"learning_starts": 60, "exploration_final_eps": 0.5, "dueling": True, "prioritized_replay": True}),
     ],
 )
@@ -183,3 +185,64 @@ def test_snapshots_stay_as_the_learner_was(algorithm, path):
     assert [snapshot["step"] for snapshot in self_play.state()] == [128, 192]
     assert [newest(board, mask, np.random.default_rng(0)) for board, mask in zip(boards, legal, strict=True)] == then
     assert model.predict(boards, deterministic=True, action_masks=legal)[0].tolist() != then
+
+
+class OwnTrain(PPO):
+    def train(self):
+        stable_baselines3.PPO.train(self)
+
+
+class WholeBuffer(PPO):
+    def train(self):
+        buffer = self.rollout_buffer
+        observations, actions = (torch.as_tensor(rows).flatten(0, 1) for rows in (buffer.observations, buffer.actions))
+        log_probs = self.policy.evaluate_actions(observations, actions.flatten())[1]
+        self.logger.record(
+            "train/approx_kl", (log_probs - torch.as_tensor(buffer.log_probs).flatten()).abs().max().item()
+        )
+
+
+class CallsOurs(PPO):
+    def train(self):
+        super().train()
+
+
+@pytest.mark.parametrize("algorithm", [OwnTrain, WholeBuffer, CallsOurs])
+def test_a_users_own_train_updates_with_the_masks(algorithm):
+    venv = rlathlon.make_vec("board/TicTacToe", 2, seed=0)
+    model = algorithm("MlpPolicy", venv, learning_rate=1e-9, n_steps=64, batch_size=32, seed=0).learn(256)
+    assert model.logger.name_to_value["train/approx_kl"] == pytest.approx(0, abs=1e-6)
+    assert model.backend == "compiled"
+    model.save("model")
+
+
+def test_a_train_that_cannot_be_masked_is_refused():
+    class Slices(PPO):
+        def train(self):
+            self.policy.get_distribution(
+                torch.as_tensor(self.rollout_buffer.observations[:5, 0])
+            ).entropy().sum().backward()
+            self.policy.optimizer.step()
+
+    with pytest.raises(ValueError, match="has learnt without the action masks"):
+        Slices("MlpPolicy", Picky(spaces.Discrete(4)), n_steps=64).learn(64)
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(6), spaces.MultiDiscrete([3, 5])], ids=str)
+@pytest.mark.parametrize("stride", [1, 2])
+def test_trpo_takes_the_step_that_autograd_takes_on_the_masked_policy(space, stride):
+    arguments = small("compiled", n_steps=64, batch_size=64, cg_max_steps=3, sub_sampling_factor=stride)
+    ours, in_torch = (TRPO("MlpPolicy", make_vec_env(lambda: Picky(space), 2), **arguments) for _ in range(2))
+    for model in (ours, in_torch):
+        model.collect_rollouts(model.env, model._setup_learn(100)[1], model.rollout_buffer, 64)
+    before = flat_parameters(ours.policy.action_net)
+    # sb3-contrib starts its conjugate gradients from noise.
+    with (
+        mock.patch("numpy.random.permutation", copy.deepcopy(ours._generator).permutation),
+        mock.patch("torch.randn_like", torch.zeros_like),
+    ):
+        on_the_torch_path(in_torch).train()
+    ours.train()
+    steps = [flat_parameters(model.policy.action_net) - before for model in (ours, in_torch)]
+    assert relative_error(*steps) < 1e-2
+    assert 0 < ours.logger.name_to_value["train/kl_divergence_loss"] < ours.target_kl

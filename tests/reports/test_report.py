@@ -60,7 +60,8 @@ def test_a_whole_report(store):
         [3, 3, 500], [4, 1, ""], [3, 2, 1000], [2, 0, ""]
     ]  # fmt: skip
     interval = stats.ttest_1samp([500, 490, 470], 0).confidence_interval()
-    assert scores.loc[0, ["final_score_low", "final_score_high"]].tolist() == pytest.approx(list(interval))
+    assert scores.loc[0, ["final_score_low", "final_score_high"]].tolist() == pytest.approx([interval.low, 500])
+    assert interval.high > 500  # which no episode of CartPole can score
     assert scores.loc[3, ["final_score", "not_counted"]].tolist() == [-925, "1 failed, 1 interrupted, 1 pending"]
     good = runs[runs["algorithm"] == "good"].pivot(index="seed", columns="task", values="normalised_score")
     found = pd.read_csv(out / "tables/aggregates.csv").loc[0, ["iqm", "iqm_low", "iqm_high"]]

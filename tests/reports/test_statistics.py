@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rliable import metrics
 from scipy import stats
 
 import rlathlon
@@ -17,6 +16,7 @@ from rlathlon.reports.summary import Estimate
 
 @given(st.integers(1, 12), st.integers(1, 7), st.integers(0, 99))
 def test_point_estimates_are_rliables(seeds, tasks, seed):
+    metrics = pytest.importorskip("rliable.metrics")  # it cannot be installed on Python 3.14
     ours, theirs = np.random.default_rng(seed).normal(0.7, 0.5, (2, seeds, tasks)).round(1)  # with ties
     found = rlathlon.aggregate(ours, theirs)
     expected = {name: getattr(metrics, f"aggregate_{name}")(ours) for name in statistics.AGGREGATES}

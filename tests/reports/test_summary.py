@@ -1,13 +1,14 @@
-import dataclasses
+import re
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks.made_up import made_up_run, made_up_suite
 from rlathlon.display.tables import results_table
-from rlathlon.reports.summary import summarize, t_half_width
-from rlathlon.tracking.manifest import Manifest, Member
+from rlathlon.reports.summary import t_half_width
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2, max_size=30, unique=True))
@@ -17,14 +18,9 @@ def test_the_interval_is_scipys(scores):
 
 
 def test_failed_runs_are_shown_and_other_setups_are_not_pooled(store):
-    row = store.row(Manifest("suite", ()), Member("id", "task", "[bold]a", 0, 100, "setup", "key", None))
-    rows = [
-        dataclasses.replace(row, state="done", score=10.0),
-        dataclasses.replace(row, state="done", score=20.0),
-        dataclasses.replace(row, state="failed"),
-        dataclasses.replace(row, state="done", score=99.0, setup="other"),
-    ]
-    pooled, alone = summarize(rows)
-    assert (pooled.mean, pooled.seeds, pooled.unfinished) == (15, 2, {"failed": 1})
-    assert (alone.mean, alone.half_width) == (99, None)
-    assert " ".join(results_table(rows).splitlines()[1].split()) == "task [bold]a 2 15.0 -48.5 to 78.5 0 0.0 1 failed"
+    run = partial(made_up_run, store, "classic/CartPole", "[bold]a")
+    members = [run(0, [9, 10]), run(1, [9, 20]), run(2, [9], state="failed"), run(0, [9, 99], settings="other")]
+    made_up_suite(store, "suite", members)
+    pooled, alone = (" ".join(line.split()) for line in results_table(store, store.rows_of("suite")).splitlines()[1:3])
+    assert re.fullmatch(r"classic/CartPole \[bold]a \(.+\) 2 of 3 15.0 1.00 to 78.5 1,000 10.0 1 failed", pooled)
+    assert re.fullmatch(r"classic/CartPole \[bold]a \(.+\) 1 99.0 - 1,000 10.0", alone)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from rlathlon import InputError
 from rlathlon.adapters import FAMILIES
+from rlathlon.common.fingerprints import digest
 from rlathlon.common.imports import import_object
-from rlathlon.common.sources import source_digest
 from rlathlon.suites.builtin import builtin_suites
 from rlathlon.suites.presets import preset_files
 from tests.helpers import one_spec, plan_here, preset_tasks
@@ -31,10 +31,11 @@ def test_ids_are_pinned():
     """If this fails, users' finished runs would be trained again. Change it only with a revision number."""
     params = {"learning_rate": "lin_1e-3", "n_envs": 2, "policy_kwargs": {"activation_fn": "relu"}}
     assert [
-        run_id(),
+        run_id(steps=4096),
+        run_id(),  # its last rollout is cut
         run_id(params, {"id": "atari/Pong", "options": {"noop_max": 0}}, seeds=[3]),
         one_spec("sb3:SAC", "mujoco/Hopper", "1M").id,
-    ] == ["dbef27457dbc4c88", "b77b11ab70411a71", "b47f70472bf38910"]
+    ] == ["78fd0a2f8ab4e22b", "08d70cb8562b963d", "b77b11ab70411a71", "b47f70472bf38910"]
 
 
 def test_what_does_not_decide_the_weights_is_not_in_the_id():
@@ -101,7 +102,7 @@ def test_a_packages_relative_imports_are_followed(tmp_path, monkeypatch):
     digests = set()
     for text in ("A = 1", "A = 2"):
         (tmp_path / "lab" / "constants.py").write_text(text)
-        digests.add(source_digest(import_object("lab.inner.agent:Agent")))
+        digests.add(digest(import_object("lab.inner.agent:Agent")))
     assert len(digests) == 2
 
 
@@ -154,7 +155,7 @@ def test_every_preset_builds_and_mlps_stay_compiled(algorithm):
     "name", [pytest.param(name, marks=[pytest.mark.torcs] * name.startswith("torcs")) for name in builtin_suites()]
 )
 def test_built_in_suites_keep_their_budgets(name):
-    assert not [note for note in plan_here(name).notes if "overshoot" in note]
+    assert not [note for note in plan_here(name).notes if "is cut" in note or "budget" in note]
 
 
 @pytest.mark.parametrize(
@@ -169,10 +170,10 @@ def test_smoke_has_every_family_that_needs_no_extra():
     assert families == {name for name, family in FAMILIES.items() if not family.extras} - {"torcs"}
 
 
-def test_an_overshoot_is_announced():
+def test_a_rollout_that_is_cut_is_announced():
     plan = plan_here({"tasks": "classic/Acrobot", "algorithms": "ppo", "steps": 1000})
     assert plan.notes == (
-        "ppo on classic/Acrobot will overshoot its budget: 4,096 steps, not 1,000, in rollouts of 4,096.",
+        "ppo on classic/Acrobot: to keep within the budget, its last rollout is cut to 1,000 of 4,096 steps.",
     )
 
 

@@ -12,10 +12,11 @@ import gymnasium
 import pytest
 
 import rlathlon
+from rlathlon.common.secrets import without_passwords
 from rlathlon.tracking.background_mirror import BackgroundMirror
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.mlflow_mirror import Mirror
-from rlathlon.tracking.mlflow_target import Target, without_passwords
+from rlathlon.tracking.mlflow_target import Target
 from rlathlon.tracking.store import Store
 from tests.helpers import QUICK_PPO, advance_here, kill_at, plan_here
 

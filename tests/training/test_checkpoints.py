@@ -4,6 +4,8 @@ import errno
 import itertools
 import os
 import pathlib
+import pickle
+import shutil
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
@@ -128,14 +130,33 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize("damage", [flip_a_bit, lambda path: path.write_bytes(b""), pathlib.Path.unlink])
-def test_a_damaged_block_falls_back_on_the_checkpoint_before(damage, store, unbroken):
+def test_any_one_damaged_block_costs_nothing(damage, store, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(replay_state, "BLOCK_BYTES", 4000)
+    spec = dqn_spec()
+    advance_here(spec, store, until=256)
+    earlier = {path.name for path in store.run(spec.id).checkpoints.glob("blocks/*")}
+    kill_at(416, spec, store)
+    blocks = sorted(store.run(spec.id).checkpoints.glob("blocks/*"))
+    assert 0 < len(earlier) < len(blocks)
+    for block in blocks:
+        copy = Store(shutil.copytree(store.path, tmp_path / block.stem))
+        damage(copy.run(spec.id).checkpoints / "blocks" / block.name)
+        notes = [event.message for event in advance_here(spec, copy) if event.kind == "note"]
+        assert notes[-1] == "resumed at step 384, exactly"
+        assert "was damaged, and has been made again" in notes[0]
+        assert_same_run(copy.run(spec.id), unbroken(spec), spec)
+
+
+def test_two_damaged_blocks_fall_back_on_the_checkpoint_before(store, unbroken, monkeypatch):
+    monkeypatch.setattr(replay_state, "BLOCK_BYTES", 1000)
     spec = dqn_spec()
     folder = store.run(spec.id)
     advance_here(spec, store, until=256)
     earlier = set(folder.checkpoints.glob("blocks/*"))
     kill_at(416, spec, store)
     assert folder.checkpoint_steps() == [256, 384]
-    damage(min(set(folder.checkpoints.glob("blocks/*")) - earlier))
+    for block in sorted(set(folder.checkpoints.glob("blocks/*")) - earlier)[:2]:
+        flip_a_bit(block)
     notes = [event.message for event in advance_here(spec, store) if event.kind == "note"]
     assert "warning: the checkpoint of step 384 is damaged" in notes[0]
     assert notes[1] == "resumed at step 256, exactly"
@@ -160,10 +181,10 @@ def test_replay_is_written_once(task, store, monkeypatch):
     monkeypatch.setattr(replay_state, "BLOCK_BYTES", 1000 if isinstance(task, str) else 100_000)
     rows, write = [], checkpoint_files._write_sealed
 
-    def counting(path, value):
-        if isinstance(value, replay_state.ReplayBlock):
+    def counting(path, payload):
+        if isinstance(value := pickle.loads(payload), replay_state.ReplayBlock):
             rows.append(len(value.tables["rewards", None]))
-        write(path, value)
+        write(path, payload)
 
     monkeypatch.setattr(checkpoint_files, "_write_sealed", counting)
     spec = dqn_spec(1024, task=task, params={"learning_starts": 2000})
@@ -217,7 +238,7 @@ def test_scoring_again_leaves_a_kept_checkpoint(store):
 
 def test_a_checkpoint_that_does_not_open_here_is_kept(store):
     advance_here(spec := one_spec(), store, until=128)
-    with mock.patch("pickle.loads", side_effect=RuntimeError("no CUDA")):
+    with mock.patch.object(checkpoint_files._OntoTheCpu, "load", side_effect=RuntimeError("no CUDA")):
         assert "Finish the run where it began" in advance_here(spec, store)[-1].message
     assert "resumed at step 128, exactly" in [event.message for event in advance_here(spec, store)]
 

@@ -50,7 +50,8 @@ def replay_score(spec, store, **options):
     ],
 )
 def test_the_budget_counts_target_steps_and_the_score_is_the_targets(algorithm, params, counts, store):
-    spec = one_spec({"id": algorithm, "preset": False, "params": params | {"source_ratio": 3}}, HOPPER, steps=64)
+    params = params | ({"source_ratio": 3} if counts[1] else {})
+    spec = one_spec({"id": algorithm, "preset": False, "params": params}, HOPPER, steps=64)
     result, folder = scored(spec, store), store.run(spec.id)
     last = folder.journal.records("train")[-1]
     logged = [last.metrics[key] for key in ("domains/target_steps", "domains/source_steps", "train/n_updates")]

@@ -75,12 +75,12 @@ def test_options_success_rates_and_info_reach_both_curves(store):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "sb3:PPO"])
-def test_an_overshoot_is_recorded_and_its_schedule_stays_at_zero(algorithm, store):
+def test_a_schedule_ends_at_zero_with_a_rollout_that_is_cut(algorithm, store):
     spec = one_spec(with_params(learning_rate="lin_1e-3") | {"id": algorithm}, steps=100)
     folder, _ = finish(spec, store)
     rates = {r.step: r.metrics["train/learning_rate"] for r in folder.journal.records() if r.kind == "train"}
-    assert rates == pytest.approx({64: 3.6e-4, 128: 0})
-    assert folder.status().steps == 128
+    assert rates == pytest.approx({64: 3.6e-4, 100: 0})
+    assert folder.status().steps == 100
 
 
 def test_other_evaluation_settings_score_the_same_model_again(store):

@@ -242,11 +242,11 @@ def test_a_nested_float_with_whole_bounds_is_still_a_float():
     assert not any(part.whole for part in study_here(STUDY | {"space": space}).space.dimensions)
 
 
-def test_rollouts_that_overshoot_are_left_out_or_announced():
+def test_rollouts_that_would_be_cut_are_left_out_of_a_built_in_space():
     study = STUDY | {"tasks": "box2d/LunarLander", "steps": 20_480}
     plan = study_here(study)
     assert (plan.space.to_json()["n_steps"]["high"], plan.notes) == (512, [])
-    assert "can take it 60% past" in study_here(study | {"space": {"n_steps": [256, 2048]}}).notes[-1]
+    assert study_here(study | {"space": {"n_steps": [256, 2048]}}).notes == []
 
 
 def test_the_defaults_meet_the_same_task_and_budget_or_are_left_out(tmp_path):

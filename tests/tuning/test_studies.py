@@ -108,7 +108,7 @@ def test_a_killed_study_goes_on_and_equals_an_unbroken_one(store):
     library.tune(file, unbroken.path, jobs=1, progress=False)
     expected = trials_in(unbroken)
     victim = next(trial for trial in expected[3:] if trial.state is TrialState.COMPLETE)
-    Path("hold").write_text(f"{victim.user_attrs['settings']['level']!r}")
+    (hold := Path(f"hold {victim.user_attrs['settings']['level']!r}")).touch()
 
     process = psutil.Popen([*RLATHLON, "tune", file, "--store", store.path, "--jobs", "1"], stderr=subprocess.DEVNULL)
     wait_for(Path("holding").exists)
@@ -116,7 +116,7 @@ def test_a_killed_study_goes_on_and_equals_an_unbroken_one(store):
         with suppress(psutil.NoSuchProcess):
             each.kill()
     process.wait()
-    Path("hold").unlink()
+    hold.unlink()
     assert [trial.state for trial in trials_in(store)[victim.number :]] == [TrialState.RUNNING]
     assert f"trial {victim.number} goes on" in rlathlon("tune", file, "--store", store.path, "--jobs", 1).stderr
 
@@ -157,7 +157,7 @@ def test_two_commands_with_two_workers_make_exactly_the_trials_asked_for(store):
 
 def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
     tasks = [{"id": PAYS, "label": "cheap"}, {"id": PAYS, "label": "dear", "options": {"rate": 1000}}]
-    algorithm = {"id": "tests.user_code:Scripted", "params": {"n_steps": 12}}  # it overshoots to 36 steps
+    algorithm = {"id": "tests.user_code:Scripted", "params": {"n_steps": 12}}  # its last rollout is cut
     keys = {
         "tasks": tasks,
         "algorithm": algorithm,

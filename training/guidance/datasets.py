@@ -13,6 +13,8 @@ from rlathlon.adapters import Task
 from rlathlon.adapters.parallel_env import Team
 from rlathlon.algorithms.experience import Episode, Transitions
 from rlathlon.common.errors import InputError, install_hint, one_line
+from rlathlon.common.inputs.watching import unwatched
+from rlathlon.common.secrets import masked
 from rlathlon.training.guidance.forms import form_of_spaces
 from rlathlon.training.guidance.other_runs import FinishedRun
 from rlathlon.training.spec import Form
@@ -23,6 +25,7 @@ def require_minari() -> None:
         raise InputError("datasets need an extra. " + install_hint("'minari[hdf5]'", "minari"))
 
 
+@unwatched()
 def open_dataset(folder: Path) -> Any:
     """Raises InputError."""
     require_minari()
@@ -38,6 +41,7 @@ def open_dataset(folder: Path) -> Any:
         raise _unreadable(folder, error) from error
 
 
+@unwatched()
 def read_dataset(folder: Path) -> Transitions:
     dataset = open_dataset(folder)
     try:
@@ -66,7 +70,9 @@ def record_run(
             raise InputError(f"these options give {form.observations} and {form.actions}, which the run does not fit.")
         spaces = env.observation_space, env.action_space
     episodes = run.play(task, noises, spec["seed"] if seed is None else seed)
-    description = f"Run {spec['id']} on {task.id} with the options {task.options}; {noises[0]:.0%} random actions."
+    description = (
+        f"Run {spec['id']} on {task.id} with the options {masked(task.options)}; {noises[0]:.0%} random actions."
+    )
     _write(folder, episodes, spaces, {"algorithm_name": spec["algorithm"], "description": description})
     steps, score = sum(len(each.rewards) for each in episodes), fmean(each.rewards.sum() for each in episodes)
     return {"path": str(folder), "episodes": len(episodes), "steps": steps, "score": score}
@@ -94,4 +100,6 @@ def _write(folder: Path, episodes: Sequence[Episode], spaces: tuple[Any, Any], m
         storage = MinariStorage.new(draft / "data", *spaces, jpeg_encoding=False)
         storage.update_metadata(identity | metadata)
         storage.update_episodes(EpisodeBuffer(**episode._asdict()) for episode in episodes)
-        draft.replace(folder)
+        if folder.exists():  # Windows does not rename onto a folder, even an empty one
+            folder.rmdir()
+        draft.rename(folder)

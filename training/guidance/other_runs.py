@@ -7,7 +7,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from sb3_contrib import ARS
 from stable_baselines3.common.base_class import BaseAlgorithm
+from torch.nn.utils import parameters_to_vector
 
 from rlathlon.adapters import Task, find_task
 from rlathlon.adapters.wrapping import Env, Step
@@ -19,9 +21,9 @@ from rlathlon.common.errors import InputError
 from rlathlon.common.imports import searching
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.checkpoint import Checkpoint
 from rlathlon.training.checkpoint_files import CheckpointFiles, DamagedError
 from rlathlon.training.evaluation import Evaluator
+from rlathlon.training.inert_pickles import NeedsTrustError, frames_or_array, rebuild
 from rlathlon.training.rescoring import spec_as_moved
 from rlathlon.training.saved_models import SavedModel, load_normalizer
 from rlathlon.training.settings import resolve_settings
@@ -56,14 +58,18 @@ class _Tape(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class FinishedRun:
-    def __init__(self, folder: RunFolder, *, best: bool = False, trust_pickles: bool = True) -> None:
+    def __init__(
+        self, folder: RunFolder, *, best: bool = False, trust_pickles: bool = False, device: str | None = None
+    ) -> None:
         self._files = folder.best if best else folder.final
         if not self._files.model.exists():
             raise InputError(f"{folder.path}: has no {self._files.model.name}. Name a run that is done.")
         self.folder, self.spec = folder, spec_as_moved(folder)
         with searching(self.spec["folder"]):
             self.settings = resolve_settings(self.spec["algorithm"], self.spec["params"])
-            self.model = SavedModel(self._files.model, trust_pickles=trust_pickles).load(self.settings.algorithm_class)
+            saved = SavedModel(self._files.model, trust_pickles=trust_pickles, of_a_run=True)
+            self.model = saved.load(self.settings.algorithm_class, device)
+        self.steps_played = 0
 
     @cached_property
     def normalizer(self) -> Any:
@@ -79,6 +85,8 @@ class FinishedRun:
     def lend_weights(self, model: BaseAlgorithm) -> None:
         """With the statistics that its observations were scaled by. The optimisers start afresh."""
         model.policy.load_state_dict(self.model.policy.state_dict())
+        if isinstance(model, ARS):  # it searches around a copy of its own
+            model.weights = parameters_to_vector(model.policy.parameters()).detach()
         if (normalizer := model.get_vec_normalize_env()) is not None and normalizer.norm_obs:
             normalizer.obs_rms = self.normalizer.obs_rms
 
@@ -93,15 +101,18 @@ class FinishedRun:
             )
         if len(tape.episodes) != len(noises):
             raise InputError(f"{self.folder.path}: its wrappers end episodes early, so they cannot be recorded whole.")
+        self.steps_played += sum(len(episode.rewards) for episode in tape.episodes)
         return tape.episodes
 
     def replay(self) -> Transitions:
         """From the checkpoint at its end, oldest first."""
         try:
-            stored = CheckpointFiles(self.folder).read_at(self.model.num_timesteps)
-            state = Checkpoint.from_stored(stored).learner["replays"]["replay_buffer"]
-            blocks, fields = [block.tables for block in state.blocks], state.fields
-        except (DamagedError, KeyError):
+            stored = CheckpointFiles(self.folder).read_as_data(self.model.num_timesteps)
+            replay = stored.head["learner"]["replays"]["replay_buffer"]
+            fields = {name: rebuild(replay["fields"][name]) for name in ("buffer_size", "pos", "full", "obs_shape")}
+            tables = (block.state["tables"] for block in stored.read_blocks(replay["blocks"]))
+            blocks = [{place: frames_or_array(table) for place, table in each.items()} for each in tables]
+        except (DamagedError, KeyError, NeedsTrustError):
             raise InputError(no_replay(self.folder)) from None
         rows = np.roll(np.arange(fields["buffer_size"]), -fields["pos"]) if fields["full"] else np.arange(fields["pos"])
 

@@ -13,16 +13,18 @@ from rlathlon.adapters import Task
 from rlathlon.adapters.wrapping import Part, Wrapping
 from rlathlon.algorithms.advising.callback import Advising
 from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
+from rlathlon.common.resources import cpu_seconds
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.tracking.costs import Cost, cost_of_runs
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.guidance.datasets import read_dataset
+from rlathlon.training.guidance.datasets import open_dataset, read_dataset
 from rlathlon.training.guidance.other_runs import FinishedRun
 from rlathlon.training.guidance.settings import CoachSettings, DataSettings
 from rlathlon.training.settings import Settings
 from rlathlon.training.spec import DATASET, PLANNER
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Guidance:
     """`sources` has the folder of each key that the settings name. `tell` gets what the user should hear."""
 
@@ -32,6 +34,8 @@ class Guidance:
     sources: Mapping[str, Path]
     check: Callable[[], None]
     tell: Callable[[str], None]
+    _runs: dict[str, FinishedRun] = dataclasses.field(default_factory=dict)
+    _cpu_seconds: float = 0.0  # of their play, and of training a coach
 
     def wrappers(self) -> list[Part]:
         """A resumed run trains the same coach again."""
@@ -43,7 +47,8 @@ class Guidance:
             self.task.reference(),
         )
         noises = np.linspace(0, chosen.noise, chosen.episodes).tolist()
-        episodes = self._run(chosen.expert).play(self.task, noises, self.seed, self.check)
+        expert, began = self._run(chosen.expert), cpu_seconds()
+        episodes = expert.play(self.task, noises, self.seed, self.check)
         scores = [float(episode.rewards.sum()) for episode in episodes]
         bars = chosen.good_score, reference.solved if reference else None, median(scores)
         bar = next(each for each in bars if each is not None)
@@ -53,6 +58,7 @@ class Guidance:
         with self.task.make() as env:
             seed = derive_seed(self.seed, Role.COACH)
             coach, explained = Coach.fitted(env.observation_space, lessons, chosen.window, chosen.updates, seed)
+        self._cpu_seconds += cpu_seconds() - began
         good, bad = (sum(marks[-1] == sign for _, marks in lessons) for sign in (1, -1))
         self.tell(
             f"the coach has seen {good} episodes end well and {bad} badly, and explains {explained:.0%} of its labels"
@@ -85,9 +91,21 @@ class Guidance:
         elif chosen.replay:
             data = self._run(chosen.source).replay()
         else:
-            data = self._run(chosen.source).play(self.task, [chosen.noise] * chosen.episodes, self.seed, self.check)
+            source, began = self._run(chosen.source), cpu_seconds()
+            data = source.play(self.task, [chosen.noise] * chosen.episodes, self.seed, self.check)
+            self._cpu_seconds += cpu_seconds() - began
         model.preload(data, offline=chosen.offline)
         self.tell(f"replay starts with {model.replay_buffer.size() * model.n_envs:,} recorded steps")
 
     def _run(self, key: str) -> FinishedRun:
-        return FinishedRun(RunFolder(self.sources[key]))
+        if key not in self._runs:
+            device = "cpu" if self.settings.arguments.get("device") == "cpu" else None
+            self._runs[key] = FinishedRun(RunFolder(self.sources[key]), device=device)
+        return self._runs[key]
+
+    def borrowed(self) -> Cost:
+        """What its sources cost, with what they have done for this run so far."""
+        datasets = [open_dataset(folder).total_steps for key, folder in self.sources.items() if key.startswith(DATASET)]
+        played = sum(run.steps_played for run in self._runs.values())
+        others = cost_of_runs(folder for key, folder in self.sources.items() if not key.startswith(DATASET))
+        return Cost(others.steps + played + sum(datasets), others.cpu_seconds + self._cpu_seconds)

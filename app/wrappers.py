@@ -1,0 +1,5 @@
+"""Gymnasium wrappers for use with `rlathlon.algorithms`. Suites add them where they are needed."""
+
+from rlathlon.adapters.plain_spaces import PlainSpaces
+
+__all__ = ["PlainSpaces"]

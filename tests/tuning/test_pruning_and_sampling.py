@@ -1,0 +1,52 @@
+"""Rungs lie where they were asked for, and CMA-ES learns from the trials that are pruned."""
+
+import numpy as np
+import optuna
+import pytest
+from optuna.trial import TrialState
+
+import rlathlon
+from rlathlon.tracking.store import Store
+from rlathlon.tuning.sampling import draw_trial
+from tests.helpers import study_here
+
+STUDY = {"tasks": "tests.user_code:Pays-v0", "algorithm": "tests.user_code:Scripted", "seeds": 1, "test_seeds": []}
+STUDY |= {"steps": "100k", "trials": 3, "space": {"level": {"low": 0, "high": 100}}}
+
+
+@pytest.mark.parametrize(
+    ("pruner", "steps"),
+    [
+        ({"name": "hyperband", "rungs": 4}, [1235, 3704, 11111, 30000]),
+        ({"name": "hyperband"}, [10000, 30000]),
+        ({"name": "median"}, [20000, 50000, 80000]),
+    ],
+)
+def test_the_steps_of_the_rungs(pruner, steps):
+    assert list(study_here(STUDY | {"pruner": pruner}).rungs.values()) == [steps]
+
+
+def test_too_many_rungs_are_refused():
+    with pytest.raises(rlathlon.InputError, match=r"pruner\.rungs: are so many"):
+        study_here(STUDY | {"pruner": {"name": "hyperband", "rungs": 20}})
+
+
+@pytest.mark.long
+def test_each_rung_is_judged_on_an_evaluation_of_its_own():
+    study = STUDY | {"steps": 3240, "trials": 1, "pruner": {"name": "hyperband", "rungs": 4}}
+    [trial] = rlathlon.tune(study, jobs=1).trials
+    assert np.array(trial.stage_scores) / trial.score == pytest.approx([1 / 81, 1 / 27, 1 / 9, 0.3, 1], rel=1e-4)
+    assert {40, 120, 360} < set(rlathlon.curves(store=Store().path)["step"])
+
+
+def test_cma_es_adapts_when_most_trials_are_pruned():
+    space = {"level": {"low": 0, "high": 100}, "gamma": {"low": 0, "high": 1}}
+    plan = study_here(STUDY | {"space": space, "sampler": "cmaes", "pruner": "median"})
+    study, errors = optuna.create_study(direction="maximize"), []
+    for number in range(100):
+        study.add_trial(trial := draw_trial(plan, study))
+        errors.append(error := abs(trial.params["level"] / 100 - 0.85) + abs(trial.params["gamma"] - 0.2))
+        if number % 10:
+            study._storage.set_trial_intermediate_value(number, 1, -error)
+        study.tell(number, None if number % 10 else -error, TrialState.PRUNED if number % 10 else None)
+    assert np.mean(errors[-20:]) < np.mean(errors[:20]) / 3
