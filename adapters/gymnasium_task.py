@@ -130,8 +130,8 @@ class OtherGymnasiumTask(GymnasiumTask):
             [load_env_creator(wrapper.entry_point), wrapper.kwargs] for wrapper in self._spec.additional_wrappers
         ]
         registration = {"arguments": self._spec.kwargs, "time_limit": self._time_limit(), "wrappers": wrappers}
-        registration = beside_its_code(registration, self.creator())
-        return super().identity() | registration | {"creator": self.creator()}
+        portable: dict[str, Any] = beside_its_code(registration, self.creator())
+        return super().identity() | portable | {"creator": self.creator()}
 
 
 def gymnasium_family(

@@ -38,6 +38,8 @@ def find_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> optu
     before = _masked(study.user_attrs.get(_DEFINITION, {}), plan)
     if differences := _files_changed(study, plan, database.store) or list(_differences(before, now, ())):
         mend = "Trials from before and after could not be compared. Undo that, or give the study another `name`."
+        if _RUNGS not in study.user_attrs:
+            mend += " If you have changed nothing, rlathlon has corrected how its runs learn: see the changelog."
         problems = [plan.study.document.problem(path, text) for path, text in differences]
         raise InputError(*problems, f"The study '{name}' in this store began with other settings. {mend}")
     return study

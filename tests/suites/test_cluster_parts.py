@@ -7,6 +7,7 @@ import tempfile
 import threading
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import gymnasium
 import pytest
@@ -22,6 +23,7 @@ from rlathlon.suites.cluster.connecting import _address
 from rlathlon.suites.cluster.copying import Follower, Piece, Receiver, run_files
 from rlathlon.suites.cluster.executor import ClusterExecutor
 from rlathlon.suites.cluster.fitness import Fitness, task_key
+from rlathlon.suites.cluster.gpus import claim_gpus
 from rlathlon.suites.cluster.link import Link
 from rlathlon.suites.cluster.messages import Host, News, Usage
 from rlathlon.suites.cluster.remote_job import Lost, RemoteJob
@@ -171,3 +173,11 @@ def test_no_password_is_shown(odd, scheme):
     except rlathlon.InputError as error:
         shown = str(error)
     assert "SECRET" not in shown
+
+
+def test_workers_that_see_the_same_cards_each_claim_their_own(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    workers = [mock.Mock(**{"state.total_resources": offer}) for offer in ({"GPU": 1}, {}, {"GPU": 1}, {"GPU": 2})]
+    assert [claim_gpus(worker) for worker in workers] == [["4"], [], ["5"], ["7"]]
+    assert claim_gpus(workers[0]) == ["4"]

@@ -86,7 +86,7 @@ class FinishedRun:
         """With the statistics that its observations were scaled by. The optimisers start afresh."""
         model.policy.load_state_dict(self.model.policy.state_dict())
         if isinstance(model, ARS):  # it searches around a copy of its own
-            model.weights = parameters_to_vector(model.policy.parameters()).detach()
+            model.weights = parameters_to_vector(model.policy.parameters()).detach()  # type: ignore[assignment]
         if (normalizer := model.get_vec_normalize_env()) is not None and normalizer.norm_obs:
             normalizer.obs_rms = self.normalizer.obs_rms
 
