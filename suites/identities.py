@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.registry import FAMILIES
 from rlathlon.common.files import read_json, write_json
 from rlathlon.common.fingerprints import digest, modules_in
 from rlathlon.common.inputs.file_digests import content_digest
@@ -51,13 +52,14 @@ class Identities:
         """`reads` are those of trying the task out."""
         identity, task_modules = setup_identity(task, setup, steps, cores), modules_in(task.identity())
         modules, named = task_modules | setup.code.modules, [*task.named_files(), *named_paths(setup.params)]
-        places = _places(modules, self._folder, task, named)
+        has_own_code = bool(setup.identity["sources"]) or not is_library(task.creator())
+        is_all_ours = task.id.partition("/")[0] in FAMILIES and not (has_own_code or modules or named)
+        places = Places(_places(modules, self._folder, task, named), are_all=is_all_ours)
         in_id = {places.key(path): content_digest(path) for path in (*task_modules.values(), *named) if path.is_file()}
         in_id |= {places.key(path): contents for path, contents in setup.code.contents.items()}
         reads = reads | setup.code.reads | read_by_importing(task_modules)
         written = places.keys_written(reads)
         keys = [key for key in places.contents_read(reads) if key not in in_id and not is_within(key, written)]
-        has_own_code = bool(setup.identity["sources"]) or not is_library(task.creator())
         inputs = Inputs(places, in_id, Footprint(places.present(keys), written), has_own_code=has_own_code)
         inputs = dataclasses.replace(inputs, family=digest(identity))
 
@@ -109,7 +111,7 @@ def _names(key: str, path: Path, folder: Path) -> bool:
     return path in (folder / rest, Path.cwd() / rest)
 
 
-def _places(modules: dict[str, Path], folder: Path, task: Task, named: list[Path]) -> Places:
+def _places(modules: dict[str, Path], folder: Path, task: Task, named: list[Path]) -> dict[str, str]:
     paths: dict[str, Path] = {}
     for name, path in modules.items():
         paths.setdefault(f"{MODULE}{name.partition('.')[0]}", root_of(name, path))
@@ -117,7 +119,7 @@ def _places(modules: dict[str, Path], folder: Path, task: Task, named: list[Path
     for option, value in task.options.items():
         paths |= {f"{OPTION}{option}": path for path in named_paths({option: value}) if path.is_dir()}
     paths |= {f"file {index}": path for index, path in enumerate(filter(Path.is_file, named))}
-    return Places({name: str(path) for name, path in paths.items()})
+    return {name: str(path) for name, path in paths.items()}
 
 
 def enrol(specs: Iterable[RunSpec], store: Store) -> None:

@@ -1,5 +1,6 @@
 """Makes sure that whatever a run stores came from the code and the files that its id stands for."""
 
+from itertools import filterfalse
 from pathlib import Path
 
 from rlathlon.common.files import write_json
@@ -35,12 +36,12 @@ class InputGuard:
         if self._inputs.has_own_code:
             reads = reads | self._earlier | read_by_importing(self._spec.modules)
         contents = self._places.contents_read(reads)
-        written = self._known.written | self._places.keys_written(reads)
+        written = self._known.written | set(filterfalse(self._is_in_own_folder, self._places.keys_written(reads)))
         expected, read = self._known.read | self._inputs.in_id, Digests()
         for key, seen in contents.items():
             path = self._places.path(key)
             assert path is not None
-            if is_within(key, written) or path.is_relative_to(self._folder.path.absolute()):
+            if is_within(key, written) or self._is_in_own_folder(key):
                 continue
             # A loaded module stays as it is, but a helper process loads it anew.
             if path not in reads.imported or self._spec.setup.helpers:
@@ -57,6 +58,10 @@ class InputGuard:
         self._check_the_rest(contents.keys() | written)
         own = {key: value for key, value in read.items() if key not in self._inputs.in_id}
         self._store(self._stored | Footprint(own, written - self._inputs.elsewhere.written))
+
+    def _is_in_own_folder(self, key: str) -> bool:
+        """Our own writing looks like the user's if their code has wrapped `open`."""
+        return (path := self._places.path(key)) is not None and path.is_relative_to(self._folder.path.absolute())
 
     def _is_old(self, path: Path, seen: set[str | None], reads: Reads) -> bool:
         """If it changed after the run began, another seed may have read it as it was before."""

@@ -67,12 +67,9 @@ def finish_inspecting() -> None:
 def inspect_task(task: Task) -> Reads:
     """The user's files that starting it reads and writes."""
     modules = modules_in(task.identity())
-    places = [
-        *modules.values(),
-        *(value for value in task.options.values() if isinstance(value, str | Path)),
-        Path.cwd(),
-    ]
-    if (likeness := digest([task.likeness(), *map(str, places)])) not in _remembered.sound_tasks:
+    # A digest takes a path for its contents, but what is read beside the file depends on where it lies.
+    likeness = repr([digest(task.likeness()), modules, task.named_files(), Path.cwd()])
+    if likeness not in _remembered.sound_tasks:
         with watching() as reads:
             task.try_out()
         _remembered.sound_tasks[likeness] = reads | read_by_importing(modules)

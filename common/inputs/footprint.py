@@ -51,6 +51,7 @@ class Places:
     """Where the keys' places lie just now. Of two that are equally near a file, the first names it."""
 
     paths: dict[str, str] = field(default_factory=dict)
+    are_all: bool = False  # whether a file that lies in none of them can only be a library's own affair
 
     def key(self, path: Path, is_relative: bool = False) -> str:
         near = [(place, name) for name, place in self.paths.items() if path.is_relative_to(place)]
@@ -81,10 +82,10 @@ class Places:
         """By key, all that it held as it was read."""
         found: dict[str, set[str | None]] = {}
         for path, contents in reads.files.items():
-            if path not in reads.written:
+            if path not in reads.written and self._counts(path):
                 found[self.key(path, path in reads.relative)] = contents
         for folder, listings in reads.listings.items():
-            for pattern in _patterns(folder, reads):
+            for pattern in _patterns(folder, reads) if self._counts(folder) else ():
                 key = f"{_LISTING}{self.key(folder, folder in reads.relative)}/{pattern}"
                 found[key] = {_names_digest(names, pattern) for names in listings}
         return found
@@ -92,8 +93,11 @@ class Places:
     def keys_written(self, reads: Reads) -> frozenset[str]:
         """Under both of its names, because it may be written by one and read by the other."""
         outermost = (path for path in reads.written if path.parent not in reads.written)
-        paths = {*outermost, *(reads.written & reads.files.keys())}
+        paths = set(filter(self._counts, {*outermost, *(reads.written & reads.files.keys())}))
         return frozenset([*map(self.key, paths), *(self.key(path, is_relative=True) for path in paths)])
+
+    def _counts(self, path: Path) -> bool:
+        return not self.are_all or any(map(path.is_relative_to, self.paths.values()))
 
     def _present(self, key: str) -> str | None:
         if (path := self.path(key)) is None:

@@ -171,7 +171,7 @@ def _note(event: str, name: Any, arguments: tuple[Any, ...], caller: FrameType) 
             return
         if caller.f_code.co_name != "get_data":  # that is pkgutil's; the rest searches for modules or caches them
             return
-    if _is_bookkeeping(modules):
+    if _is_bookkeeping(modules) or _is_librarys_import(frames):
         return
     notes = [*_watchers, *(_by_import.setdefault(module, Reads(since=0.0)) for module in importing)]
     if event in _STARTS:
@@ -221,6 +221,17 @@ def _is_users_import(frame: FrameType) -> bool:
     name, file = frame.f_globals.get("__name__"), frame.f_code.co_filename
     is_ours = not isinstance(name, str) or name == "__main__" or name.partition(".")[0] == "rlathlon"
     return frame.f_code.co_name == "<module>" and not is_ours and is_users_file(file)
+
+
+def _is_librarys_import(frames: list[FrameType]) -> bool:
+    """A library looks around as it loads, for its settings or a shared object. It may have been loaded long before."""
+    for frame in frames:
+        file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in _NOT_THE_USERS and is_users_file(file):
+            return False
+        if frame.f_code.co_name == "<module>" and package != "__main__":
+            return True
+    return False
 
 
 def _is_bookkeeping(modules: list[str]) -> bool:

@@ -13,7 +13,7 @@ import cloudpickle
 
 from rlathlon.adapters import Task
 from rlathlon.common.imports import searching
-from rlathlon.common.inputs.footprint import MODULE, Inputs, Places
+from rlathlon.common.inputs.footprint import MODULE, Inputs
 from rlathlon.common.inputs.sources import users_modules
 from rlathlon.common.paths import named_paths, with_paths_replaced
 from rlathlon.suites.cluster.copying import run_files
@@ -91,7 +91,7 @@ def _inputs_there(inputs: Inputs, root: Path) -> Inputs:
         return str(root / (MODULES if name.startswith(MODULE) else name_there(Path(place))))
 
     paths = {name: there(name, place) for name, place in inputs.places.paths.items()}
-    return dataclasses.replace(inputs, places=Places(paths))
+    return dataclasses.replace(inputs, places=dataclasses.replace(inputs.places, paths=paths))
 
 
 def _places_there(paths: Iterable[Path], root: Path) -> dict[str, str]:

@@ -6,7 +6,7 @@ import pytest
 import stable_baselines3 as sb3
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from stable_baselines3.common.noise import NormalActionNoise
 
@@ -46,7 +46,6 @@ def quick(name):
     return {"n_delta": 1} if "ARS" in name else {"learning_starts": 16, "batch_size": 8, "train_freq": 8}
 
 
-@settings(max_examples=40)
 @given(
     st.sampled_from(RUNNER_ALGORITHMS),
     st.sampled_from([box(3), *ODD_OBSERVATIONS]),

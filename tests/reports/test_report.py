@@ -70,10 +70,10 @@ def test_a_whole_report(store):
     text = page_text(out)
     for words in (
         "FALLBACK: random play and the best run",
-        "flatters",
+        "there is no verdict",
         "different evaluation settings",
         "made up",
-        "good scores higher than poor",
+        "No verdict, because some of the runs are unfinished or have failed",
     ):
         assert words in text
     assert not re.search(r"""(src|href)=["'](?!data:|#)|url\(|@import|<script""", (out / "index.html").read_text())

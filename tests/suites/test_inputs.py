@@ -307,3 +307,18 @@ def test_a_run_of_the_first_release_holds_until_its_files_change(edit, score):
     if score == 60:
         run_here(json.loads(Path(suite).read_text()) | {"seeds": 2}, store)
         assert "not pooled" not in rlathlon.report("suite", store="finished").read_text("utf-8")
+
+
+def test_what_a_library_looks_at_as_it_loads_is_no_input():
+    """In a new process, where glfw lists the folders of LD_LIBRARY_PATH as MuJoCo is imported."""
+    write("libraries/readme.txt", "")
+    own = Wages(start="import mujoco; self.pay = 1").task()
+    tasks = [own, "mujoco/Hopper", "atari/Pong", "box2d/LunarLander", "ple/Catcher", "board/TicTacToe"]
+    suite = {"tasks": tasks, "algorithms": [PPO], "steps": 32}
+    code = (
+        f"import tests.helpers as h; print([s.task.id for s in h.plan_here({suite}).specs.values() if s.inputs.known])"
+    )
+    environment = {"LD_LIBRARY_PATH": str(Path("libraries").absolute()), "PYTHONPATH": str(Path(__file__).parents[2])}
+    assert (
+        subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | environment).split()[-1] == b"[]"
+    )

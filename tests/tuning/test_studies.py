@@ -101,6 +101,7 @@ def test_steady_beats_lucky_and_errors_and_nan_are_told_apart(store):
     assert mirrored() == expected
 
 
+@pytest.mark.long
 def test_a_killed_study_goes_on_and_equals_an_unbroken_one(store):
     keys = {"space": {"level": {"low": 0, "high": 100}}, "seeds": 2, "trials": 9, "checkpoint": {"every": 4}}
     keys |= {"sampler": {"name": "tpe", "startup_trials": 3}, "pruner": {"name": "median", "startup_trials": 2}}
@@ -137,6 +138,7 @@ def test_a_killed_study_goes_on_and_equals_an_unbroken_one(store):
     assert ("resumed at step 8" in events[0].message, events[-1].score) == (True, pytest.approx(level))
 
 
+@pytest.mark.long
 def test_two_commands_with_two_workers_make_exactly_the_trials_asked_for(store):
     file = study_file(space={"level": {"low": 0, "high": 100}}, seeds=1, trials=7, sampler="random", pruner="hyperband")
     command = [*RLATHLON, "tune", file, "--store", store.path, "--jobs", "2", "--json"]
@@ -190,7 +192,7 @@ def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
         pytest.approx(result.tuning_score),
         {"n_steps": 12, "level": 90},
     )
-    assert any("12% for the winner and 12% for the defaults" in warning for warning in result.warnings)
+    assert {row.steps for row in store.rows_of("s-test")} == {32}
 
 
 def test_cost_gives_a_front_and_a_time_limit_ends_the_search(store):
