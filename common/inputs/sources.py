@@ -16,10 +16,8 @@ from platformdirs import user_cache_path
 # Their versions are recorded with a run but are no part of its id.
 _LIBRARIES = {"ale_py", "gymnasium", "pettingzoo", "rlathlon", "sb3_contrib", "stable_baselines3", "torch"}
 _LIBRARIES |= sys.stdlib_module_names
-_SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", "/lib", "/System", "/opt/homebrew")
-_SYSTEM_FOLDERS += tuple(
-    f"{root}/{name}" for root in ("/usr", "/usr/local") for name in ("lib", "lib64", "share", "games")
-)
+_SYSTEM_FOLDERS = ["/dev", "/etc", "/proc", "/sys", "/lib", "/System", "/opt/homebrew"]
+_SYSTEM_FOLDERS += (f"{root}/{name}" for root in ("/usr", "/usr/local") for name in ("lib", "lib64", "share", "games"))
 
 
 def is_users_file(path: Path | str) -> bool:

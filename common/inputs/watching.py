@@ -187,6 +187,8 @@ def _note(event: str, name: Any, arguments: tuple[Any, ...], caller: FrameType) 
     elif event not in _READS or (event == "open" and arguments[2] & _WRITING):
         for reads in notes if event != "os.mkdir" or not path.exists() else ():
             reads.written.add(path)
+    elif event == "open" and arguments[1] is None and is_relative and not path.exists():
+        return  # `os.open` under a folder's descriptor, which the event leaves out. `shutil.rmtree` does that
     elif not path.is_dir() and not all(path in reads.written for reads in notes):
         _note_read(notes, path, is_relative)
         for reads in notes if event == "open" and arguments[2] & os.O_RDWR else ():

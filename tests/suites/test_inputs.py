@@ -322,3 +322,11 @@ def test_what_a_library_looks_at_as_it_loads_is_no_input():
     assert (
         subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | environment).split()[-1] == b"[]"
     )
+
+
+def test_a_temporary_folder_is_no_input():
+    start = (
+        "import tempfile; d = tempfile.TemporaryDirectory(); tempfile.mkdtemp(dir=d.name); d.cleanup(); self.pay = 1"
+    )
+    [spec] = plan_here(Wages(start=start).suite()).specs.values()
+    assert spec.inputs.known.read == {}
