@@ -185,7 +185,8 @@ def _note(event: str, name: Any, arguments: tuple[Any, ...], caller: FrameType) 
             reads.listings.setdefault(path, set()).add(names)
             reads.relative |= {path} if is_relative else set()
     elif event not in _READS or (event == "open" and arguments[2] & _WRITING):
-        for reads in notes if event != "os.mkdir" or not path.exists() else ():
+        # A folder that is there already is not the run's. `tempfile` names one as the file that it opens.
+        for reads in () if path.is_dir() else notes:
             reads.written.add(path)
     elif event == "open" and arguments[1] is None and is_relative and not path.exists():
         return  # `os.open` under a folder's descriptor, which the event leaves out. `shutil.rmtree` does that

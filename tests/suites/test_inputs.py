@@ -330,3 +330,12 @@ def test_a_temporary_folder_is_no_input():
     )
     [spec] = plan_here(Wages(start=start).suite()).specs.values()
     assert spec.inputs.known.read == {}
+
+
+def test_a_temporary_file_does_not_hide_the_inputs_beside_it(store):
+    start = "import tempfile; tempfile.NamedTemporaryFile(dir='data').close(); self.pay = number('data/rate.txt')"
+    suite, scores = Wages(start=start).suite(), []
+    for rate in "15":
+        write("data/rate.txt", rate)
+        scores.append(outcome(suite, store)[0])
+    assert scores == [10, 50]
