@@ -14,7 +14,7 @@ from rlathlon.reports.comparisons import MOST_IN_ALL_PAIRS, Comparison, compare_
 from rlathlon.reports.gathering import Condition, gather
 from rlathlon.reports.scales import Scale, atari5, fallback_scale, published_scale
 from rlathlon.reports.statistics import AGGREGATES, Scores, bootstrapped
-from rlathlon.reports.summary import DIVERGENCE_RULE, Estimate
+from rlathlon.reports.summary import DIVERGENCE_RULE, Estimate, Seeds
 from rlathlon.tracking.store import Store
 
 _FALLBACK_THRESHOLD = 0.9
@@ -65,6 +65,16 @@ class Analysis:
             )
             for name, tasks in self.normalised.items()
         }
+
+    def runs_across_tasks(self, algorithm: str) -> Seeds:
+        return Seeds(*map(sum, zip(*(cell.seeds for cell in self._common_cells(algorithm)), strict=True)))
+
+    def diverged_across_tasks(self, algorithm: str) -> int:
+        return sum(cell.diverged for cell in self._common_cells(algorithm))
+
+    def _common_cells(self, algorithm: str) -> list[Cell]:
+        common = {condition.name for condition in self.common}
+        return [cell for cell in self.cells if cell.algorithm == algorithm and cell.condition.name in common]
 
     def _possible(self, statistic: Callable[[Scores], np.ndarray], tasks: Scores) -> Estimate:
         """Its interval ends where every run would have its task's lowest or highest score."""

@@ -66,7 +66,8 @@ class Figures:
         keys = list(next(iter(estimates.values())))
         figure = Figure(figsize=(WIDTH, 1.1 + 0.32 * len(estimates)), layout="constrained")
         for axes, key in zip(figure.subplots(1, len(keys), sharey=True), keys, strict=True):
-            draw_intervals(axes, [(name, found[key], self.styles[name].colour) for name, found in estimates.items()])
+            rows = [(self._marked(name), found[key], self.styles[name].colour) for name, found in estimates.items()]
+            draw_intervals(axes, rows)
             axes.set_title(TITLES[key], fontsize="medium")
             axes.xaxis.set_major_locator(MaxNLocator(3))
         figure.supxlabel(f"normalised score; bars: {AGGREGATE_METHOD}", fontsize="small")
@@ -78,7 +79,7 @@ class Figures:
         # A few games far above human would squeeze all else to the left.
         thresholds = np.linspace(min(0, everything.min()) - 0.05, min(8, max(1, everything.max())) + 0.05, 400)
         figure, below = self.with_legend(
-            {name: name for name in scores}, f"bands: pointwise {INTERVAL_METHOD}, stratified by task"
+            {name: self._marked(name) for name in scores}, f"bands: pointwise {INTERVAL_METHOD}, stratified by task"
         )
         axes = figure.subplots()
         for name, tasks in scores.items():
@@ -101,12 +102,18 @@ class Figures:
             return None
         figure = Figure(figsize=(WIDTH, 0.9 + 0.32 * len(pairs)), layout="constrained")
         axes = figure.subplots()
-        draw_intervals(
-            axes, [(f"{each.first} over {each.second}", each.effect, self.styles[each.first].colour) for each in pairs]
-        )
+        labels = [f"{each.first} over {each.second}" + " (runs missing)" * each.lacks_runs for each in pairs]
+        colours = [self.styles[each.first].colour for each in pairs]
+        draw_intervals(axes, list(zip(labels, (each.effect for each in pairs), colours, strict=True)))
         axes.axvline(0.5, color="grey", linestyle=":", linewidth=1)
         axes.set(xlabel="probability of improvement; bars: 95% Brunner-Munzel t interval", xlim=(-0.02, 1.02))
         return figure
+
+    def _marked(self, algorithm: str) -> str:
+        """A figure is often shown without its table."""
+        runs, diverged = self._analysis.runs_across_tasks(algorithm), self._analysis.diverged_across_tasks(algorithm)
+        facts = [f"{runs} runs"] * (not runs.are_all_there) + [f"{diverged} diverged"] * (diverged > 0)
+        return f"{algorithm} ({', '.join(facts)})" if facts else algorithm
 
     def with_legend(self, labels: Mapping[str, str], method: str) -> tuple[Figure, float]:
         """`labels` is by algorithm. Also returns the share of the height that the legend and the axis labels take."""

@@ -6,7 +6,7 @@ from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
 from rlathlon.reports.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
 from rlathlon.reports.statistics import AGGREGATE_METHOD
-from rlathlon.reports.summary import DIVERGENCE_RULE, INTERVAL_METHOD, Seeds
+from rlathlon.reports.summary import DIVERGENCE_RULE, INTERVAL_METHOD
 from rlathlon.reports.table_formats import Table
 
 TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap", "atari5": "Atari-5 (%)"}
@@ -80,19 +80,16 @@ def _whole(count: float | None) -> int | None:
 
 
 def aggregates_table(analysis: Analysis) -> Table:
+    diverged = {name: analysis.diverged_across_tasks(name) for name in analysis.aggregates}
     rows: list[dict[str, Any]] = [
-        {"Algorithm": name, "Runs": _runs_across_tasks(analysis, name)}
+        {"Algorithm": name, "Runs": analysis.runs_across_tasks(name)}
+        | ({"Diverged": diverged[name]} if any(diverged.values()) else {})
         | {TITLES[key]: estimate for key, estimate in estimates.items()}
         for name, estimates in analysis.aggregates.items()
     ]
     caption = f"Normalised scores; tasks: {len(analysis.common)}. In brackets: {AGGREGATE_METHOD}."
+    caption += f" {DIVERGENCE_RULE}" if any(diverged.values()) else ""
     return Table("aggregates", caption, rows)
-
-
-def _runs_across_tasks(analysis: Analysis, algorithm: str) -> Seeds:
-    common = {condition.name for condition in analysis.common}
-    seeds = [cell.seeds for cell in analysis.cells if cell.algorithm == algorithm and cell.condition.name in common]
-    return Seeds(*map(sum, zip(*seeds, strict=True)))
 
 
 def normalisation_table(analysis: Analysis) -> Table:
