@@ -5,8 +5,8 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
-# Where Box2D has no wheel, its build looks for swig on PATH.
-PIP := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Where Box2D has no wheel, its build looks for swig on PATH. The warning is general advice from setuptools.
+PIP := PYTHONWARNINGS="ignore:Editable installation" PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test install
 

@@ -14,7 +14,8 @@ class InputsChangedError(Exception):
     def __init__(self, file: str) -> None:
         super().__init__(
             f"{file} has changed since this command was planned, and nothing was stored from it. "
-            "Run the command again, with the change or without it."
+            "Run the command again, with the change or without it. "
+            "If it is an output that compiled code or another program writes, open it once for appending in your code."
         )
 
 

@@ -20,7 +20,7 @@ from weakref import WeakKeyDictionary
 
 from rlathlon.common.resources import available_memory
 from rlathlon.suites.cluster.copying import Follower, Piece, Receiver, take
-from rlathlon.suites.cluster.gpus import VISIBLE_GPUS, claim_gpus
+from rlathlon.suites.cluster.gpus import VISIBLE_GPUS, claim_gpus, gpus_offered
 from rlathlon.suites.cluster.messages import FILES, MODULES, Host, News, Order, Reply, Request, Usage
 from rlathlon.suites.worker_process import Exit, WorkerProcess
 from rlathlon.training.spec import Event
@@ -40,7 +40,8 @@ async def welcome(token: str, owner: str, silence: float, dask_worker: Any) -> H
     gpus = await asyncio.to_thread(claim_gpus, dask_worker)
     guests[token] = _Guest(token, owner, silence, folder, gpus, guests)
     memory = dask_worker.memory_manager.memory_limit or available_memory()
-    return Host(str(dask_worker.name), dask_worker.state.nthreads, len(gpus), memory, str(folder))
+    lacking = gpus_offered(dask_worker) - len(gpus)
+    return Host(str(dask_worker.name), dask_worker.state.nthreads, len(gpus), memory, str(folder), lacking)
 
 
 async def exchange(token: str, request: Request, dask_worker: Any) -> Reply | None:

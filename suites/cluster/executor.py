@@ -133,6 +133,7 @@ class ClusterExecutor(Executor):
             return
         yield from [f"gets no runs: {link.fitness.problem}."] if link.fitness.problem else []
         yield from ["offers a GPU, but its torch finds none."] if link.fitness.lacks_cuda else []
+        yield from ["offers more GPUs than it finds free."] if link.host.gpus_lacking else []
         for spec in self._mission.examples if link.fitness.tasks else ():
             if problem := link.fitness.tasks.get(task_key(spec.task)):
                 yield f"gets no runs of {spec.task.id}: {problem}"

@@ -20,9 +20,13 @@ VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _claims: "WeakKeyDictionary[Any, dict[str, BaseFileLock]]" = WeakKeyDictionary()
 
 
+def gpus_offered(dask_worker: Any) -> int:
+    return int(dask_worker.state.total_resources.get("GPU", 0))
+
+
 def claim_gpus(dask_worker: Any) -> list[str]:
     """Their names for `VISIBLE_GPUS`. They stay the worker's while it lives, and may be fewer than it offers."""
-    wanted, claimed = int(dask_worker.state.total_resources.get("GPU", 0)), _claims.setdefault(dask_worker, {})
+    wanted, claimed = gpus_offered(dask_worker), _claims.setdefault(dask_worker, {})
     for name in _visible() if wanted else ():
         if len(claimed) < wanted and name not in claimed:
             with suppress(Timeout):

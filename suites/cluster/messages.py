@@ -16,6 +16,7 @@ class Host:
     gpus: int
     memory: int
     folder: str
+    gpus_lacking: int = 0  # of those that it offers, and could not claim
 
 
 class Usage(NamedTuple):

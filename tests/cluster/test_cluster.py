@@ -26,14 +26,13 @@ from tests.helpers import RLATHLON, curves, is_alive, rlathlon, saved_weights, w
 ROOT = Path(__file__).parents[2]
 # Past step 1,000 it dawdles for as long as the gate is shut, so that a test can strike in the middle of a run.
 GATED = """
-import time
-from pathlib import Path
+import os, time
 from rlathlon.algorithms import DQN
 
 class Gated(DQN):
     def train(self, *arguments, **keywords):
         from my_package.values import GATE
-        if self.num_timesteps > 1000 and not Path(GATE).exists():
+        if self.num_timesteps > 1000 and not os.access(GATE, os.F_OK):  # which makes it no input
             time.sleep(1)
         super().train(*arguments, **keywords)
 """
@@ -181,13 +180,14 @@ def test_unfit_workers_are_named_before_the_work(machines, home):
         (machines.folder / name).parent.mkdir(parents=True)
         (machines.folder / name).write_text(text)
     for name in ("old", "bare"):
-        machines.add_worker(name, "--resources", "GPU=1", environment={"CUDA_VISIBLE_DEVICES": "no-such-card"})
+        machines.add_worker(name, "--resources", "GPU=2", environment={"CUDA_VISIBLE_DEVICES": f"no-card-{name}"})
     with connected(machines) as client:
         client.wait_for_workers(2)
     said = rlathlon("train", "ppo", "box2d/LunarLander", "--cluster", machines.address, expect=2).stderr
     assert re.search(r"\(old\) gets no runs: it has numba 0.1 \(here ", said)
     assert "(bare) gets no runs of box2d/LunarLander" in said
     assert "(bare) offers a GPU, but its torch finds none" in said
+    assert "(bare) offers more GPUs than it finds free" in said
     assert ("no worker of the cluster can run box2d/LunarLander" in said, list(home.iterdir())) == (True, [])
 
 
