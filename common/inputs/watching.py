@@ -22,11 +22,12 @@ _STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
 _EVENTS = frozenset((*_READS, *_LISTINGS, *_STARTS, "os.rename", "os.mkdir"))
 _NOT_THE_USERS = sys.stdlib_module_names | {"rlathlon"}
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_COMPILERS = ("numba.", "torch._dynamo.", "torch._inductor.", "triton.")
 # What these open is their own bookkeeping: the store, caches, locks, and source lines for a traceback.
 _BOOKKEEPERS = (
     *(f"rlathlon.{layer}." for layer in ("algorithms", "common", "suites", "tracking", "training")),
     *("importlib.metadata.", "importlib_metadata.", "linecache.", "tokenize.", "filelock.", "pkg_resources."),
-    *("numba.", "matplotlib.", "torch._dynamo.", "torch._inductor.", "triton."),
+    *("matplotlib.", *_COMPILERS),
 )
 
 
@@ -166,12 +167,13 @@ def _note(event: str, name: Any, arguments: tuple[Any, ...], caller: FrameType) 
     importing = [module[:-1] for module, frame in zip(modules, frames, strict=True) if _is_users_import(frame)]
     if caller.f_code.co_filename == "<frozen importlib._bootstrap_external>":
         if caller.f_code.co_name == "get_data" and caller.f_back and caller.f_back.f_code.co_name == "get_code":
-            if not is_library_module(module := caller.f_locals["self"].name):
+            is_generated = _is_librarys_import(frames) or _is_called_by(_COMPILERS, modules)
+            if not is_library_module(module := caller.f_locals["self"].name) and not is_generated:
                 _note_import(_absolute(name), [module, *importing])
             return
         if caller.f_code.co_name != "get_data":  # that is pkgutil's; the rest searches for modules or caches them
             return
-    if _is_bookkeeping(modules) or _is_librarys_import(frames):
+    if _is_called_by(_BOOKKEEPERS, modules) or _is_librarys_import(frames):
         return
     notes = [*_watchers, *(_by_import.setdefault(module, Reads(since=0.0)) for module in importing)]
     if event in _STARTS:
@@ -237,10 +239,10 @@ def _is_librarys_import(frames: list[FrameType]) -> bool:
     return False
 
 
-def _is_bookkeeping(modules: list[str]) -> bool:
+def _is_called_by(packages: tuple[str, ...], modules: list[str]) -> bool:
     """The innermost caller outside the standard library decides."""
     for module in modules:
-        if module.startswith(_BOOKKEEPERS):
+        if module.startswith(packages):
             return True
         if module == "__main__." or module.partition(".")[0] not in sys.stdlib_module_names:
             return False

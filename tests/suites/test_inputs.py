@@ -16,6 +16,7 @@ import pytest
 
 import rlathlon
 from rlathlon.common.imports import searching
+from rlathlon.common.inputs.watching import watching
 from rlathlon.display.progress import Lines
 from rlathlon.suites.worker_process import WorkerProcess
 from rlathlon.tracking.store import Store
@@ -339,3 +340,12 @@ def test_a_temporary_file_does_not_hide_the_inputs_beside_it(store):
         write("data/rate.txt", rate)
         scores.append(outcome(suite, store)[0])
     assert scores == [10, 50]
+
+
+def test_a_module_that_a_library_generates_as_it_loads_is_no_input(tmp_path):
+    """torch 2.8 writes one into a temporary folder, and imports it."""
+    write("generated/made_by_library.py", "")
+    library = "import sys; sys.path.append('generated'); import made_by_library; sys.path.pop()"
+    with watching() as reads:
+        exec(compile(library, gym.__file__, "exec"), {"__name__": "library"})
+    assert (sys.modules.pop("made_by_library").__name__, reads.files) == ("made_by_library", {})
