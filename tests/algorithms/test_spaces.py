@@ -46,6 +46,7 @@ def quick(name):
     return {"n_delta": 1} if "ARS" in name else {"learning_starts": 16, "batch_size": 8, "train_freq": 8}
 
 
+@pytest.mark.long
 @given(
     st.sampled_from(RUNNER_ALGORITHMS),
     st.sampled_from([box(3), *ODD_OBSERVATIONS]),

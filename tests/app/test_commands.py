@@ -84,6 +84,7 @@ def test_a_suite_ends_with_its_report_summaries_and_videos_in_mlflow(finished):
     assert rlathlon("report", "small", "--out", "there", "--store", store.path).stdout == "there/index.html\n"
 
 
+@pytest.mark.long
 def test_results_do_not_depend_on_jobs_and_only_a_new_seed_is_run(finished, tmp_path):
     folder, store, _ = finished
     (tmp_path / "script.py").write_text(  # with no __main__ guard

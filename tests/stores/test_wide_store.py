@@ -43,6 +43,7 @@ def test_every_finished_run_keeps_its_row():
 
 
 @pytest.mark.parametrize("name", SUITES)
+@pytest.mark.long
 def test_a_finished_suite_is_done_and_an_interrupted_one_goes_on(name):
     finished, interrupted, then = Store("finished"), Store("interrupted"), stored_rows("finished", f"suite-{name}")
     plan = plan_here(f"suite-{name}.json", store=finished)

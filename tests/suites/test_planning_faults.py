@@ -93,5 +93,5 @@ def test_a_dataset_goes_into_an_empty_folder_without_a_rename_onto_it(store):
 
 def test_a_label_that_the_outputs_encoding_lacks():
     Path("suite.yaml").write_text("{tasks: classic/CartPole, algorithms: [{id: a2c, label: Zoë}], steps: 40}", "utf-8")
-    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    ascii_only = os.environ | {"PYTHONIOENCODING": "", "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert "Zo\\xeb" in command("run", "suite.yaml", "--dry-run", env=ascii_only).stdout

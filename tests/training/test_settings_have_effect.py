@@ -61,6 +61,7 @@ def test_every_key_of_the_runner_is_walked():
 
 
 @pytest.mark.parametrize("algorithm", KINDS)
+@pytest.mark.long
 def test_each_key_of_the_runner_changes_the_run_or_is_refused(algorithm, store):
     task, usual = KINDS[algorithm]
 

@@ -46,6 +46,7 @@ def trials_in(store):
     return optuna.load_study(study_name="s", storage=f"sqlite:///{store.path}/optuna.db").trials
 
 
+@pytest.mark.long
 def test_steady_beats_lucky_and_errors_and_nan_are_told_apart(store):
     space = {"temper": ["gambler", "broken", "wild", "steady"], "level": [30, 60, 45]}
     file = study_file(space=space, sampler="grid", test_seeds=2)
@@ -157,6 +158,7 @@ def test_two_commands_with_two_workers_make_exactly_the_trials_asked_for(store):
     assert len(trials_in(store)) == 10
 
 
+@pytest.mark.long
 def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
     tasks = [{"id": PAYS, "label": "cheap"}, {"id": PAYS, "label": "dear", "options": {"rate": 1000}}]
     algorithm = {"id": "tests.user_code:Scripted", "params": {"n_steps": 12}}  # its last rollout is cut
@@ -195,6 +197,7 @@ def test_wilcoxon_over_two_tasks_that_count_alike_by_area(store):
     assert {row.steps for row in store.rows_of("s-test")} == {32}
 
 
+@pytest.mark.long
 def test_cost_gives_a_front_and_a_time_limit_ends_the_search(store):
     keys = {"space": {"level": {"low": 0, "high": 100}}, "seeds": 1, "objective": ["cpu_seconds", "final"]}
     result = library.tune(STUDY | keys | {"time_limit": "3s"}, store.path, jobs=1, progress=False)
