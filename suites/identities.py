@@ -60,8 +60,8 @@ class Identities:
         reads = reads | setup.code.reads | read_by_importing(task_modules)
         written = places.keys_written(reads)
         keys = [key for key in places.contents_read(reads) if key not in in_id and not is_within(key, written)]
-        inputs = Inputs(places, in_id, Footprint(places.present(keys), written), has_own_code=has_own_code)
-        inputs = dataclasses.replace(inputs, family=digest(identity))
+        known = Footprint(places.present(keys), written)
+        inputs = Inputs(places, in_id, known, has_own_code=has_own_code, family=digest(identity))
 
         as_released = setup.identity | {"sources": setup.code.released_sources}
         lineage = Lineage(released_digest(identity | {"algorithm": as_released}))

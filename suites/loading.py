@@ -26,9 +26,8 @@ class Suite:
     folder: Path  # where the files and modules that it names are looked for
     problems: dict[KeyPath, str]  # with keys that `settings` goes without. The plan refuses them, along with its own
     adds_to_earlier: bool = False  # whether the earlier runs under this name stay members
-    variables: dict[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # how each secret from the environment was written
+    # How each secret from the environment was written.
+    variables: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
