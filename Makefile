@@ -8,7 +8,9 @@ endif
 # Where Box2D has no wheel, its build looks for swig on PATH. The warning is general advice from setuptools.
 PIP := PYTHONWARNINGS="ignore:Editable installation" PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test install
+LAYERS := $(filter-out app/ tests/ benchmarks/,$(dir $(wildcard */__init__.py)))
+
+.PHONY: demo test install links
 
 demo: .venv/core-installed
 	$(BIN)/rlathlon run quickstart
@@ -16,10 +18,12 @@ demo: .venv/core-installed
 test: install
 	$(BIN)/tox
 
-# mypy and the layer check can only follow a strict editable install, which links each file by name.
-# Linking takes seconds, so it is repeated every time and never misses a new file.
 install: .venv/installed
-	@$(PIP) --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
+
+# mypy and the layer check cannot follow the folders' mapping in pyproject.toml, so they read links in the installed layout.
+links:
+	@rm -rf .links && mkdir -p .links/rlathlon
+	@ln -s $(addprefix ../../,$(LAYERS) $(filter-out app/__pycache__,$(wildcard app/*))) .links/rlathlon
 
 .venv/core-installed: .venv/prepared
 	@echo "Installing rlathlon into .venv; this takes a few minutes, once."
