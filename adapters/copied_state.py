@@ -1,17 +1,20 @@
 """Saves the state of an environment that is plain Python as a copy of it, and none for one that runs elsewhere."""
 
-import pickle
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rlathlon.common import stored_names
 
 
 class CopiedState(gym.Wrapper[Any, Any, Any, Any]):
     def state(self) -> bytes:
-        return pickle.dumps(self.env)
+        return stored_names.dumps(self.env, leaving_out=(EnvSpec,))  # a registration names modules
 
     def restore(self, state: bytes) -> bool:
-        self.env = pickle.loads(state)
+        registration, self.env = self.unwrapped.spec, stored_names.loads(state)
+        self.unwrapped.spec = registration
         return True
 
 

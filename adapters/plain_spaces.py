@@ -29,6 +29,12 @@ class PlainSpaces(gym.Wrapper[Any, Any, Any, Any]):
         observation, reward, terminated, truncated, info = self.env.step(self._act(action))
         return self._observe(observation), reward, terminated, truncated, info
 
+    def state(self) -> None:
+        """It has none."""
+
+    def restore(self, state: None) -> None:
+        pass
+
 
 def _from_zero(space: spaces.Discrete | spaces.MultiDiscrete) -> spaces.Space[Any]:
     return spaces.Discrete(space.n) if isinstance(space, spaces.Discrete) else spaces.MultiDiscrete(space.nvec)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from rlathlon.algorithms.catalogue import ALGORITHMS
+from rlathlon.common.stored_names import stored_class
 
 if TYPE_CHECKING:
     from rlathlon.algorithms.a2c import A2C
@@ -38,12 +39,13 @@ __all__ = [
 ]
 
 _MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()}
-_MODULES |= {"Advising": f"{__name__}.advising.callback", "Episode": f"{__name__}.experience"}
-_MODULES |= {"SelfPlay": f"{__name__}.self_play", "SmallCNN": f"{__name__}.layers"}
+_MODULES |= {"Advising": "rlathlon.algorithms.advising.callback", "SelfPlay": "rlathlon.algorithms.self_play"}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on demand: listing the algorithms must not wait for torch.
     if name in _MODULES:
         return getattr(importlib.import_module(_MODULES[name]), name)
+    if found := stored_class(__name__, name):
+        return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

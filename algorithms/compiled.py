@@ -3,7 +3,7 @@
 import functools
 import logging
 from operator import is_
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from torch.utils.hooks import RemovableHandle
 from rlathlon.algorithms.fitting_spaces import require_plain_spaces, require_real_bounds, within_bounds
 from rlathlon.algorithms.layers import use_channels_last
 from rlathlon.algorithms.state import learner_state, restore_learner
+from rlathlon.algorithms.stored_files import our_policy_class
 from rlathlon.algorithms.support import UnsupportedError
 from rlathlon.common.jit import precompile
 from rlathlon.common.seeding import Role, derive_seed
@@ -119,6 +120,13 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         actions, memory = super().predict(observation, state, episode_start, deterministic)
         fit = action_fitter(self.action_space)
         return actions if fit is None else fit(actions), memory
+
+    @classmethod
+    def load(
+        cls, path: Any, env: Any = None, device: Any = "auto", custom_objects: Any = None, *args: Any, **kwargs: Any
+    ) -> Self:
+        """As SB3's."""
+        return super().load(path, env, device, our_policy_class(path) | (custom_objects or {}), *args, **kwargs)
 
     def _setup_model(self) -> None:
         require_plain_spaces(self)

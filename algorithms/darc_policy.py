@@ -14,6 +14,7 @@ from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.sac import SoftActorAndCritics
 from rlathlon.algorithms.shared_optimizer import SharedOptimizer
 from rlathlon.algorithms.support import layers_of, require_stock
+from rlathlon.common.stored_names import PUBLIC_MODULE
 
 
 class Classifiers(nn.Module):
@@ -40,6 +41,8 @@ class Classifiers(nn.Module):
 
 class DARCPolicy(SACPolicy):
     """:param classifier_arch: The widths of each classifier's hidden layers. Default: one of 32."""
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(
         self,

@@ -10,6 +10,8 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from torch.nn import functional
 
+from rlathlon.common.stored_names import PUBLIC_MODULE
+
 
 class FrameArray:
     """Stands in for a replay buffer's (positions, envs, channels, height, width) array of uint8.
@@ -17,6 +19,8 @@ class FrameArray:
     A channel is a `bytes` object, shared with the observation stored just before if that has the same one. So it
     needs no knowledge of how frames are stacked, and Python frees a frame when its last transition is overwritten.
     """
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(self, positions: int, shape: tuple[int, ...], latest: list[tuple[bytes, ...]]) -> None:
         self.shape = (positions, len(latest), *shape)

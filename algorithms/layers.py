@@ -1,4 +1,7 @@
-"""Torch modules that our options add to SB3's policies."""
+"""Torch modules that our options add to SB3's policies.
+
+This file must not move: stock SB3 imports it by name to load a zip that has a `SmallCNN`.
+"""
 
 import math
 from typing import Any

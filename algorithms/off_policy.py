@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
@@ -21,6 +22,7 @@ from rlathlon.algorithms.features import Encoder
 from rlathlon.algorithms.frame_replay import ShiftingBuffer, frame_buffer, image_keys
 from rlathlon.algorithms.kernels.replay import Batch, Scaling
 from rlathlon.algorithms.replay import batch_sampler, require_plain_replay
+from rlathlon.algorithms.stored_files import read_replay
 from rlathlon.algorithms.support import UnsupportedError, require_not_overridden
 from rlathlon.common.vec_env import fastest_step
 
@@ -126,15 +128,16 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         """Raises ValueError for one from other spaces, whose rows the kernels would read past."""
-        before = self.replay_buffer
-        super().load_replay_buffer(path, truncate_last_traj)
-        loaded, self.replay_buffer = self.replay_buffer, before
-        if (loaded.obs_shape, loaded.action_dim) != (
-            get_obs_shape(self.observation_space),
-            get_action_dim(self.action_space),
-        ):
-            raise ValueError(f"{path} holds observations or actions of another shape than this model's")
-        self.replay_buffer = loaded
+        loaded, shapes = read_replay(path), (get_obs_shape(self.observation_space), get_action_dim(self.action_space))
+        if not isinstance(loaded, ReplayBuffer) or (loaded.obs_shape, loaded.action_dim) != shapes:
+            raise ValueError(f"{path} holds no replay with observations and actions of the same shape as this model's")
+        if isinstance(loaded, HerReplayBuffer):
+            if self.env is None:
+                raise ValueError("hindsight replay needs the environment; give it to load, or call set_env")
+            loaded.set_env(self.env)
+            if truncate_last_traj:
+                loaded.truncate_last_trajectory()
+        self.replay_buffer, loaded.device = loaded, self.device
 
     def _obstacle_to_preloading(self) -> str | None:
         return None

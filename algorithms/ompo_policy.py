@@ -12,6 +12,7 @@ from torch import nn
 from rlathlon.algorithms.flat_weights import FlatWeights
 from rlathlon.algorithms.sac import SoftActorAndCritics
 from rlathlon.algorithms.support import layers_of
+from rlathlon.common.stored_names import PUBLIC_MODULE
 
 
 class OMPOPolicy(SACPolicy):
@@ -20,6 +21,8 @@ class OMPOPolicy(SACPolicy):
     :param activation_fn: Of the later layers.
     :param discriminator_arch: The widths of its tanh layers. Default: the critics'.
     """
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(
         self,

@@ -4,12 +4,15 @@ import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from rlathlon.algorithms.kernels import sum_tree
+from rlathlon.common.stored_names import PUBLIC_MODULE
 
 _FLOOR = 1e-6  # so that every transition can still be drawn
 
 
 class Priorities:
     """One per slot of a replay buffer. A new transition gets the highest priority seen so far."""
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(self, buffer: ReplayBuffer) -> None:
         self._tree = np.zeros(2 << (buffer.buffer_size * buffer.n_envs - 1).bit_length())

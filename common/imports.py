@@ -13,6 +13,7 @@ from rlathlon.common.errors import one_line, users_frames
 from rlathlon.common.inputs.footprint import Places
 from rlathlon.common.inputs.sources import is_library_module, is_users_file, users_modules
 from rlathlon.common.inputs.watching import forget_import, is_watching, read_by_importing, watching
+from rlathlon.common.stored_names import stored_class
 
 
 def import_object(path: str) -> Any:
@@ -20,6 +21,8 @@ def import_object(path: str) -> Any:
     module_name, _, name = path.rpartition(":" if ":" in path else ".")
     if not module_name or not name:
         raise ValueError(f"'{path}' is not an import path. Write it as module:Name.")
+    if ours := stored_class(module_name, name):  # as a stored run's settings spell it
+        return ours
     try:
         module = import_as_it_is_now(module_name)
     except Exception as error:

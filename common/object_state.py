@@ -14,8 +14,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 # What links to one of these would come back as a link to a copy.
 _LIVE = (gym.Env, VecEnv, BaseAlgorithm, BaseModel, BaseCallback, Logger)
-# SB3 fills these in for a callback as training starts.
-_REFILLED = ("locals", "globals")
+# SB3 fills the first two in for a callback as training starts, and Gymnasium the last for a wrapper when asked.
+_REFILLED = ("locals", "globals", "_cached_spec")
 
 
 def object_state(thing: Any) -> Any:

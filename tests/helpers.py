@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import os
+import pickletools
 import signal
 import subprocess
 import sys
@@ -182,6 +183,23 @@ def kill_at(step, spec, store):
 
     with mock.patch.object(Journal, "append", append_and_die):
         assert in_a_fork(lambda: advance_here(spec, store)) == -signal.SIGKILL
+    assert_checkpoints_name_no_module(store.run(spec.id))
+
+
+def our_modules_in(pickled):
+    """Also those in the pickles within it."""
+    found = set()
+    for _, argument, _ in pickletools.genops(pickled):
+        if isinstance(argument, str) and argument.startswith("rlathlon."):
+            found.add(argument)
+        elif isinstance(argument, bytes) and argument.startswith((b"\x80\x04\x95", b"\x80\x05\x95")):
+            found |= our_modules_in(argument)
+    return found
+
+
+def assert_checkpoints_name_no_module(folder, since=0):
+    for path in (folder.checkpoint(step) for step in folder.checkpoint_steps() if step >= since):
+        assert our_modules_in(path.read_bytes()) == set()
 
 
 def assert_same_run(one, other, spec):

@@ -16,7 +16,7 @@ from rlathlon.common.info_keys import PHASE
 from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.build import Trainee
-from rlathlon.training.checkpoint_files import CheckpointFiles, Stored
+from rlathlon.training.checkpoint_files import FIRST_VERSION, VERSION, CheckpointFiles, Stored
 from rlathlon.training.guidance.curriculum import Curriculum
 
 
@@ -34,6 +34,7 @@ class Checkpoint:
     callbacks: list[Any]
     recorder: dict[str, Any]
     records: dict[str, bytes]  # the curves and the best model so far, by file name
+    version: int = VERSION
 
     @classmethod
     def take(cls, trainee: Trainee, folder: RunFolder, recorder: dict[str, Any]) -> "Checkpoint":
@@ -58,9 +59,8 @@ class Checkpoint:
             model.restore(self.learner)
         else:
             restore_learner(model, self.learner)
-        if any(isinstance(callback, Curriculum) for callback in trainee.callbacks):
-            for numbers in (episode["info"] for episode in model.ep_info_buffer or () if PHASE not in episode["info"]):
-                numbers[PHASE] = numbers.pop("curriculum_phase", None)  # its key in release 0.1
+        if self.version == FIRST_VERSION:
+            _upgrade_from_the_first_version(trainee)
         for callback, state in zip(trainee.callbacks, self.callbacks, strict=True):
             restore_object(callback, state)
         exact = all([*map(restore_vec_env, trainee.venvs, self.environments)])
@@ -78,15 +78,23 @@ class Checkpoint:
             blocks |= own
         records = {name: xxhash.xxh3_128_hexdigest(content) for name, content in self.records.items()}
         blocks |= {block: self.records[name] for name, block in records.items()}
-        files.write(step, vars(self) | {"learner": learner, "records": records}, blocks)
+        head = {"environments": self.environments, "callbacks": self.callbacks, "recorder": self.recorder}
+        files.write(step, head | {"learner": learner, "records": records}, blocks)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "Checkpoint":
         """Its replay is read from the disk as it is restored, which can be done once."""
-        head = cls(**stored.head)
+        head = cls(**stored.head, version=stored.version)
         head.learner["replays"] = {
             name: ReplayState(replay["fields"], stored.read_blocks(replay["blocks"]))
             for name, replay in head.learner["replays"].items()
         }
         contents = stored.read_blocks(stored.head["records"].values())
         return dataclasses.replace(head, records=dict(zip(head.records, contents, strict=True)))
+
+
+def _upgrade_from_the_first_version(trainee: Trainee) -> None:
+    """Recent episodes had their curriculum's phase under another key."""
+    if any(isinstance(callback, Curriculum) for callback in trainee.callbacks):
+        for numbers in (episode["info"] for episode in trainee.model.ep_info_buffer or ()):
+            numbers.setdefault(PHASE, numbers.pop("curriculum_phase", None))

@@ -6,7 +6,6 @@ its blocks, from which any one of them can be made again.
 """
 
 import io
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +15,14 @@ import numpy as np
 import torch
 import xxhash
 
+from rlathlon.common import stored_names
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.inert_pickles import record
 
+# Raise it when a checkpoint's contents change, and teach `Checkpoint` the earlier ones. Release 0.1 wrote no version.
+VERSION, FIRST_VERSION = 2, 1
 _CHECKSUM_BYTES, _LENGTH_BYTES = 16, 8
 
 
@@ -31,6 +33,7 @@ class DamagedError(Exception):
 @dataclass(frozen=True)
 class Stored:
     head: Any
+    version: int
     read_blocks: Callable[[Iterable[str]], Iterator[Any]]  # one at a time, by their names
 
 
@@ -71,8 +74,8 @@ class CheckpointFiles:
             if name not in self._in_parity:
                 self._parity.toggle(self._kept(name, block))
         self._in_parity = set(blocks)
-        content = {"head": head, "blocks": list(blocks), "parity": self._parity.content()}
-        _write_sealed(self._folder.checkpoint(step), pickle.dumps(content, protocol=5))
+        content = {"version": VERSION, "head": head, "blocks": list(blocks), "parity": self._parity.content()}
+        _write_sealed(self._folder.checkpoint(step), stored_names.dumps(content))
         files = self._files(step, blocks)
         if self._folder.checkpoint(step) not in self._newest:  # else it would push out the one before
             self._keep_only(files | self._newest)
@@ -81,12 +84,12 @@ class CheckpointFiles:
     def read_as_data(self, step: int) -> Stored:
         """As `inert_pickles.record` gives it. It changes nothing, so it needs no lease. Raises DamagedError."""
         content = record(bytes(_unsealed(self._folder.checkpoint(step))))
-        mended = self._mended(content, set())
+        version, mended = self._version_of(content), self._mended(content, set())
 
         def read_blocks(names: Iterable[str]) -> Iterator[Any]:
             return (record(mended.get(name) or bytes(_unsealed(self._block(name)))) for name in names)
 
-        return Stored(content["head"], read_blocks)
+        return Stored(content["head"], version, read_blocks)
 
     def read(self, warn: Callable[[str], None]) -> Stored | None:
         """The newest checkpoint that is whole or can be mended, or None. The others are reported, and deleted."""
@@ -95,6 +98,7 @@ class CheckpointFiles:
         for step in reversed(self._folder.checkpoint_steps()):
             try:
                 content = self._unpickled(self._folder.checkpoint(step))
+                version = self._version_of(content)
                 for name, payload in self._mended(content, kept).items():
                     _write_sealed(self._block(name), payload)
                     warn(f"a file of the checkpoint of step {step:,} was damaged, and has been made again")
@@ -103,19 +107,24 @@ class CheckpointFiles:
                 continue
             kept |= (files := self._files(step, content["blocks"]))
             if stored is None:
-                stored, self._newest = Stored(content["head"], self._read_blocks), files
+                stored, self._newest = Stored(content["head"], version, self._read_blocks), files
                 if "parity" in content:
                     self._parity, self._in_parity = _Parity(content["parity"]), set(content["blocks"])
         # A block that no sound head vouches for must go, or the next checkpoint would take it on trust.
         self._keep_only(kept)
         return stored
 
+    def _version_of(self, content: Mapping[str, Any]) -> int:
+        if (version := int(content.get("version", FIRST_VERSION))) > VERSION:
+            raise InputError(f"{self._folder.checkpoints}: a newer rlathlon has written it. Upgrade rlathlon to go on.")
+        return version
+
     def _kept(self, name: str, block: object) -> bytes | memoryview:
         """Its bytes on the disk. They are written unless they are there and whole."""
         try:
             return _unsealed(self._block(name))
         except DamagedError:
-            _write_sealed(self._block(name), payload := pickle.dumps(block, protocol=5))
+            _write_sealed(self._block(name), payload := stored_names.dumps(block))
             return payload
 
     def _mended(self, content: Mapping[str, Any], sound: set[Path]) -> dict[str, bytes]:
@@ -158,7 +167,7 @@ class CheckpointFiles:
                 path.unlink(missing_ok=True)
 
 
-class _OntoTheCpu(pickle.Unpickler):
+class _OntoTheCpu(stored_names.Unpickler):
     """A pickled tensor names its device, which this machine may lack. Restoring moves it to the model's."""
 
     def find_class(self, module: str, name: str) -> Any:

@@ -6,7 +6,6 @@ nothing is imported or called. The few kinds of object that acting needs are the
 
 import importlib
 import io
-import pickle
 import re
 import sys
 from collections.abc import Callable
@@ -17,12 +16,11 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
+from rlathlon.common import stored_names
 from rlathlon.common.inputs.sources import is_library_module, is_users_file
 
 # Classes may be named from these packages, and from modules that the user has had imported already.
-_IMPORTABLE = re.compile(
-    r"(stable_baselines3|sb3_contrib|rlathlon\.algorithms|torch\.nn\.modules|torch\.optim)(\.\w+)*"
-)
+_IMPORTABLE = re.compile(r"(stable_baselines3|sb3_contrib|torch\.nn\.modules|torch\.optim)(\.\w+)*")
 _CODE_OF_UNPICKLING = ("__new__", "__reduce__", "__reduce_ex__", "__setstate__", "__slots__", "__del__")
 _NUMBER_TYPE = re.compile(r"[biuf][1248]")
 
@@ -57,7 +55,7 @@ class Inert:
         """For deques, of which acting needs none."""
 
 
-class _Recorder(pickle.Unpickler):
+class _Recorder(stored_names.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         return type("Inert", (Inert,), {"module": module, "name": name})
 
@@ -99,6 +97,8 @@ def _maker_of_users(value: Inert) -> Callable[[Inert], Any] | None:
 
 
 def _network_class(module: str, name: str) -> type:
+    if (ours := stored_names.stored_class(module, name)) and issubclass(ours, torch.nn.Module):
+        return ours
     if _IMPORTABLE.fullmatch(module):
         importlib.import_module(module)
     elif module.partition(".")[0] == "torch":  # some of its other classes load files

@@ -14,6 +14,7 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import LinearSchedule
 
 from rlathlon.adapters.plain_spaces import PlainSpaces
+from rlathlon.adapters.wrappers import FrameSkip
 from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.layers import SmallCNN
 from rlathlon.common.errors import suggest
@@ -21,6 +22,7 @@ from rlathlon.common.fingerprints import without_addresses
 from rlathlon.common.imports import import_object
 from rlathlon.common.quantities import LINEAR
 from rlathlon.common.spaces import PLAIN_SPACES
+from rlathlon.common.stored_names import WRAPPERS_IN_IDS
 from rlathlon.training.parts import PART_KINDS, read_parts
 
 _SCHEDULED = (
@@ -61,9 +63,11 @@ def to_data(key: str, value: Any) -> Any:
 
 
 def _import_path(kind: type) -> str:
-    """Gymnasium moves its wrappers between private modules, and that must not change a run's id."""
+    """Gymnasium's wrappers and ours may move between private modules, and that must not change a run's id."""
     if kind is PlainSpaces:
         return PLAIN_SPACES
+    if kind.__module__ == FrameSkip.__module__:
+        return f"{WRAPPERS_IN_IDS}:{kind.__name__}"
     is_exported = kind.__module__.startswith("gymnasium.") and vars(gym.wrappers).get(kind.__name__) is kind
     return f"{gym.wrappers.__name__ if is_exported else kind.__module__}:{kind.__qualname__}"
 

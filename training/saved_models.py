@@ -16,6 +16,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
+from rlathlon.algorithms.stored_files import PICKLED
+from rlathlon.common import stored_names
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import ModelFiles
@@ -24,7 +26,6 @@ from rlathlon.training.inert_pickles import NeedsTrustError, rebuild, record
 from rlathlon.training.settings import algorithm_class
 
 SITUATION = "task_situation"  # a field of a model whose task changed as it trained: see `Task.situation`
-_PICKLED = ":serialized:"
 # Fields that acting does not need. They get a stand-in, so a schedule may well be code.
 _NO_REPLAY: dict[str, Any] = {
     "buffer_size": 1,
@@ -102,8 +103,8 @@ class SavedModel:
 
     def _field(self, key: str) -> Any:
         try:
-            pickled = base64.b64decode(self.fields[key][_PICKLED])
-            return pickle.loads(pickled) if self._trust_pickles else rebuild(record(pickled))
+            pickled = base64.b64decode(self.fields[key][PICKLED])
+            return stored_names.loads(pickled) if self._trust_pickles else rebuild(record(pickled))
         except NeedsTrustError as error:
             refusal = f"{self.path}: {key} holds {error}. {_OPT_IN}"
             if self._is_of_a_run and key not in _NEEDED:
@@ -133,7 +134,7 @@ class _Withheld:
 
 
 def _is_pickled(value: object) -> bool:
-    return isinstance(value, dict) and _PICKLED in value
+    return isinstance(value, dict) and PICKLED in value
 
 
 def _loadable(algorithm: type[BaseAlgorithm]) -> type[BaseAlgorithm]:

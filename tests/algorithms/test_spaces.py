@@ -154,5 +154,5 @@ def test_no_index_from_a_teacher_or_a_buffer_reaches_a_kernel():
     with pytest.raises(ValueError, match="outside the action space"):
         model.train(1)
     sb3.DQN("MlpPolicy", Noise(box(30), spaces.Discrete(2)), buffer_size=50).learn(9).save_replay_buffer("other")
-    with pytest.raises(ValueError, match="another shape"):
+    with pytest.raises(ValueError, match="same shape"):
         student().load_replay_buffer("other")

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from stable_baselines3.common.save_util import load_from_zip_file
 
 import rlathlon
+from rlathlon.algorithms import DARC, OMPO
 from rlathlon.common.imports import searching
 from rlathlon.tracking.store import Store
-from tests.helpers import advance_here, flat_weights, plan_here
+from tests.helpers import advance_here, assert_checkpoints_name_no_module, flat_weights, plan_here, saved_weights
 from tests.stores.write_wide_store import CASES, STUDIES
 
 SUITES = [pytest.param(name, marks=pytest.mark.torcs) if name == "torcs" else name for name in CASES]
@@ -52,9 +54,12 @@ def test_a_finished_suite_is_done_and_an_interrupted_one_goes_on(name):
     assert rlathlon.evaluate(learner["id"], store="finished")["score"] == pytest.approx(learner["score"], rel=0.01)
 
     *_, spec = plan_here(f"suite-{name}.json", store=interrupted).specs.values()
+    paused = advance_here(spec, interrupted, until=160)[-1]
+    assert_checkpoints_name_no_module(interrupted.run(spec.id), paused.steps)
     assert advance_here(spec, interrupted)[-1].kind == "done"
     status = interrupted.run(spec.id).status()
-    assert [resume["step"] for resume in status.resumes] == [stored_rows("interrupted", f"suite-{name}")[-1]["steps"]]
+    left_at = stored_rows("interrupted", f"suite-{name}")[-1]["steps"]
+    assert [resume["step"] for resume in status.resumes] == [left_at, paused.steps]
     assert status.steps == 256
     if name not in NOT_EXACT:
         resumed, unbroken = (flat_weights(store.run(spec.id).final.model) for store in (interrupted, finished))
@@ -75,3 +80,11 @@ def test_a_half_finished_study_goes_on(name):
     assert trials[2].settings == before[2].settings
     assert len(trials) == 4
     assert all(trial.state == "pruned" or math.isfinite(trial.score) for trial in trials)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("ompo", OMPO), ("darc", DARC)])
+def test_a_class_loads_the_zip_that_it_wrote_then(name, kind):
+    path = Store("finished").run(stored_rows("finished", f"suite-{name}")[-1]["id"]).final.model
+    kind.load(path).save("again.zip")
+    assert saved_weights("again.zip") == saved_weights(path)
+    assert load_from_zip_file("again.zip")[0]["policy_class"].__module__ == "rlathlon.algorithms"
