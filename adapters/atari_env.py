@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from ale_py import roms
 
-from rlathlon.adapters.atari import FRAME_SIZE, FRAME_SKIP, FRAME_STACK, AtariOptions
+from rlathlon.adapters.atari_options import FRAME_SIZE, FRAME_SKIP, FRAME_STACK, AtariOptions
 from rlathlon.common.errors import SettingsError
 from rlathlon.common.info_keys import EPISODE_CONTINUES, TASK_REWARD
 

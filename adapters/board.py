@@ -4,8 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from rlathlon.adapters.abilities import HasOpponents, HasVariants
+from rlathlon.adapters.family import Family
 from rlathlon.adapters.pettingzoo_task import PettingZooTask, full_path
-from rlathlon.adapters.task import Family, Reference, ScoreRange, Task
+from rlathlon.adapters.task import Reference, ScoreRange, Task
 from rlathlon.common.errors import SettingsError, suggest
 
 if TYPE_CHECKING:
@@ -45,7 +47,7 @@ class BoardOptions:
             raise SettingsError(problems)
 
 
-class BoardTask(PettingZooTask):
+class BoardTask(PettingZooTask, HasOpponents, HasVariants):
     """Any game with masks. It has no scripted opponent."""
 
     api, own_options = "aec", BoardOptions

@@ -1,6 +1,7 @@
 """One seat at a turn-based PettingZoo game, as a Gymnasium environment."""
 
 import copy
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -83,12 +84,12 @@ class Seat(gym.Env[Any, Any]):
         self.game.close()
 
     def state(self) -> dict[str, Any]:
-        record, generator = vars(self._record), self.np_random.bit_generator.state
+        record, generator = dataclasses.asdict(self._record), self.np_random.bit_generator.state
         return copy.deepcopy({"record": record, "generator": generator, "observation": self._observation})
 
     def restore(self, state: dict[str, Any]) -> bool:
         """The moves are played again without asking the opponent, who may since have been replaced."""
-        vars(self._record).update(copy.deepcopy(state["record"]))
+        self._record = _Record(**copy.deepcopy(state["record"]))
         self.np_random.bit_generator.state = state["generator"]
         if self._record.seat is None:
             return True
@@ -134,10 +135,14 @@ def _move(action: Any, legal: np.ndarray) -> int:
     return int(action.item() if action.size < len(legal) else np.where(legal, action, -np.inf).argmax())
 
 
+@dataclasses.dataclass
 class _Record:
     """A game so far."""
 
-    def __init__(self, seed: int, seat: Any, opponent: int) -> None:
-        self.seed, self.seat, self.opponent = seed, seat, opponent
-        self.moves: list[int | None] = []  # of all seats
-        self.steps, self.earned, self.paid = 0, 0.0, 0.0
+    seed: int
+    seat: Any
+    opponent: int
+    moves: list[int | None] = dataclasses.field(default_factory=list)  # of all seats
+    steps: int = 0
+    earned: float = 0.0
+    paid: float = 0.0

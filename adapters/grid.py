@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rlathlon.adapters.abilities import OnAGrid
 from rlathlon.adapters.gymnasium_task import GymnasiumTask, gymnasium_family
 from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.arguments import Signature
@@ -11,7 +12,7 @@ from rlathlon.envs_custom.registration import GRID_TASKS, gymnasium_id
 GYMNASIUM_IDS = {name: gymnasium_id(name) for name in GRID_TASKS}
 
 
-class GridTask(GymnasiumTask):
+class GridTask(GymnasiumTask, OnAGrid):
     def _signature(self) -> Signature:
         return Signature(self.creator(), hidden=["render_mode", "max_steps"])
 

@@ -6,14 +6,15 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rlathlon.adapters.family import Family
 from rlathlon.adapters.native_reads import declare_arguments, declare_mujoco_model
 from rlathlon.adapters.screen import choose_opengl
-from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Family, Reference, Task, pop_time_limit
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Reference, Task, pop_time_limit
 from rlathlon.common.arguments import Signature, without_defaults
-from rlathlon.common.errors import InputError, one_line, users_frames
+from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.fingerprints import beside_its_code, digest
 from rlathlon.common.imports import import_as_it_is_now
-from rlathlon.common.inputs.sources import is_library, is_library_module
+from rlathlon.common.inputs.sources import is_library, is_library_module, users_frames
 from rlathlon.common.paths import named_paths
 from rlathlon.envs_custom.mujoco_warnings import keep_mujoco_out_of_the_folder
 from rlathlon.envs_custom.registration import register

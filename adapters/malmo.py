@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from rlathlon.adapters.abilities import servers_of
+from rlathlon.adapters.family import Family
 from rlathlon.adapters.gymnasium_task import GymnasiumTask
 from rlathlon.adapters.served import Served
-from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Family, Reference, Task
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Reference, Task
 from rlathlon.common.fingerprints import digest
 from rlathlon.envs_custom.registration import MALMO_TASKS, gymnasium_id, register
 
@@ -35,7 +37,7 @@ class EmbeddedTask(GymnasiumTask):
         if hasattr(env, "usual_observation") and self.options.get("observation") == env.usual_observation():
             del self.options["observation"]
         self._is_substituted = bool(mission.natural_world and self.options.get("substitute_terrain"))
-        self._passed_over = [] if self.servers() else list(mission.findings.passed_over)
+        self._passed_over = [] if servers_of(self) else list(mission.findings.passed_over)
         limit, quotas = mission.rules.time_limit, mission.rules.quotas
         longest_quota = max((quota.commands for quota in quotas), default=0)
         self._longest = -(-limit.ticks // env.frame_skip) if limit else max(FALLBACK_TIME_LIMIT, longest_quota)
@@ -72,12 +74,12 @@ class EmbeddedTask(GymnasiumTask):
     def identity(self) -> dict[str, Any]:
         """The mission's meaning counts, and not where its file lies, its comments or its layout."""
         identity = super().identity()
-        identity["options"] |= {"mission": digest([self._xml])} | ({"back_end": "server"} if self.servers() else {})
+        identity["options"] |= {"mission": digest([self._xml])} | ({"back_end": "server"} if servers_of(self) else {})
         return identity
 
     def protocol(self) -> dict[str, Any]:
         protocol = super().protocol()
-        for name in ("mission", *["lag"] * (not self.servers())):
+        for name in ["mission"] if servers_of(self) else ["mission", "lag"]:
             protocol["options"].pop(name, None)
         return protocol
 

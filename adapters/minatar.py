@@ -4,16 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.adapters.task import (
-    FALLBACK_TIME_LIMIT,
-    TIME_LIMIT,
-    Extra,
-    Family,
-    Reference,
-    ScoreRange,
-    Task,
-    pop_time_limit,
-)
+from rlathlon.adapters.family import Extra, Family
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Reference, ScoreRange, Task, pop_time_limit
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import SettingsError
 
@@ -64,7 +56,9 @@ class MinAtarTask(Task):
 
         if render_mode == "human":
             return HumanRendering(self.make("rgb_array"))
-        return TimeLimit(MinAtarGame(_MODULES[self._name], self._options, render_mode), self._options.max_episode_steps)
+        rules = dataclasses.asdict(self._options)
+        time_limit = rules.pop(TIME_LIMIT)
+        return TimeLimit(MinAtarGame(_MODULES[self._name], **rules, render_mode=render_mode), time_limit)
 
     def make_training(self) -> "gym.Env[Any, Any]":
         from rlathlon.adapters.copied_state import CopiedState
@@ -77,7 +71,7 @@ class MinAtarTask(Task):
     def rules(self) -> dict[str, Any]:
         return {
             "observation": "a 10x10 plane of 0 and 1 for each kind of object, planes first",
-            "time_limit": getattr(self._options, TIME_LIMIT),
+            "time_limit": self._options.max_episode_steps,
         }
 
     def score_range(self) -> ScoreRange:

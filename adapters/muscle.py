@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from rlathlon.adapters.family import Extra, Family
 from rlathlon.adapters.gymnasium_task import GymnasiumTask
-from rlathlon.adapters.task import TIME_LIMIT, Extra, Family, Reference, Task
+from rlathlon.adapters.task import TIME_LIMIT, Reference, Task
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.envs_custom.registration import MUSCLE_TASKS, gymnasium_id, register
 

@@ -83,7 +83,7 @@ class OriginalTask(ImportedTask):
 
         if render_mode == "human":
             raise InputError(f"{self.id} cannot be shown live, because PLE takes pygame's one window. Make a video.")
-        game = OriginalGame(self.creator(), self._arguments, render_mode=render_mode, **vars(self._own))
+        game = OriginalGame(self.creator(), self._arguments, render_mode=render_mode, **dataclasses.asdict(self._own))
         return TimeLimit(game, self._time_limit)
 
     def make_training(self) -> "gym.Env[Any, Any]":

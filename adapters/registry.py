@@ -19,9 +19,10 @@ from rlathlon.adapters import (
     torcs,
     transfer,
 )
+from rlathlon.adapters.family import Family
 from rlathlon.adapters.gymnasium_task import find_registered, is_users_entry, other_task, registered_ids
 from rlathlon.adapters.plugin_task import plugin_task
-from rlathlon.adapters.task import Family, Task
+from rlathlon.adapters.task import Task
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.plugins import find_plugin, task_plugins
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.adapters.task import Task
+from rlathlon.adapters.abilities import OnServers
 
 if TYPE_CHECKING:
     import gymnasium as gym
 
 
-class Served(Task):
+class Served(OnServers):
     """It comes first among the bases of a task that has the option `address`, and an environment with a `back_end`."""
 
     resumes_exactly = False

@@ -1,7 +1,7 @@
 """Rewards for the learner alone. The score stays the task's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -24,7 +24,7 @@ class Shaping:
     clip: float | list[float | None] | None = None  # a bound on both sides, or [low, high]
 
     def __post_init__(self) -> None:
-        problems = {name: "must be finite." for name, value in vars(self).items() if value in (math.inf, -math.inf)}
+        problems = {name: "must be finite." for name, value in asdict(self).items() if value in (math.inf, -math.inf)}
         if self.scale <= 0:
             problems["scale"] = "must be above 0."
         ends = self.clip if isinstance(self.clip, list) else []
@@ -43,9 +43,9 @@ class Shaping:
 
 
 class Shaped(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env, **settings: Any) -> None:
+    def __init__(self, env: Env, shaping: Shaping) -> None:
         super().__init__(env)
-        self._shaping, self._lives = Shaping(**settings), 0
+        self._shaping, self._lives = shaping, 0
         self._low, self._high = self._shaping.bounds
         if self._shaping.life_loss_penalty and not hasattr(env.unwrapped, "ale"):
             raise SettingsError({"shaping.life_loss_penalty": "is for Atari, which counts lives. Remove it."})
@@ -60,7 +60,7 @@ class Shaped(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
         shaping = self._shaping
-        shaped = float(reward) - shaping.step_penalty - shaping.terminal_penalty * bool(terminated)
+        shaped = float(reward) - shaping.step_penalty - (shaping.terminal_penalty if terminated else 0.0)
         if shaping.life_loss_penalty:
             shaped -= shaping.life_loss_penalty * max(0, self._lives - info["lives"])
             self._lives = info["lives"]

@@ -1,6 +1,5 @@
 """What an adapter declares about a task."""
 
-import importlib.util
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
-from rlathlon.common.errors import InputError, SettingsError, install_hint, one_line, users_frames
+from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.inputs.sources import users_frames
 from rlathlon.common.paths import named_paths
 from rlathlon.common.quantities import parse_count
 
@@ -72,7 +72,10 @@ class Resumable(Protocol):
 
 
 class Task(ABC):
-    """A simulator with its options, wrappers and scoring rule. It is picklable, and holds no simulator itself."""
+    """A simulator with its options, wrappers and scoring rule. It is picklable, and holds no simulator itself.
+
+    What only some tasks can do is in `abilities.py`.
+    """
 
     revision: ClassVar[int] = 1  # part of a run's id: raise it when a change alters the task's episodes
     deterministic: ClassVar[bool] = True  # whether evaluation takes the likeliest action
@@ -83,7 +86,6 @@ class Task(ABC):
 
     id: str
     options: dict[str, Any]  # only those that differ from the defaults
-    adapts: bool = False  # whether an algorithm that can use `source()` does so unasked
     notes: Sequence[str] = ()  # what the user should hear before running it
 
     @abstractmethod
@@ -128,46 +130,6 @@ class Task(ABC):
         """Intervals are cut off there."""
         return UNBOUNDED
 
-    def variants(self) -> Mapping[str, "Task"]:
-        """Tasks with the same spaces, by name, on which a final model is scored too."""
-        return {}
-
-    def continuous_options(self) -> dict[str, Any]:
-        """What lets an algorithm for continuous actions play it, if anything must."""
-        return {}
-
-    def scoring_options(self) -> dict[str, Any]:
-        """What keeps its score the same thing when an algorithm changes an option that is `training_only`."""
-        return {}
-
-    def self_play(self) -> dict[str, Any] | None:
-        """`SelfPlay`'s arguments, if the training environment needs snapshots of the learner."""
-        return None
-
-    def source(self) -> "Task | None":
-        """The domain in which practice is cheap, for a task that has one."""
-        return None
-
-    def planner(self) -> Callable[[Any], Any] | None:
-        """A teacher that needs no training: the actions for a batch of observations."""
-        return None
-
-    def landmarks(self) -> Mapping[tuple[int, int], Any]:
-        """For a task on a grid: the observation at each row and column where the agent can be."""
-        return {}
-
-    def servers(self) -> Sequence[str]:
-        """Where it is simulated, if not in the process itself. Each training environment takes one for itself."""
-        return ()
-
-    def situation(self, training_env: "gym.Env[Any, Any]") -> dict[str, Any]:
-        """Where a task that changes during training has got to, as plain data for `at`."""
-        return {}
-
-    def at(self, situation: Mapping[str, Any]) -> "Task":
-        """The task that a model from that moment is scored on."""
-        return self
-
     def creator(self) -> Callable[..., Any]:
         """The class or function that makes it, which may be the user's."""
         return type(self)
@@ -198,41 +160,6 @@ class Task(ABC):
             "evaluation_actions": "deterministic" if self.deterministic else "sampled",
             "versions": {package: package_version(package) for package in self.packages},
         }
-
-
-@dataclass(frozen=True)
-class Extra:
-    """One of rlathlon's optional dependencies."""
-
-    name: str
-    module: str
-    requirement: str
-    example: str  # a task that needs it
-    missing_files: Callable[[], str | None] = lambda: None  # what a first use would still download
-
-    def missing(self) -> str | None:
-        """How to install it, if it is not."""
-        if importlib.util.find_spec(self.module) is not None:
-            return None
-        return f"tasks such as {self.example} need an extra. {install_hint(self.requirement, self.name)}"
-
-    def require(self) -> None:
-        if missing := self.missing():
-            raise InputError(missing)
-
-
-@dataclass(frozen=True)
-class Family:
-    name: str
-    task_names: Callable[[], Sequence[str]]  # must not import the simulator
-    task: Callable[[str, Mapping[str, Any]], Task]  # from a name and options; raises SettingsError
-    rendering_mend: str = "Reinstall pygame-ce."  # what `doctor` advises when no frame can be drawn
-    extras: tuple[Extra, ...] = ()  # each of its tasks needs one of them
-    missing_program: Callable[[], str | None] = lambda: None  # how to install what pip cannot
-
-    @property
-    def example(self) -> str:
-        return f"{self.name}/{self.task_names()[0]}"
 
 
 def pop_time_limit(options: dict[str, Any]) -> dict[str, Any]:

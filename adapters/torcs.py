@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from rlathlon.adapters.abilities import servers_of
+from rlathlon.adapters.family import Family
 from rlathlon.adapters.gymnasium_task import GymnasiumTask
 from rlathlon.adapters.served import Served
-from rlathlon.adapters.task import TIME_LIMIT, Family, Reference, Task
+from rlathlon.adapters.task import TIME_LIMIT, Reference, Task
 from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import InputError
 from rlathlon.common.fingerprints import digest
@@ -33,7 +35,7 @@ class StockTask(GymnasiumTask):
         super().__init__(f"torcs/{track}", spec, options, _RANDOM_SCORES.get(track))
         env = self.creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
         self._frames_per_step, self._is_visual = env.frames_per_step, env.observation == "pixels"
-        is_users_own = track not in KNOWN_TRACKS and not self.servers()
+        is_users_own = track not in KNOWN_TRACKS and not servers_of(self)
         self._contents = {"track": digest([str(Installation.expected().track_file(track))], 8)} if is_users_own else {}
 
     def _signature(self) -> Signature:
@@ -58,7 +60,7 @@ class StockTask(GymnasiumTask):
         return super()._arguments() | {"track": self._track}
 
     def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
-        if not self.servers() and (missing := _missing()):
+        if not servers_of(self) and (missing := _missing()):
             raise InputError(missing)
         return super().make(render_mode)
 
@@ -71,7 +73,7 @@ class StockTask(GymnasiumTask):
 
     def identity(self) -> dict[str, Any]:
         identity = super().identity()
-        identity["options"] |= {"back_end": "server"} if self.servers() else self._contents
+        identity["options"] |= {"back_end": "server"} if servers_of(self) else self._contents
         return identity
 
     def rules(self) -> dict[str, Any]:

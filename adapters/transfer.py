@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rlathlon.adapters.abilities import HasSource, HasVariants, MayDrift
 from rlathlon.adapters.gymnasium_task import gymnasium_family
 from rlathlon.adapters.mujoco import RENDERING_MEND, MuJoCoTask
 from rlathlon.adapters.task import Reference, Task
@@ -22,7 +23,7 @@ _RANDOM_SCORES |= {"HopperDrift": 16.8, "Walker2dDrift": 0.9, "AntDrift": -304.2
 _MANY_CYCLES = [1, 1000]
 
 
-class TransferTask(MuJoCoTask):
+class TransferTask(MuJoCoTask, HasSource, HasVariants, MayDrift):
     def __init__(
         self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
     ) -> None:
@@ -37,7 +38,7 @@ class TransferTask(MuJoCoTask):
             ]
 
     def _signature(self) -> Signature:
-        return Signature(self.creator(), hidden=["render_mode", "drifts", *["episode"] * (not self._drifts)])
+        return Signature(self.creator(), hidden=["render_mode", "drifts"] + ([] if self._drifts else ["episode"]))
 
     def _parameters(self, domain: str) -> dict[str, Any]:
         defaults = domains.default_parameters(self._robot, domain, drifts=self._drifts)

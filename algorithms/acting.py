@@ -1,7 +1,6 @@
 """Actions from any SB3 model. Deterministic ones come from the kernels, for an MLP policy, whoever trains it."""
 
 import copy
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -36,12 +35,6 @@ def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
     return partial(_torch_actor, model, deterministic)
 
 
-def heeds_masks(model: BaseAlgorithm) -> bool:
-    """A model that learnt without masks is not helped with them."""
-    takes_them = "action_masks" in inspect.signature(model.predict).parameters
-    return takes_them and getattr(model, "trained_with_masks", True)
-
-
 def deterministic_actor(model: BaseAlgorithm) -> Actor | None:
     """`model.predict(batch, deterministic=True)[0]` on a copy of the weights. None where only torch can do it."""
     if not getattr(model.predict, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib.", "rlathlon.")):
@@ -54,9 +47,9 @@ def deterministic_actor(model: BaseAlgorithm) -> Actor | None:
 
 def copy_for_acting(policy: BasePolicy) -> BasePolicy:
     """Without the optimisers, and without the last forward pass's distribution, whose graph cannot be copied."""
-    spare = [vars(module).get("optimizer") for module in policy.modules()]
-    for holder in filter(None, (vars(module).get("action_dist") for module in policy.modules())):
-        spare += [vars(holder).get(name) for name in ("distribution", "distributions", "gaussian_actions")]
+    spare = [getattr(module, "optimizer", None) for module in policy.modules()]
+    for holder in (getattr(module, "action_dist", None) for module in policy.modules()):
+        spare += [getattr(holder, name, None) for name in ("distribution", "distributions", "gaussian_actions")]
     return copy.deepcopy(policy, dict.fromkeys(map(id, spare)))
 
 

@@ -97,7 +97,7 @@ class CompiledActorCritic:
             buffer.generator_ready = True
         columns = (buffer.values, buffer.log_probs, buffer.advantages, buffer.returns)
         values, log_probs, advantages, returns = (np.ascontiguousarray(part, np.float32).ravel() for part in columns)
-        legal = vars(buffer).get("action_masks", _NO_MASKS)
+        legal = getattr(buffer, "action_masks", _NO_MASKS)
         return kernels.Rollout(
             self.encode(buffer.observations),
             np.ascontiguousarray(buffer.actions, np.float32),

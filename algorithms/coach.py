@@ -20,7 +20,7 @@ def labels(episode: Episode, is_good: bool, gamma: float) -> np.ndarray:
 
     An episode that was cut off gets 0: no state shows that a time limit is near.
     """
-    outcome = (1.0 if is_good else -1.0) * bool(episode.terminations[-1])
+    outcome = (1.0 if is_good else -1.0) if episode.terminations[-1] else 0.0
     return np.asarray(outcome * gamma ** np.arange(len(episode.actions))[::-1], np.float32)
 
 

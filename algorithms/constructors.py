@@ -38,7 +38,7 @@ def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Construc
                 arguments["device"] = "cpu"
             constructor(self, **arguments)
 
-        vars(construct)["__signature__"] = signature
+        construct.__signature__ = signature  # type: ignore[attr-defined]
         return construct  # type: ignore[return-value]
 
     return decorate

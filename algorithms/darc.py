@@ -1,6 +1,7 @@
 """DARC: domain adaptation with rewards from classifiers (Eysenbach et al. 2021, arXiv 2006.13916)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -37,7 +38,7 @@ class DARC(TwoDomains):
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": DARCPolicy}
     policy: DARCPolicy
-    needs_source = True
+    abilities = replace(TwoDomains.abilities, needs_source=True)
     _companions = ("source_buffer",)
 
     @extending(stable_baselines3.SAC, learning_starts=1000, gradient_steps=10)

@@ -1,10 +1,13 @@
 """Keeps every action of our algorithms within the environment's space, or refuses that space."""
 
 from collections.abc import Callable
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
@@ -47,3 +50,8 @@ class _WithinBounds(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         return self.venv.step_wait()
+
+
+def has_images(space: gym.Space[Any]) -> bool:
+    parts = space.values() if isinstance(space, gym.spaces.Dict) else [space]
+    return any(is_image_space(part, normalized_image=True) for part in parts)

@@ -40,6 +40,10 @@ class FrameArray:
         return np.frombuffer(pixels, np.uint8).reshape(len(chosen), *self.shape[2:])
 
 
+def keeps_frames(buffer: object) -> bool:
+    return isinstance(getattr(buffer, "observations", None), FrameArray)
+
+
 def frame_buffer(
     kind: type[ReplayBuffer], size: int, observation_space: spaces.Box, *args: Any, **kwargs: Any
 ) -> ReplayBuffer:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -49,7 +49,7 @@ class MaskedOnPolicy(Masking, CompiledOnPolicy):
             return super()._collect_in_torch(env, callback, buffer, steps)
         with masked_collection(self.policy, self._read_masks) as seen:
             goes_on = super()._collect_in_torch(env, callback, buffer, steps)
-        vars(buffer)["action_masks"] = np.array(seen)
+        cast(Any, buffer).action_masks = np.array(seen)
         return goes_on
 
     @contextmanager
@@ -59,7 +59,7 @@ class MaskedOnPolicy(Masking, CompiledOnPolicy):
             yield
             return
         buffer, name = self.rollout_buffer, type(self).__name__
-        if (legal := vars(buffer).get("action_masks")) is None:
+        if (legal := getattr(buffer, "action_masks", None)) is None:
             raise ValueError(
                 f"{name}.collect_rollouts gathers no action masks. Call the base's, or set use_masking=False"
             )

@@ -1,5 +1,6 @@
 """Action masks, by sb3-contrib's convention: an environment's `action_masks()` gives the legal actions."""
 
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -81,3 +82,16 @@ class Masking(BaseAlgorithm):
         actions = np.stack([part.argmax(axis=1) for part in np.split(preferences, ends, axis=1)], axis=1)
         actions = actions.reshape(-1, *self.action_space.shape or ())
         return actions if is_batch else actions.squeeze(axis=0), state
+
+
+def heeds_masks(model: BaseAlgorithm) -> bool:
+    """A model that learnt without masks is not helped with them."""
+    return _takes_masks(model) and (not isinstance(model, Masking) or model.trained_with_masks)
+
+
+def will_use_masks(model: BaseAlgorithm) -> bool:
+    return _takes_masks(model) and (not isinstance(model, Masking) or model.use_masking)
+
+
+def _takes_masks(model: BaseAlgorithm) -> bool:
+    return "action_masks" in inspect.signature(model.predict).parameters

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -21,7 +22,9 @@ from rlathlon.algorithms.experience import Transitions, as_observed_in, fill
 from rlathlon.algorithms.features import Encoder
 from rlathlon.algorithms.frame_replay import ShiftingBuffer, frame_buffer, image_keys
 from rlathlon.algorithms.kernels.replay import Batch, Scaling
+from rlathlon.algorithms.priorities import Priorities
 from rlathlon.algorithms.replay import batch_sampler, require_plain_replay
+from rlathlon.algorithms.stock import OFF_POLICY
 from rlathlon.algorithms.stored_files import read_replay
 from rlathlon.algorithms.support import UnsupportedError, require_not_overridden
 from rlathlon.common.vec_env import fastest_step
@@ -39,6 +42,7 @@ Networks = TypeVar("Networks", bound=OffPolicyNetworks)
 
 
 class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
+    abilities = replace(OFF_POLICY, takes_recorded_data=True, can_start_over=True)
     replay_buffer: ReplayBuffer
     random_shift = 0
     offline = False  # see `preload`
@@ -80,13 +84,13 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         if self.random_shift and any(shape and shape[0] != min(shape) for shape in shapes):
             raise ValueError("random_shift needs images with their channels first")
         keeps_frames = (
-            vars(self)["replay_buffer"] is None
+            cast(object, self.replay_buffer) is None
             and is_image_space(space)
             and self.replay_buffer_class in (None, ReplayBuffer, NStepReplayBuffer)
             and not self.optimize_memory_usage
         )
         if keeps_frames:
-            vars(self)["replay_buffer"] = ()  # SB3 then chooses the class, but reserves no room for whole stacks
+            self.replay_buffer = cast(Any, ())  # SB3 then chooses the class, but reserves no room for whole stacks
         super()._setup_model()
         if keeps_frames:
             assert self.replay_buffer_class is not None
@@ -119,7 +123,7 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         if offline and normalizer is not None and (normalizer.norm_reward or isinstance(seen, dict)):
             raise ValueError("offline, VecNormalize can scale only arrays of observations; set norm_reward to false")
         fill(self.replay_buffer, data._replace(observations=seen, actions=actions, next_observations=after))
-        vars(self.replay_buffer).pop("priorities", None)  # they are made anew for all that it holds
+        Priorities.forget(self.replay_buffer)
         self._observe_inputs(seen)
         if normalizer is not None and normalizer.norm_obs and not isinstance(normalizer.obs_rms, dict):
             normalizer.obs_rms.update(seen)
@@ -144,7 +148,7 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
 
     def forget_replay(self) -> None:
         self.replay_buffer.reset()
-        vars(self.replay_buffer).pop("priorities", None)
+        Priorities.forget(self.replay_buffer)
 
     def restart_exploration(self) -> None:
         """For those that explore in another way than by their first random steps."""
@@ -173,9 +177,9 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
             raise ValueError(f"{feature} needs SB3's plain replay buffer, but {obstacle}") from None
 
     @contextmanager
-    def _sampling_from(self, stand_in: object) -> Iterator[None]:
+    def _sampling_from(self, stand_in: Any) -> Iterator[None]:
         """For SB3's `train`, which calls the buffer's `sample` and nothing else."""
-        buffer, vars(self)["replay_buffer"] = self.replay_buffer, stand_in
+        buffer, self.replay_buffer = self.replay_buffer, stand_in
         try:
             yield
         finally:

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -80,7 +80,7 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
     ) -> bool:
         n_envs, watched, read_masks = env.num_envs, watches_steps(callback), self._read_masks
         sampler = compiled.sampler(self._generator, steps, n_envs, masked=read_masks is not None)
-        vars(buffer)["action_masks"] = sampler.legal
+        cast(Any, buffer).action_masks = sampler.legal
         act, env_actions, encode, step_env = sampler.act, sampler.env_actions, compiled.encode, fastest_step(env)
         observations, all_rewards, episode_starts = buffer.observations, buffer.rewards, buffer.episode_starts
         if observations.ndim == 3 and observations.shape[2:] != env.observation_space.shape:

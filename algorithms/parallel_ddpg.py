@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +47,8 @@ class ParallelDDPG(DDPG):
     :param actor_timeout: Seconds for one step, after which a process counts as hung.
     :param env_factory: Makes another environment like `env`. Without it, `env` is copied by pickling.
     """
+
+    abilities = replace(DDPG.abilities, takes_recorded_data=False, follows_curriculum=False, has_actors=True)
 
     @extending(DDPG)
     def __init__(
@@ -266,7 +269,7 @@ class ParallelDDPG(DDPG):
         assert isinstance(self.train_freq, TrainFreq)
         steps, ceiling = self._learning_steps, self.max_updates_per_step
         least = steps if self.gradient_steps < 0 else steps * self.gradient_steps // self.train_freq.frequency
-        wanted = least if new_steps else max(least, self._own_updates + _SPARE_UPDATES * (steps > 0))
+        wanted = least if new_steps else max(least, self._own_updates + (_SPARE_UPDATES if steps else 0))
         return max(0, (wanted if ceiling is None else min(wanted, int(ceiling * steps))) - self._own_updates)
 
     def _take_in(self, step: Step, team: Team, log_interval: int | None) -> None:

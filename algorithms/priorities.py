@@ -1,5 +1,7 @@
 """Proportional prioritised replay (Schaul et al. 2016)."""
 
+from typing import Any
+
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
@@ -20,12 +22,18 @@ class Priorities:
         self.renew(np.arange(buffer.size() * buffer.n_envs))
 
     @classmethod
-    def of(cls, buffer: ReplayBuffer) -> "Priorities":
+    def of(cls, buffer: Any) -> "Priorities":
         """They are kept on the buffer, so that they are saved and loaded with it."""
-        if "priorities" not in vars(buffer):
-            vars(buffer)["priorities"] = cls(buffer)
-        priorities: Priorities = vars(buffer)["priorities"]
+        if not hasattr(buffer, "priorities"):
+            buffer.priorities = cls(buffer)
+        priorities: Priorities = buffer.priorities
         return priorities
+
+    @staticmethod
+    def forget(buffer: Any) -> None:
+        """They are then made anew for all that it holds."""
+        if hasattr(buffer, "priorities"):
+            del buffer.priorities
 
     def renew(self, slots: np.ndarray) -> None:
         sum_tree.set_leaves(self._tree, slots, np.full(len(slots), self._highest))

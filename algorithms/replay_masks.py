@@ -10,16 +10,14 @@ from rlathlon.algorithms.masks import legal_rows
 from rlathlon.algorithms.replay import last_slots
 from rlathlon.common.info_keys import ACTION_MASK
 
-# Kept on the buffer, so that they are saved and loaded with it. Inverted, so that untouched rows allow anything.
-_TABLE = "next_illegal"
 
-
-def store_next_masks(buffer: ReplayBuffer, legal: np.ndarray, infos: Sequence[dict[str, Any]] = ()) -> None:
+def store_next_masks(buffer: Any, legal: np.ndarray, infos: Sequence[dict[str, Any]] = ()) -> None:
     """For the transitions just added. Where an episode has ended, `legal` is already the next one's."""
-    if _TABLE not in vars(buffer):
-        vars(buffer)[_TABLE] = np.zeros((buffer.buffer_size, *legal.shape), bool)
+    # Kept on the buffer, so that they are saved and loaded with it. Inverted, so that untouched rows allow anything.
+    if not hasattr(buffer, "next_illegal"):
+        buffer.next_illegal = np.zeros((buffer.buffer_size, *legal.shape), bool)
     newest = (buffer.pos - 1) % buffer.buffer_size
-    row = vars(buffer)[_TABLE][newest]
+    row = buffer.next_illegal[newest]
     np.logical_not(legal, out=row)
     for env, info in enumerate(infos):
         if buffer.dones[newest, env]:
@@ -28,5 +26,5 @@ def store_next_masks(buffer: ReplayBuffer, legal: np.ndarray, infos: Sequence[di
 
 def next_masks(buffer: ReplayBuffer, slots: np.ndarray) -> np.ndarray | None:
     """Of the states that these slots bootstrap from. None if no masks were ever stored."""
-    table = vars(buffer).get(_TABLE)
+    table = getattr(buffer, "next_illegal", None)
     return None if table is None else ~table.reshape(-1, table.shape[2])[last_slots(buffer, slots)]

@@ -1,6 +1,7 @@
 """A replay buffer's state, in blocks of rows, so that a checkpoint can write only those that have changed."""
 
 import copy
+import math
 import pickle
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 import xxhash
 from stable_baselines3.common.buffers import ReplayBuffer
 
-from rlathlon.algorithms.frame_replay import FrameArray
+from rlathlon.algorithms.frame_replay import FrameArray, keeps_frames
 
 BLOCK_BYTES = 4_000_000
 
@@ -47,7 +48,7 @@ class ReplayState:
 def replay_state(buffer: ReplayBuffer) -> ReplayState:
     """It shares the buffer's memory."""
     tables = _tables(buffer)
-    frames = tuple(place for place in tables if isinstance(vars(buffer)[place[0]], FrameArray))
+    frames = tuple(place for place in tables if isinstance(getattr(buffer, place[0]), FrameArray))
     # Rows that were never written have no memory yet; optimize_memory_usage writes one ahead.
     # A user's class may keep anything in any row.
     is_stock = type(buffer).__module__.startswith("stable_baselines3.")
@@ -70,7 +71,7 @@ def restore_replay(buffer: ReplayBuffer, state: ReplayState) -> None:
         for (name, key), rows in block.tables.items():
             if (name, key) not in tables:  # one that the buffer makes on first use
                 tables[name, key] = table = np.zeros((buffer.buffer_size, *rows.shape[1:]), rows.dtype)
-                vars(buffer)[name] = table if key is None else (vars(buffer).get(name) or {}) | {key: table}
+                setattr(buffer, name, table if key is None else (getattr(buffer, name, None) or {}) | {key: table})
             end = block.start + len(rows)
             tables[name, key][block.start : end] = rows
     if was_used:
@@ -81,9 +82,8 @@ def restore_replay(buffer: ReplayBuffer, state: ReplayState) -> None:
 def bytes_per_row(buffer: ReplayBuffer, new_channels: int = 1) -> int:
     """For one step of all environments. Where frames are kept once, each step adds `new_channels` of them."""
     size = sum(table[:1].nbytes for table in _tables(buffer).values())
-    stored: object = getattr(buffer, "observations", None)
-    if isinstance(stored, FrameArray):
-        size += buffer.n_envs * new_channels * stored.shape[-2] * stored.shape[-1]
+    if keeps_frames(buffer):
+        size += buffer.n_envs * new_channels * math.prod(buffer.observations.shape[-2:])
     return size
 
 

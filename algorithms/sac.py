@@ -105,7 +105,7 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
         )
         temperature = None if networks.temperature is None else networks.temperature.for_kernels()
         totals = dict.fromkeys(
-            ["ent_coef", "actor_loss", "critic_loss"] + ["ent_coef_loss"] * (temperature is not None), 0.0
+            ["ent_coef", "actor_loss", "critic_loss"] + ([] if temperature is None else ["ent_coef_loss"]), 0.0
         )
 
         for step in range(gradient_steps):

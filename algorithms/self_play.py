@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rlathlon.algorithms.acting import actor, copy_for_acting, heeds_masks
+from rlathlon.algorithms.acting import actor, copy_for_acting
 from rlathlon.algorithms.experience import each_part
+from rlathlon.algorithms.masks import heeds_masks
 
 
 class SelfPlay(BaseCallback):

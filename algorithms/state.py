@@ -77,7 +77,7 @@ def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:
             recursive_getattr(model, name).data.copy_(value)
     vars(model).update(_on_device(copy.deepcopy(state["attributes"]), model.device))
     for name, replay in state["replays"].items():
-        restore_replay(vars(model)[name], replay)
+        restore_replay(getattr(model, name), replay)
     restore_randomness(model, state["randomness"])
 
 

@@ -1,6 +1,7 @@
 """What OMPO and DARC share: SAC's actor, and a second environment whose steps are free."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ _UNITS = ("step", "episode")
 class TwoDomains(SAC):
     """`env` is the target. Budgets, schedules, callbacks and episode statistics know its steps only."""
 
-    needs_source = False
+    abilities = replace(SAC.abilities, takes_recorded_data=False)
     source_env: Any = None
     source_ratio: int
     source_unit: str
@@ -65,7 +66,7 @@ class TwoDomains(SAC):
     def _setup_learn(
         self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any, **kwargs: Any
     ) -> tuple[int, BaseCallback]:
-        if self.source_env is None and (self.needs_source or self.source_steps):
+        if self.source_env is None and (self.abilities.needs_source or self.source_steps):
             raise ValueError(f"this {type(self).__name__} learns from a source too: give source_env=, as you give env=")
         if self.source_env is not None and (reset_num_timesteps or self._last_obs is None or self._source_obs is None):
             self._source_obs = self.source_env.reset()
@@ -133,11 +134,12 @@ class TwoDomains(SAC):
         return [*super()._excluded_save_params(), "source_env", "_source_obs", *self._companions]
 
     def save_replay_buffer(self, path: Any) -> None:
-        vars(self.replay_buffer)["companions"] = {name: getattr(self, name) for name in self._companions}
+        buffer: Any = self.replay_buffer
+        buffer.companions = {name: getattr(self, name) for name in self._companions}
         try:
             super().save_replay_buffer(path)
         finally:
-            del vars(self.replay_buffer)["companions"]
+            del buffer.companions
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         super().load_replay_buffer(path, truncate_last_traj)

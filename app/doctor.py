@@ -4,15 +4,15 @@ import importlib.util
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rlathlon.adapters import FAMILIES
 from rlathlon.common.errors import InputError
 from rlathlon.common.resources import available_cores
+from rlathlon.common.subprocesses import python_command
 from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT
 from rlathlon.tracking.store import Store
 from rlathlon.training.provenance import machine
@@ -28,6 +28,13 @@ class Finding:
     detail: str
 
 
+class _Probe(NamedTuple):
+    subject: str
+    command: list[str]  # the last line that it prints is the finding
+    failure: Literal["warning", "failed"] = "failed"
+    mend: str = _REINSTALL
+
+
 def examine(store: Store) -> Iterator[Finding]:
     versions = ", ".join(f"{name} {version}" for name, version in machine()["versions"].items())
     yield Finding("versions", "ok", versions)
@@ -36,8 +43,7 @@ def examine(store: Store) -> Iterator[Finding]:
     for extra, module in _OTHER_EXTRAS.items():
         is_there = importlib.util.find_spec(module) is not None
         yield Finding(f"{extra} extra", "ok", "installed" if is_there else "not installed; it is optional")
-    # Subject, the function below with its arguments, what its failure amounts to, and the mend.
-    probes = [("kernels", ["train_briefly"], "failed", _REINSTALL), ("mlflow", ["track_briefly"], "failed", _REINSTALL)]
+    probes = [_Probe("kernels", python_command(train_briefly)), _Probe("mlflow", python_command(track_briefly))]
     for family in FAMILIES.values():
         if missing := family.missing_program():
             yield Finding(family.name, "warning", missing)
@@ -49,10 +55,12 @@ def examine(store: Store) -> Iterator[Finding]:
             else:
                 examples[extra.name] = extra.example
         for name, example in examples.items():
-            probes.append((name, ["play", example], "failed", _REINSTALL))
-            probes.append((f"{name} rendering", ["render", example], "warning", family.rendering_mend))
+            probes.append(_Probe(name, python_command(play, example)))
+            probes.append(
+                _Probe(f"{name} rendering", python_command(render, example), "warning", family.rendering_mend)
+            )
     with ThreadPoolExecutor(min(4, available_cores())) as pool:
-        yield from pool.map(lambda probe: _run_probe(*probe), probes)
+        yield from pool.map(_run_probe, probes)
 
 
 def _examine_store(store: Store) -> Finding:
@@ -67,9 +75,8 @@ def _examine_store(store: Store) -> Finding:
     return Finding("store", "ok" if free > 1 else "warning", f"{store.path} {state}; {free:.1f} GB free")
 
 
-def _run_probe(subject: str, arguments: list[str], failure: Literal["warning", "failed"], mend: str) -> Finding:
-    code = "import sys, rlathlon.doctor as d; print('\\n' + getattr(d, sys.argv[1])(*sys.argv[2:]))"
-    command = [sys.executable, "-P", "-c", code, *arguments]
+def _run_probe(probe: _Probe) -> Finding:
+    subject, command, failure, mend = probe
     try:
         result = subprocess.run(
             command, capture_output=True, text=True, timeout=300, env=os.environ | QUIET_ENVIRONMENT
@@ -82,7 +89,7 @@ def _run_probe(subject: str, arguments: list[str], failure: Literal["warning", "
     return Finding(subject, failure, f"{cause[:200]} {mend}")
 
 
-def train_briefly() -> str:
+def train_briefly() -> None:
     import torch
 
     from rlathlon.algorithms import PPO
@@ -92,29 +99,29 @@ def train_briefly() -> str:
     if model.backend != "compiled":
         raise RuntimeError(model.backend_reason)
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none"
-    return f"PPO trains, {LANES} floats a vector; GPU for CNNs: {gpu}"
+    print(f"PPO trains, {LANES} floats a vector; GPU for CNNs: {gpu}")
 
 
-def track_briefly() -> str:
+def track_briefly() -> None:
     import tempfile
 
     from rlathlon.tracking.mlflow_database import open_client
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         open_client(Store(folder).create()).create_experiment("doctor")
-    return "a database can be created; telemetry is off"
+    print("a database can be created; telemetry is off")
 
 
-def play(task: str) -> str:
+def play(task: str) -> None:
     from rlathlon.api import make
 
     with make(task) as env:
         env.reset(seed=0)
         env.step(env.action_space.sample())
-    return f"{task} steps"
+    print(f"{task} steps")
 
 
-def render(task: str) -> str:
+def render(task: str) -> None:
     import numpy as np
 
     from rlathlon.api import make
@@ -122,4 +129,4 @@ def render(task: str) -> str:
     with make(task, render_mode="rgb_array") as env:
         env.reset(seed=0)
         height, width, _ = np.asarray(env.render()).shape
-    return f"{task} draws {width}x{height} frames"
+    print(f"{task} draws {width}x{height} frames")

@@ -29,7 +29,7 @@ def measure(algorithm: str, task: str, params: dict[str, Any], transitions: int)
     from rlathlon.training.build import build_trainee
     from rlathlon.training.checkpoint import Checkpoint
     from rlathlon.training.checkpoint_files import CheckpointFiles
-    from rlathlon.training.settings import resolve_settings
+    from rlathlon.training.reading import resolve_settings
 
     settings = resolve_settings(algorithm, params | ({"learning_starts": transitions} if transitions else {}))
     trainee = build_trainee(find_task(task), settings, 0, ExitStack())

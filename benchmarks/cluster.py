@@ -25,6 +25,7 @@ from typing import Any
 import psutil
 
 from benchmarks.local_cluster import LOOPBACK, Machines, leave_the_network
+from rlathlon.training.events import Event
 
 WORKERS = 200
 _TICK, _RECORD_SECONDS, _CHECKPOINT_SECONDS, _MODEL_BYTES = 0.25, 1.0, 60.0, 150_000
@@ -66,7 +67,6 @@ class PretendingProcess:
         from rlathlon.tracking.journal import Record
         from rlathlon.tracking.run_folder import RunFolder, Status
         from rlathlon.training.provenance import machine
-        from rlathlon.training.spec import Event
 
         if not hasattr(job, "spec"):
             return Fitness()

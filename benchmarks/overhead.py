@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from statistics import median
 from typing import Any
 
@@ -64,10 +65,11 @@ def bare_class(task: str, steps: int) -> None:
     import rlathlon
     from rlathlon.suites.presets import find_preset
     from rlathlon.training.build import build_model
-    from rlathlon.training.settings import resolve_settings
+    from rlathlon.training.reading import resolve_settings
 
     settings = resolve_settings("ppo", find_preset("ppo", [task])[1])
-    venv = rlathlon.make_vec(task, settings.runner.n_envs, normalize=settings.normalizer_arguments() or False)
+    normalize = asdict(settings.normalization) if settings.normalization else False
+    venv = rlathlon.make_vec(task, settings.runner.n_envs, normalize=normalize)
     build_model(settings, venv, 0).learn(steps)
 
 

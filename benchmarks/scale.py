@@ -57,11 +57,13 @@ def main() -> None:
         for tasks, setting, variants, seeds in SHAPES:
             with Executor(store, 1) as executor:  # a new worker remembers nothing of the last plan
                 executor.advance(
-                    *make_plan(load_suite(suite(["classic/MountainCar"], "gamma", 1, 1)), executor.call).specs.values()
+                    *make_plan(
+                        load_suite(suite(["classic/MountainCar"], "gamma", 1, 1)), executor.in_worker()
+                    ).specs.values()
                 )
                 assert list(executor.events())[-1].kind == "done"
                 start = time.perf_counter()
-                plan = make_plan(load_suite(suite(tasks, setting, variants, seeds)), executor.call)
+                plan = make_plan(load_suite(suite(tasks, setting, variants, seeds)), executor.in_worker())
                 planning = time.perf_counter() - start
             shape = f"{len(plan.specs):6,} runs ({len(tasks)} tasks x {variants} values of {setting} x {seeds} seeds)"
             print(f"  {shape}: planning {planning:.2f} s, status {status_seconds(plan, store):.2f} s", flush=True)

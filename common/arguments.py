@@ -1,5 +1,6 @@
 """Checks settings against the constructor that will get them."""
 
+import dataclasses
 import inspect
 import math
 import types
@@ -27,7 +28,7 @@ class Signature:
         self._hidden = hidden
         constructors = [target]
         if inspect.isclass(target):
-            constructors = [vars(base)["__init__"] for base in target.__mro__[:-1] if "__init__" in vars(base)]
+            constructors = [*filter(None, map(own_constructor, target.__mro__[:-1]))]
         for constructor in constructors:
             parameters = _parameters(constructor)
             for parameter in parameters:
@@ -80,6 +81,11 @@ def takes_text(parameter: inspect.Parameter) -> bool:
     return isinstance(parameter.default, str) or str in _accepted_types(parameter)
 
 
+def own_constructor(kind: type) -> Callable[..., Any] | None:
+    """None if it only inherits one."""
+    return vars(kind).get("__init__")
+
+
 def names_kept(constructor: Callable[..., Any]) -> set[str]:
     """Its named arguments. It may pass them on, but nothing says that it does, or that it passes them unchanged."""
     return {parameter.name for parameter in _parameters(constructor)}
@@ -100,6 +106,7 @@ def _accepted_types(parameter: inspect.Parameter) -> set[object]:
         return {bool} if isinstance(default, bool) else {float} if isinstance(default, float) else set()
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     accepted = {typing.get_origin(part) or part for part in (typing.get_args(annotation) if is_union else [annotation])}
+    accepted = {dict if dataclasses.is_dataclass(kind) else kind for kind in accepted}  # the caller builds it
     # A type that YAML cannot spell (a schedule, a device) does not widen what it may say; a vague one does.
     if not accepted & (_WORDS.keys() - {type(None)}) or accepted & {Any, typing.Literal}:
         return set()

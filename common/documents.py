@@ -1,6 +1,5 @@
 """Reads a YAML or JSON file into plain data, and remembers the line of each key for error messages."""
 
-import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from rlathlon.common.errors import InputError
+from rlathlon.common.files import as_text
 from rlathlon.common.quantities import TRUTH_WORDS
 
 KeyPath = tuple[str | int, ...]
@@ -55,7 +55,7 @@ def read_document(path: Path, *, tolerant: bool = False) -> Document:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES:,} bytes. Is it the right file?")
-    return parse_document(_decode(raw), str(path), tolerant=tolerant)
+    return parse_document(as_text(raw), str(path), tolerant=tolerant)
 
 
 def parse_document(text: str, source: str, *, tolerant: bool = False) -> Document:
@@ -79,15 +79,6 @@ def _compose(text: str) -> Node | None:
     yaml.composer.warn_double_anchors = False
     root: Node | None = yaml.compose(text)
     return root
-
-
-def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
 
 
 def _scalar(node: ScalarNode) -> Any:

@@ -1,10 +1,7 @@
 """The errors that users see without a traceback."""
 
 import difflib
-import traceback
 from collections.abc import Iterable
-
-_MOST_FRAMES = 12
 
 
 class InputError(ValueError):
@@ -40,6 +37,16 @@ class ServerError(OSError):
     """A simulator that runs as a server could not be reached, or did not answer as it should."""
 
 
+class InputsChangedError(Exception):
+    def __init__(self, file: str) -> None:
+        self.file = file
+        super().__init__(
+            f"{file} has changed since this command was planned, and nothing was stored from it. "
+            "Run the command again, with the change or without it. "
+            "If it is an output that compiled code or another program writes, open it once for appending in your code."
+        )
+
+
 DIVERGED = "training reached NaN or infinity. Check the observations and rewards, or lower learning_rate."
 
 
@@ -63,18 +70,3 @@ def install_hint(requirement: str, extra: str) -> str:
 
 def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:500]
-
-
-def users_frames(error: BaseException) -> str:
-    """The lines of its traceback from where it entered code that is not rlathlon's or its libraries'. May be empty."""
-    from rlathlon.common.inputs.sources import is_library_module
-
-    frames = list(traceback.walk_tb(error.__traceback__))
-    own = (
-        index
-        for index, (frame, _) in enumerate(frames)
-        if not is_library_module(frame.f_globals.get("__name__") or "sys")
-    )
-    shown = [pair for pair in frames[next(own, len(frames)) :] if not pair[0].f_code.co_filename.startswith("<frozen")]
-    lines = "".join(traceback.StackSummary.extract(shown[-_MOST_FRAMES:]).format()).rstrip()
-    return f"\n{lines}" if lines else ""

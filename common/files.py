@@ -1,6 +1,7 @@
 """Files that are either whole or absent, whenever the writer dies."""
 
 import json
+import math
 import os
 import shutil
 import tempfile
@@ -84,3 +85,12 @@ def read_json(path: Path) -> Any:
         return None
     except ValueError as error:
         raise InputError(f"{path}: is damaged ({error}). Restore it from a backup, or delete it.") from error
+
+
+def as_text(content: bytes) -> str:
+    """Of a file that a person has saved. Empty if it is no text."""
+    from charset_normalizer import from_bytes
+
+    readings = from_bytes(content, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    # Nearly any bytes are valid Windows-1252, and its reading of a sign such as ✓ can look the more natural one.
+    return str(min(readings, key=lambda reading: reading.encoding == "cp1252", default=""))

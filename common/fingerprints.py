@@ -143,13 +143,13 @@ class _Canon:
 
     def _of_code(self, code: CodeType) -> Any:
         """Without line numbers and docstrings. Offsets become counts of the operations before them."""
-        bytecode = dis.Bytecode(code)
+        bytecode: Any = dis.Bytecode(code)
         steps = [step for step in bytecode if step.opname not in _NO_OPERATIONS]
 
         def count(offset: int) -> int:
             return sum(step.offset < offset for step in steps)
 
-        jumps, handlers = {*dis.hasjrel, *dis.hasjabs}, vars(bytecode)["exception_entries"]
+        jumps, handlers = {*dis.hasjrel, *dis.hasjabs}, bytecode.exception_entries
         return [
             [[step.opname, count(step.argval) if step.opcode in jumps else self.of(step.argval)] for step in steps],
             [[count(handler.start), count(handler.end), count(handler.target)] for handler in handlers],

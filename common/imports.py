@@ -9,9 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rlathlon.common.errors import one_line, users_frames
+from rlathlon.common.errors import one_line
 from rlathlon.common.inputs.footprint import Places
-from rlathlon.common.inputs.sources import is_library_module, is_users_file, users_modules
+from rlathlon.common.inputs.sources import is_library_module, is_users_file, users_frames, users_modules
 from rlathlon.common.inputs.watching import forget_import, is_watching, read_by_importing, watching
 from rlathlon.common.stored_names import stored_class
 

@@ -15,6 +15,8 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 
+from rlathlon.common.subprocesses import python_command
+
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning, so divergence shows.
@@ -56,7 +58,7 @@ def pinned(function: Function) -> Function:
 
     Only for a kernel that is always given the same types: once it has been compiled, nothing checks them.
     """
-    if function not in _entry_points and len(overloads := vars(function)["overloads"]) == 1:
+    if function not in _entry_points and len(overloads := cast(Any, function).overloads) == 1:
         _entry_points[function] = next(iter(overloads.values())).entry_point
     return cast(Function, _entry_points.get(function, function))
 
@@ -82,12 +84,10 @@ def precompile(*calls: "partial[Any]") -> None:
     # A pinned kernel is compiled already, and has no `overloads`.
     wanted = [(function, types) for function, types in wanted if types not in getattr(function, "overloads", [types])]
     if _uncached(wanted):
-        code = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _compile_input; _compile_input()"
         # Of many workers that start together, one compiles. Whatever goes wrong there, it is compiled below.
         with suppress(OSError), FileLock(Path(wanted[0][0].stats.cache_path) / "compiling.lock", timeout=300):
             if missing := _uncached(wanted):
-                command = [sys.executable, "-c", code, *sys.path]
-                subprocess.run(command, input=pickle.dumps(missing), capture_output=True)
+                subprocess.run(python_command(_compile_input), input=pickle.dumps(missing), capture_output=True)
     for function, types in wanted:
         function.compile(types)
 

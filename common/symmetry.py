@@ -18,7 +18,8 @@ class Mirror:
     def __post_init__(self) -> None:
         order = tuple(map(int, self.order))
         signs = tuple(self.signs) or (1,) * len(order)
-        vars(self).update(order=order, signs=signs)
+        object.__setattr__(self, "order", order)
+        object.__setattr__(self, "signs", signs)
         if sorted(order) != list(range(len(order))) or len(signs) != len(order) or set(signs) - {1, -1}:
             raise ValueError("a Mirror needs each place once in `order`, and a 1 or -1 for each in `signs`")
         if any(order[other] != place or signs[other] != signs[place] for place, other in enumerate(order)):

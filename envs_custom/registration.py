@@ -1,10 +1,8 @@
 """Puts our environments into Gymnasium's registry, without importing them, or Gymnasium before it is needed."""
 
-import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
+
+import wrapt
 
 PLE_GAMES = ("Catcher", "FlappyBird", "Pixelcopter", "Pong", "Snake")
 TRANSFER_ROBOTS = tuple(robot + kind for kind in ("", "Drift") for robot in ("Hopper", "Walker2d", "Ant", "Humanoid"))
@@ -44,26 +42,4 @@ def register() -> None:
 
 def register_with_gymnasium() -> None:
     """Now, or as soon as it is imported. That takes twice as long as all of `rlathlon --help`."""
-    if "gymnasium" in sys.modules:
-        register()
-    else:
-        sys.meta_path.insert(0, _AfterGymnasium())
-
-
-class _AfterGymnasium:
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "gymnasium":
-            return None
-        others = [finder for finder in sys.meta_path if not isinstance(finder, _AfterGymnasium)]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None and spec.loader is not None:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_register(module: ModuleType) -> None:
-                execute(module)
-                if module.__name__ == name:  # one loader may serve a whole archive
-                    register()
-
-            loader.exec_module = execute_and_register
-        return spec
+    wrapt.register_post_import_hook(lambda _: register(), "gymnasium")

@@ -3,11 +3,13 @@
 import dataclasses
 import itertools
 import math
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
+from scipy.stats import ttest_ind
 
 from rlathlon.adapters.task import UNBOUNDED, ScoreRange
 from rlathlon.reports.statistics import Scores
@@ -85,21 +87,13 @@ def welch(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float | None
     difference, seeds = float(first.mean() - second.mean()), min(len(first), len(second))
     if seeds < 2:
         return Estimate(difference, None, None, seeds), None
-    variances = np.array([sample.var(ddof=1) / len(sample) for sample in (first, second)])
     if np.ptp(first) == np.ptp(second) == 0:  # as on a task with a ceiling: only the ranks can speak
         p = 1.0 if first[0] == second[0] else 2 / math.comb(len(first) + len(second), len(first))
         return Estimate(difference, None, None, seeds), p
-    error = math.sqrt(variances.sum())
-    freedom = _freedom(variances, (first, second))
-    half = float(stdtrit(freedom, 0.975)) * error
-    return Estimate(difference, difference - half, difference + half, seeds), float(
-        2 * stdtr(freedom, -abs(difference) / error)
-    )
-
-
-def _freedom(variances: np.ndarray, samples: Sequence[np.ndarray]) -> float:
-    """Satterthwaite's degrees of freedom for the sum of `variances`, one of each sample's mean."""
-    return float(variances.sum() ** 2 / (variances**2 / [len(sample) - 1 for sample in samples]).sum())
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of one sample that has no spread
+        test = ttest_ind(first, second, equal_var=False)
+    low, high = test.confidence_interval()
+    return Estimate(difference, float(low), float(high), seeds), float(test.pvalue)
 
 
 def _wins(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -120,7 +114,7 @@ def probability_of_improvement(first: Scores, second: Scores) -> Estimate:
     variances = np.array([part.var(ddof=1) / len(part) for part in parts]) / len(wins) ** 2
     if variances.sum() < 1e-20:
         return Estimate(value, None, None, seeds)
-    freedom = _freedom(variances, parts)
+    freedom = variances.sum() ** 2 / (variances**2 / [len(part) - 1 for part in parts]).sum()  # Satterthwaite's
     half = float(stdtrit(freedom, 0.975)) * math.sqrt(variances.sum())
     return Estimate(value, max(0.0, value - half), min(1.0, value + half), seeds)
 

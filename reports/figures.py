@@ -102,7 +102,7 @@ class Figures:
             return None
         figure = Figure(figsize=(WIDTH, 0.9 + 0.32 * len(pairs)), layout="constrained")
         axes = figure.subplots()
-        labels = [f"{each.first} over {each.second}" + " (runs missing)" * each.lacks_runs for each in pairs]
+        labels = [f"{each.first} over {each.second}" + (" (runs missing)" if each.lacks_runs else "") for each in pairs]
         colours = [self.styles[each.first].colour for each in pairs]
         draw_intervals(axes, list(zip(labels, (each.effect for each in pairs), colours, strict=True)))
         axes.axvline(0.5, color="grey", linestyle=":", linewidth=1)
@@ -112,7 +112,7 @@ class Figures:
     def _marked(self, algorithm: str) -> str:
         """A figure is often shown without its table."""
         runs, diverged = self._analysis.runs_across_tasks(algorithm), self._analysis.diverged_across_tasks(algorithm)
-        facts = [f"{runs} runs"] * (not runs.are_all_there) + [f"{diverged} diverged"] * (diverged > 0)
+        facts = ([] if runs.are_all_there else [f"{runs} runs"]) + ([f"{diverged} diverged"] if diverged else [])
         return f"{algorithm} ({', '.join(facts)})" if facts else algorithm
 
     def with_legend(self, labels: Mapping[str, str], method: str) -> tuple[Figure, float]:

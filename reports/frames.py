@@ -12,7 +12,7 @@ from rlathlon.tracking.store import RunRow, Store
 def runs_frame(rows: Sequence[RunRow]) -> pd.DataFrame:
     """One row per run. A run that is not done has NaN for its score."""
     columns = [field.name for field in dataclasses.fields(rows[0] if rows else RunRow)]
-    frame = pd.DataFrame([vars(row) for row in rows], columns=columns)
+    frame = pd.DataFrame([dataclasses.asdict(row) for row in rows], columns=columns)
     numbers = [column for column in columns if column.endswith(("score", "_rate"))]
     return frame.astype(dict.fromkeys(numbers, "float64") | {"episodes": "Int64"})
 
@@ -31,5 +31,7 @@ def curves_frame(store: Store, rows: Iterable[RunRow], metric: str | None) -> pd
 
 
 def estimates_frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
-    frame = pd.DataFrame.from_dict({name: vars(estimate) for name, estimate in estimates.items()}, orient="index")
+    frame = pd.DataFrame.from_dict(
+        {name: dataclasses.asdict(estimate) for name, estimate in estimates.items()}, orient="index"
+    )
     return frame.astype({"low": float, "high": float}).rename_axis("statistic")

@@ -200,7 +200,7 @@ def _algorithm_names(groups: Sequence[Sequence[RunRow]], notes: list[str]) -> di
     ]
 
     def name(row: RunRow) -> str:
-        parts = [row.suite, *[row.setup[:6]] * ((row.algorithm, row.suite) in within)]
+        parts = [row.suite, row.setup[:6]] if (row.algorithm, row.suite) in within else [row.suite]
         return f"{row.algorithm} ({', '.join(parts)})" if row.algorithm in across else row.algorithm
 
     return {_source(row): name(row) for rows in groups for row in rows}

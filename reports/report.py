@@ -4,6 +4,7 @@ import base64
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def write_report(store: Store, names: Sequence[str], out: Path, thresholds: Mapp
     """Returns the page. Raises InputError rather than replace a file of the user's."""
     analysis = Analysis(store, names, thresholds)
     index = {
-        "summaries": [vars(summary) for summary in _summaries(analysis.cells)],
+        "summaries": [asdict(summary) for summary in _summaries(analysis.cells)],
         "scores": {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs},
     }
     write_files(out, _Files(analysis).all(), index, is_ours=out == store.report_folder(names[0]))
@@ -70,7 +71,7 @@ class _Files:
             title=", ".join(analysis.names),
             overview=f"Tasks: {len(analysis.conditions)}. Algorithms: {len(analysis.algorithms)}. "
             f"Runs done: {sum(row.state == 'done' for row in runs):,} of {len(runs):,}.",
-            notes=analysis.notes + crowded * (len(analysis.algorithms) > MOST_SERIES) + self._fallback_note(),
+            notes=analysis.notes + (crowded if len(analysis.algorithms) > MOST_SERIES else []) + self._fallback_note(),
             tables={table.name: table for table in whole},
             figures={name: self._add(name, draw() if analysis.normalised else None) for name, draw in across.items()},
             tasks=list(self._tasks()),

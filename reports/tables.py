@@ -1,7 +1,9 @@
 """A report's tables."""
 
+from dataclasses import asdict
 from typing import Any
 
+from rlathlon.common.quantities import counted
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
 from rlathlon.reports.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
@@ -19,7 +21,7 @@ def runs_table(analysis: Analysis) -> Table:
         scale = analysis.scales.get(cell.condition.name)
         for run in cell.runs:
             rows.append(
-                vars(run.row)
+                asdict(run.row)
                 | {"task": cell.condition.name, "algorithm": cell.algorithm}
                 | {"counted_score": (score := cell.condition.score_of(run))}
                 | {"normalised_score": None if scale is None or score is None else scale(score)}
@@ -143,5 +145,4 @@ def differences_table(analysis: Analysis, task: str | None = None) -> Table:
 
 
 def _tests(comparisons: list[Comparison]) -> str:
-    count = sum(comparison.p is not None for comparison in comparisons)
-    return f"{count} comparison{'s' * (count != 1)}"
+    return counted(sum(comparison.p is not None for comparison in comparisons), "comparison")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlathlon.adapters import Task, find_task
+from rlathlon.adapters.abilities import HasOpponents, scoring_options_of
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import Document, KeyPath
 from rlathlon.common.errors import InputError, SettingsError, suggest
@@ -73,7 +74,7 @@ class AlgorithmSettings:
             )
         translated = translate(overlay(base.params, self._own.params), task)
         known = catalogue_entry(self.name)
-        if task is not None and known is not None and known.actions == "continuous":
+        if isinstance(task, HasOpponents) and known is not None and known.actions == "continuous":
             translated.options = task.continuous_options() | translated.options
         problems = {key: text for key, text in base.problems.items() if key not in self.entry.params}
         problems |= self._own.problems | translated.problems
@@ -90,7 +91,7 @@ class AlgorithmSettings:
         asked = self._own.params.get("env_kwargs")
         asked = asked if isinstance(asked, dict) else {}
         private = {key: value for key, value in asked.items() if key in task.training_only}
-        changed = find_task(task.id, task.scoring_options() | wanted | task.options | private)
+        changed = find_task(task.id, scoring_options_of(task) | wanted | task.options | private)
         before, after = (each.default_options() | each.options for each in (task, changed))
         notes += [
             f"its settings give the task {key}: {after[key]}." for key in wanted if after.get(key) != before.get(key)

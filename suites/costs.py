@@ -1,15 +1,17 @@
 """A rough estimate of what is left of a plan: its CPU time on this machine, and its room on the disk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from rlathlon.common.fingerprints import digest
-from rlathlon.suites.plan import Call, Plan
+from rlathlon.suites.plan import Plan
 from rlathlon.tracking.store import RunRow
 from rlathlon.training.spec import RunSpec
 
-_WORKLOAD = "rlathlon.training.workload:"
+if TYPE_CHECKING:
+    from rlathlon.suites.calls import WorkerCalls
+
 _BYTES_PER_WEIGHT, _MODEL_COPIES = 12, 4  # with Adam's moments; the final and the best model, here and in MLflow
 _CURVE_BYTES = 700_000  # in the journal and in MLflow's database
 
@@ -34,14 +36,14 @@ class EstimatedRow(RunRow):
     estimated_checkpoint_bytes: int  # more while it trains
 
 
-def with_estimates(plan: Plan, rows: Sequence[RunRow], call: Call) -> list[RunRow]:
+def with_estimates(plan: Plan, rows: Sequence[RunRow], worker: "WorkerCalls") -> list[RunRow]:
     """A run that two labels share is counted with the first."""
     left = {row.id: plan.specs[row.id] for row in rows if not row.is_settled}
     tasks = {spec.setup_digest: spec.task for spec in left.values()}
     kinds = {setup: digest(task.likeness()) for setup, task in tasks.items()}
     examples = {kinds[setup]: task for setup, task in tasks.items()}
-    simulating = {kind: call(_WORKLOAD + "seconds_per_step", task) for kind, task in examples.items()}
-    speed = call(_WORKLOAD + "operations_per_second") if left else 0.0
+    simulating = {kind: worker.seconds_per_step(task) for kind, task in examples.items()}
+    speed = worker.operations_per_second() if left else 0.0
     estimated: list[RunRow] = []
     for row in rows:
         seconds, kept, passing = 0.0, 0, 0
@@ -51,7 +53,7 @@ def with_estimates(plan: Plan, rows: Sequence[RunRow], call: Call) -> list[RunRo
             kept, passing = _bytes(spec)
         estimated.append(
             EstimatedRow(
-                **vars(row), estimated_cpu_seconds=seconds, estimated_bytes=kept, estimated_checkpoint_bytes=passing
+                **asdict(row), estimated_cpu_seconds=seconds, estimated_bytes=kept, estimated_checkpoint_bytes=passing
             )
         )
     return estimated

@@ -5,35 +5,40 @@ import queue
 import tempfile
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from rlathlon.common.errors import InputError, one_line
+from rlathlon.adapters.abilities import servers_of
+from rlathlon.common.errors import InputError, InputsChangedError
 from rlathlon.common.inputs.footprint import Footprint
 from rlathlon.common.resources import available_cores, available_memory
 from rlathlon.common.secrets import masked_text
-from rlathlon.suites.worker import AdvanceJob, CallJob, Ready
-from rlathlon.suites.worker_process import Exit, WorkerProcess
+from rlathlon.common.subprocesses import Exit, Inbox
+from rlathlon.suites.jobs import SPENT, STOPPED, AdvanceJob, CallJob, Job, Ready, remote_calls
+from rlathlon.suites.worker_process import WorkerProcess
 from rlathlon.tracking.run_folder import LeaseHeldError
 from rlathlon.tracking.store import Store
-from rlathlon.training.input_guard import InputsChangedError
-from rlathlon.training.spec import GRACE_SECONDS, Event, Patience, RunSpec
+from rlathlon.training.events import Event, Failure
+from rlathlon.training.spec import GRACE_SECONDS, Patience, RunSpec
 
 _POLL_SECONDS, _BUSY_SECONDS = 1.0, 2.0
 # Before its first event a run imports and compiles, which no short timeout should count.
 _START_SECONDS = 600.0
 _LEAST_CALL_SECONDS = 20.0  # a simulator's first start may compile too
 _MOST_FRAMES = 6
-_DEVICES = "rlathlon.training.devices:"
+
+if TYPE_CHECKING:
+    from rlathlon.suites.calls import WorkerCalls
 
 
 class Worker(Protocol):
     """A `WorkerProcess`, or what stands for one on another machine."""
 
-    job: AdvanceJob | CallJob | None
+    job: Job | None
     silence: float
     has_answered: bool
     has_hung: bool
@@ -58,8 +63,8 @@ class Executor:
         self.cores = cores or available_cores()
         self._store, self._search_folder = store, search_folder
         self._workers: list[Worker] = []
-        self._answers: queue.SimpleQueue[tuple[Worker, Any]] = queue.SimpleQueue()
-        self._unread: deque[tuple[Worker, Any]] = deque()  # answers that came during a `call`
+        self._answers: Inbox = queue.SimpleQueue()
+        self._unread: deque[tuple[Worker, Any]] = deque()  # answers that came during a call
         self._waiting: deque[AdvanceJob] = deque()
         self._not_before: dict[str, float] = {}  # for runs that another command holds
         self._setbacks: dict[tuple[str, str], tuple[int, int]] = {}  # the saved steps, and the count since those
@@ -89,18 +94,21 @@ class Executor:
     def prepare(self, specs: Iterable[RunSpec], *, wait: bool = True) -> None:
         """Get ready for runs like these. Raises InputError if this machine lacks the device of one."""
         devices = {spec.device for spec in specs} - {"cpu"}
-        if problems := [problem for device in devices if (problem := self.call(_DEVICES + "device_problem", device))]:
+        if problems := list(filter(None, map(self.in_worker().device_problem, devices))):
             raise InputError(*(f"params.device: {problem}" for problem in problems))
-        self._gpus = self.call(_DEVICES + "gpu_count") if devices else 0
+        self._gpus = self.in_worker().gpu_count() if devices else 0
 
-    def call(self, function: str, *arguments: Any, timeout: float | None = None) -> Any:
-        """Call `module:function` in an idle worker, or in a new one. Any failure is an InputError."""
-        seconds = max(timeout or 0, self.call_timeout, _LEAST_CALL_SECONDS)
+    def in_worker(self, timeout: float = 0.0) -> "WorkerCalls":
+        """Its calls happen in an idle worker, or in a new one. Each may take `timeout`, or else `call_timeout`."""
+        return remote_calls(partial(self._call, timeout=timeout))
+
+    def _call(self, call: Callable[[], object], timeout: float) -> Any:
+        seconds = max(timeout, self.call_timeout, _LEAST_CALL_SECONDS)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             log = Path(folder, "log.txt")
             for _ in range(1 + Patience.retries):
                 worker = self._idle_worker()
-                worker.give(CallJob(function, arguments, log))
+                worker.give(CallJob.of(call, log))
                 answer = self._answer_from(worker, seconds)
                 self._release(worker, answer)
                 if isinstance(answer, InputError):
@@ -111,7 +119,7 @@ class Executor:
                     raise InputError(
                         f"it hung for {seconds:g} s as it was checked. Mend it, or raise `timeout`.{_stack(log)}"
                     )
-            raise InputError(f"{answer} while this was being checked.{_stack(log)}")
+            raise InputError(f"the worker process {answer} while this was being checked.{_stack(log)}")
 
     def _answer_from(self, worker: Worker, seconds: float) -> Any:
         left = _START_SECONDS
@@ -155,9 +163,10 @@ class Executor:
                 continue
             self._end_what_hangs(except_for=worker)
             if isinstance(answer, Event) and not answer.is_last:
-                yield from [] if answer.kind == "alive" else [answer]
+                if answer.kind != "alive":
+                    yield answer
             elif isinstance(job := self._release(worker, answer), AdvanceJob):
-                if isinstance(answer, Exit) and answer.wants_a_new_process:
+                if answer == Exit(SPENT):
                     self._waiting.appendleft(job)
                 else:
                     self._met = self._store.run(job.spec.id).footprint().without_options() | self._met
@@ -187,9 +196,9 @@ class Executor:
         return self.cores - sum(min(job.spec.cores_taken, self.cores) for job in self._under_way())
 
     def _lacks_servers(self, spec: RunSpec) -> bool:
-        if not (servers := set(spec.task.servers())):
+        if not (servers := set(servers_of(spec.task))):
             return False
-        rivals = [job.spec for job in self._under_way() if servers.intersection(job.spec.task.servers())]
+        rivals = [job.spec for job in self._under_way() if servers.intersection(servers_of(job.spec.task))]
         return bool(rivals) and sum(each.servers_taken for each in (spec, *rivals)) > len(servers)
 
     def _idle_worker(self) -> WorkerProcess:
@@ -199,7 +208,7 @@ class Executor:
         self._workers.append(new := WorkerProcess(self._answers, self._search_folder))
         return new
 
-    def _release(self, worker: Worker, answer: object) -> AdvanceJob | CallJob | None:
+    def _release(self, worker: Worker, answer: object) -> Job | None:
         job, worker.job = worker.job, None
         if isinstance(answer, Exit) and worker in self._workers:
             worker.ask_to_stop()
@@ -216,7 +225,7 @@ class Executor:
                 {other.spec.id for other in (*self._waiting, *passed_over, *self._under_way())} if missing else set()
             )
             if lost := [run_id for run_id in missing if run_id not in coming]:
-                yield self._fail(job, f"it needs run {lost[0]}, which is not done")
+                yield self._fail(job, Failure(f"it needs run {lost[0]}, which is not done"))
             elif missing or self._is_held_up(job.spec) or not self._start(self._knowing_what_was_met(job)):
                 passed_over.append(job)
         self._waiting.extendleft(reversed(passed_over))
@@ -249,45 +258,45 @@ class Executor:
         return dataclasses.replace(job, spec=dataclasses.replace(job.spec, inputs=inputs))
 
     def _conclude(self, job: AdvanceJob, answer: object, worker: Worker) -> Event:
-        if isinstance(answer, Exit) and answer.was_asked_for:  # and it had no time to say so
+        if answer == Exit(STOPPED):  # and it had no time to say so
             return Event(job.spec.id, "paused", self._store.run(job.spec.id).saved_steps())
         if isinstance(answer, Exit):
             hang = f"it made no progress for {job.spec.patience.timeout:g} s, the suite's `timeout`"
-            return self._retry(job, hang if worker.has_hung else str(answer))
+            return self._retry(job, hang if worker.has_hung else f"the worker process {answer}")
+        if isinstance(answer, Failure):
+            return self._fail(job, answer)
         if not isinstance(answer, Event):
-            return self._fail(job, self._edit_of(job) or masked_text(str(answer), job.spec.secrets))
+            if file := job.spec.inputs.changed():  # a module that is half edited does not import
+                return self._fail(job, Failure.of(InputsChangedError(file)))
+            return self._fail(job, Failure(masked_text(str(answer), job.spec.secrets)))
         if answer.kind == "busy":
             self._not_before[job.spec.id] = time.monotonic() + _BUSY_SECONDS
             self._waiting.append(job)
         return answer
 
-    def _edit_of(self, job: AdvanceJob) -> str | None:
-        """A module that is half edited does not import."""
-        file = job.spec.inputs.changed()
-        return file and one_line(InputsChangedError(file))
-
     def _count_setback(self, job: AdvanceJob, kind: str) -> int:
         """How many of this kind the run has had with no new checkpoint between them."""
         saved = self._store.run(job.spec.id).saved_steps()
         saved_before, count = self._setbacks.get((job.spec.id, kind), (saved, 0))
-        self._setbacks[job.spec.id, kind] = saved, (count := 1 + count * (saved == saved_before))
+        count = count + 1 if saved == saved_before else 1
+        self._setbacks[job.spec.id, kind] = saved, count
         return count
 
     def _retry(self, job: AdvanceJob, cause: str) -> Event:
         crashes, retries = self._count_setback(job, "crash"), job.spec.patience.retries
         if crashes > retries:
-            return self._fail(job, cause + (f" ({crashes} attempts)" if retries else ""))
+            return self._fail(job, Failure(f"{cause} ({crashes} attempts)" if retries else cause))
         self._waiting.appendleft(job)
         return Event(job.spec.id, "note", message=f"{cause}; trying again ({crashes} of {retries})")
 
-    def _fail(self, job: AdvanceJob, cause: str) -> Event:
+    def _fail(self, job: AdvanceJob, failure: Failure) -> Event:
         """Record a failure that the worker could not."""
         folder, steps = self._store.run(job.spec.id), 0
         with suppress(LeaseHeldError, OSError, InputError), folder.lease():
             status = folder.written_status()
-            status.state, status.error, status.ended, steps = "failed", cause, time.time(), status.steps
+            status.state, status.error, status.ended, steps = "failed", failure.message, time.time(), status.steps
             folder.write_status(status)
-        return Event(job.spec.id, "failed", steps, message=cause)
+        return failure.event(job.spec.id, steps)
 
 
 def _stack(log: Path) -> str:

@@ -1,7 +1,6 @@
 """What follows a suite's runs. It may fail without harm: the runs are safe, and commands can repeat it."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.suites.executor import Executor
@@ -21,13 +20,7 @@ def film_runs(
         if is_due and not store.run(row.id).video("mp4").exists():
             note(f"{row.algorithm} {row.task} seed {row.seed}: filming")
             try:
-                executor.call(
-                    "rlathlon.training.video:film_for_suite",
-                    Path(row.dir),
-                    row.score_key,
-                    VIDEO_SECONDS,
-                    timeout=Patience.timeout,
-                )
+                executor.in_worker(Patience.timeout).film_run(store.run(row.id), row.score_key, "mp4", VIDEO_SECONDS)
             except InputError as error:
                 unfilmable.add(row.task)
                 note(f"warning: {row.task} gets no videos: {error}")

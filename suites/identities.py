@@ -3,10 +3,10 @@
 import dataclasses
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.registry import FAMILIES
@@ -24,6 +24,9 @@ from rlathlon.tracking.variants import Variant, Variants
 from rlathlon.training.released_ids import released_digest
 from rlathlon.training.spec import Lineage, RunSpec, Setup, run_id, setup_identity, within_budget
 
+if TYPE_CHECKING:
+    from rlathlon.suites.calls import WorkerCalls
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -36,10 +39,10 @@ class Identity:
 class Identities:
     """For one plan. It writes nothing: see `enrol`."""
 
-    def __init__(self, store: Store | None, folder: Path, seeds: Sequence[int], call: Callable[..., Any]) -> None:
+    def __init__(self, store: Store | None, folder: Path, seeds: Sequence[int], worker: "WorkerCalls") -> None:
         self._folder, self._seeds = folder, seeds
         self._variants = Variants(store) if store is not None and store.exists() else None
-        self._released = ReleasedRuns(store, call) if store is not None and self._variants else None
+        self._released = ReleasedRuns(store, worker) if store is not None and self._variants else None
 
     def is_output(self, path: Path, reads: Reads) -> bool:
         """Whether runs write this file. `reads` are those of trying them out."""

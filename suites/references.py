@@ -8,17 +8,19 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.files import read_json
 from rlathlon.common.fingerprints import digest
 from rlathlon.common.quantities import TRUTH_WORDS
 from rlathlon.tracking.store import Store
-from rlathlon.training.spec import DATASET, PLANNER, Form, Setup
+from rlathlon.training.spec import DATASET, PLANNER, Form, Setup, run_id
+
+if TYPE_CHECKING:
+    from rlathlon.suites.calls import WorkerCalls
 
 _PLACES = {"advising": "teacher", "coach": "expert", "data": "source", "start_from": None}
-_CHECKS = "rlathlon.training.guidance.checks:"
 
 
 class EntryName(NamedTuple):
@@ -38,6 +40,12 @@ class Source:
     setup_digest: str | None = None  # of an entry
     seed: int | None = None
 
+    def place(self, seed: int) -> str:
+        """For a run with this seed: the id of the entry's run, or else the folder."""
+        if self.setup_digest is None:
+            return str(self.folder)
+        return run_id(self.setup_digest, seed if self.seed is None else self.seed)
+
 
 @dataclass
 class Resolved:
@@ -51,6 +59,17 @@ class Resolved:
             str(data.get("replay")).lower(), data.get("replay") == 1
         )
 
+    def places(self, seed: int) -> dict[str, str]:
+        return {source.key: source.place(seed) for source in self.sources.values()}
+
+    def needs(self, seed: int) -> tuple[str, ...]:
+        """The ids of the suite's runs that must be done first."""
+        return tuple(source.place(seed) for source in self.sources.values() if source.setup_digest)
+
+    def replayed(self, seed: int) -> list[str]:
+        """The run that must keep its replay for this one, if any."""
+        return [self.sources["data.source"].place(seed)] if self.needs_replay and "data.source" in self.sources else []
+
     def misfits(self, setup: Setup) -> dict[str, str]:
         found = {place: _misfit(place, source, setup, self.needs_replay) for place, source in self.sources.items()}
         return {place: text for place, text in found.items() if text}
@@ -63,7 +82,7 @@ class References:
     labels: Collection[str]
     folder: Path
     store: Store | None
-    call: Callable[..., Any]
+    worker: "WorkerCalls"
     _outside: dict[tuple[Path, bool], Source] = field(default_factory=dict)
 
     def resolve(self, params: Mapping[str, Any], entry: Callable[[EntryName], tuple[Setup, str]]) -> Resolved:
@@ -103,23 +122,23 @@ class References:
 
     def _folder_of(self, name: str, takes_data: bool) -> Path:
         minari_root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"))
-        for root in (self.folder, *[minari_root.expanduser()] * takes_data):
+        for root in (self.folder, minari_root.expanduser()) if takes_data else (self.folder,):
             path = root / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
-            for folder in (path, *[path.parent] * (path.name in ("data", "model.zip"))):
+            for folder in (path, path.parent) if path.name in ("data", "model.zip") else (path,):
                 if any(map(os.path.isfile, (folder / "spec.json", folder / "data" / "metadata.json"))):
                     return folder.resolve()
         if self.store is not None and re.fullmatch("[0-9a-fA-F]{4,16}", name):
             return self.store.find_run(name).path.resolve()
-        hint = suggest(name, self.labels)
-        raise InputError(f"'{name}' is no entry of this suite, and no run{' or dataset' * takes_data}. {hint}".strip())
+        hint, kinds = suggest(name, self.labels), "run or dataset" if takes_data else "run"
+        raise InputError(f"'{name}' is no entry of this suite, and no {kinds}. {hint}".strip())
 
     def _open(self, folder: Path, takes_data: bool, replay: bool) -> Source:
         if (folder / "spec.json").is_file():
-            form = self.call(_CHECKS + "form_of_run", folder, replay)
+            form = self.worker.form_of_run(folder, replay)
             return Source(f"run:{read_json(folder / 'spec.json')['id']}", f"run {folder.name}", form, folder)
         if not takes_data or replay:
             raise InputError(f"{folder} is a dataset, and a run is needed here.")
-        form = self.call(_CHECKS + "form_of_dataset", folder)
+        form = self.worker.form_of_dataset(folder)
         files = sorted(path for path in (folder / "data").rglob("*") if path.is_file() and path.name[0] != ".")
         return Source(DATASET + digest(list(map(str, files))), f"the dataset {folder}", form, folder)
 

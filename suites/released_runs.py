@@ -1,10 +1,10 @@
 """Finds the runs that release 0.1 stored for a user's code. They have other digests, and no record of their files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.footprint import Inputs
@@ -12,10 +12,13 @@ from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import Lineage, run_id
 
+if TYPE_CHECKING:
+    from rlathlon.suites.calls import WorkerCalls
+
 
 class ReleasedRuns:
-    def __init__(self, store: Store, call: Callable[..., Any]) -> None:
-        self._store, self._call = store, call
+    def __init__(self, store: Store, worker: "WorkerCalls") -> None:
+        self._store, self._worker = store, worker
 
     def find(self, lineage: Lineage, inputs: Inputs, seeds: Sequence[int]) -> Lineage:
         """With the runs that are taken over, if there are any and their scores still hold."""
@@ -41,6 +44,5 @@ class ReleasedRuns:
         files = filter(None, map(inputs.places.path, inputs.known.read))
         may_have_changed = any(file.exists() and file.stat().st_mtime > first.stat().st_mtime for file in files)
         with suppress(InputError):  # a model that does not load says nothing against its score
-            check = "rlathlon.training.rescoring:released_score_holds"
-            return bool(self._call(check, first, inputs.places.paths["suite"], may_have_changed))
+            return self._worker.released_score_holds(first, inputs.places.paths["suite"], may_have_changed)
         return True

@@ -16,7 +16,8 @@ from rlathlon.suites.plan import Plan, make_plan
 from rlathlon.tracking.background_mirror import BackgroundMirror
 from rlathlon.tracking.mlflow_target import Target
 from rlathlon.tracking.store import RunRow, Store
-from rlathlon.training.spec import GRACE_SECONDS, Event
+from rlathlon.training.events import Event
+from rlathlon.training.spec import GRACE_SECONDS
 
 
 class Observer(Protocol):
@@ -45,13 +46,13 @@ def run_suite(
     target = Target.choose(store, tracking_uri)
     with sigterm_as_interrupt(), open_executor(store, jobs, suite.folder, cluster, observer.note) as executor:
         executor.call_timeout = suite.settings.timeout
-        plan = make_plan(suite, executor.call, store)
+        plan = make_plan(suite, executor.in_worker(), store)
         store.require_free_name(plan.manifest.name, "suite")
         rows = store.rows(plan.manifest)
         executor.prepare((plan.specs[row.id] for row in rows if not row.is_settled), wait=not dry_run)
         observer.planned(plan, rows, executor.cores)
         if dry_run:
-            return with_estimates(plan, rows, executor.call)
+            return with_estimates(plan, rows, executor.in_worker())
 
         return run_plan(
             plan,

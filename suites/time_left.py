@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from rlathlon.tracking.store import RunRow
-from rlathlon.training.spec import Event
+from rlathlon.training.events import Event
 
 
 class TimeLeft:

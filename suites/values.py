@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue, StrictBool, WithJsonSchema
 
 from rlathlon.common.documents import plain_scalar
+from rlathlon.common.errors import suggest
 from rlathlon.common.quantities import TRUTH_WORDS, parse_count, parse_seconds
 from rlathlon.training.spec import Checkpointing
 
@@ -76,7 +77,7 @@ def _preset(value: object) -> bool | str:
 
 def _videos(value: object) -> int:
     truth = _truth(value)
-    return MAX_SEEDS * truth if isinstance(truth, bool) else 0 if value == 0 else _positive(value)
+    return MAX_SEEDS if truth is True else 0 if truth == 0 else _positive(value)
 
 
 def _path(value: object) -> str:
@@ -174,3 +175,37 @@ Interval = Annotated[Checkpointing, read_by(_interval, _WrittenTime)]
 Retries = Annotated[int, read_by(_retries, WrittenCount)]
 Videos = Annotated[int, read_by(_videos, _WrittenTruth | WrittenCount)]
 FreeText = Annotated[str, read_by(lambda value: "" if value is None else str(value), Any)]
+
+
+def word_among(*names: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = "none" if value is None or value is False else str(value).lower().replace("cma-es", "cmaes")
+        if word not in names:
+            raise ValueError(f"'{value}' is not known. {suggest(word, names)}")
+        return word
+
+    return read
+
+
+def _natural(value: object) -> int:
+    if (count := parse_count(value)) < 0:
+        raise ValueError("must be 0 or more.")
+    return count
+
+
+def _probability(value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 < number < 1:
+        raise ValueError(f"{value!r} does not fit. Give a number between 0 and 1.")
+    return number
+
+
+def words(*names: str) -> Any:
+    return Annotated[Any, WithJsonSchema({"enum": list(names)})]
+
+
+Natural = Annotated[int, read_by(_natural, WrittenCount)]
+Probability = Annotated[float, read_by(_probability, float | str)]

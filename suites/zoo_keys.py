@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlathlon.adapters import Task
-from rlathlon.adapters.atari import FRAME_SIZE, FRAME_SKIP, FRAME_STACK, AtariTask
+from rlathlon.adapters.atari import AtariTask
+from rlathlon.adapters.atari_options import FRAME_SIZE, FRAME_SKIP, FRAME_STACK
 from rlathlon.common.errors import suggest
 from rlathlon.common.expressions import parse_expression
 from rlathlon.common.quantities import TRUTH_WORDS, parse_count

@@ -24,7 +24,8 @@ from rlathlon.adapters import FAMILIES
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.documents import read_document
 from rlathlon.common.files import read_json
-from rlathlon.common.imports import import_object, searching
+from rlathlon.common.imports import searching
+from rlathlon.suites.calls import WorkerCalls
 from rlathlon.suites.identities import enrol
 from rlathlon.suites.loading import load_suite
 from rlathlon.suites.plan import make_plan
@@ -112,16 +113,16 @@ def flat_parameters(module):
     return torch.cat([parameter.detach().flatten() for parameter in module.parameters()]).numpy()
 
 
-def call_here(function, *arguments):
-    return import_object(function)(*arguments)
-
-
 def plan_here(suite, overrides=None, store=None):
-    return make_plan(load_suite(suite, overrides), call_here, store)
+    return make_plan(load_suite(suite, overrides), WorkerCalls(), store)
 
 
 def study_here(study, overrides=None):
-    return StudyPlan(load_study(study, overrides), call_here)
+    return StudyPlan(load_study(study, overrides), WorkerCalls())
+
+
+def draw_trial(plan, study):
+    return plan.settings.sampler.draw(study, plan.space, plan.first_points)
 
 
 def task_for(algorithm):

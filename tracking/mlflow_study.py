@@ -1,6 +1,7 @@
 """A study in MLflow: a parent run, with a child for each trial. The trials' own runs lie under those."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from rlathlon.common.fingerprints import digest
@@ -62,7 +63,7 @@ class StudyMirror:
         part = f"{trial.number} {digest(trial.settings, 8)}"
         place = {"level": "trial", "trial": str(trial.number), "mlflow.parentRunId": parent}
         run = self._run(part, trial_label(trial.number), place, trial.started)
-        if self._is_behind(run, version := digest([vars(trial), status, parent])):
+        if self._is_behind(run, version := digest([asdict(trial), status, parent])):
             values = {"objective": trial.score, "cpu_seconds": trial.cpu_seconds}
             metrics = new_points(run, {key: value for key, value in values.items() if value is not None})
             for stage, score in enumerate(trial.stage_scores, 1):  # with one time, so that a repeat is stored once

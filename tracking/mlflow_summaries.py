@@ -2,7 +2,7 @@
 seeds under it. Those come from the suite's report, which gets a run too."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -56,7 +56,7 @@ class SummaryMirror:
                 "interval": summary.interval,
             }
             name = f"{summary.algorithm} {summary.task}"
-            parent = self._run(digest(vars(summary)), name, tags, partial(self._log_summary, summary))
+            parent = self._run(digest(asdict(summary)), name, tags, partial(self._log_summary, summary))
             parents |= dict.fromkeys(summary.runs, parent)
         if is_current:
             version = digest(str(self._folder / "index.html"))  # of the file's contents

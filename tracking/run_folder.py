@@ -109,7 +109,7 @@ class RunFolder:
         return self.path / "heat_maps.png", self.path / "heat_maps.json"
 
     def video(self, kind: str, *, best: bool = False) -> Path:
-        return self.path / f"{'best_' * best}video.{kind}"
+        return self.path / (f"best_video.{kind}" if best else f"video.{kind}")
 
     def videos(self) -> list[Path]:
         return [

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import uuid
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -154,7 +154,7 @@ class Store:
         exact = all(resume["exact"] for resume in status.resumes)
         borrowed = borrowed_by(folder, status)
         return RunRow(
-            **vars(member),
+            **asdict(member),
             suite=manifest.name,
             state=state,
             steps=status.steps,

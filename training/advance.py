@@ -16,27 +16,31 @@ from stable_baselines3.common.logger import KVWriter, Logger, make_output_format
 from rlathlon.algorithms.advising.callback import Advising
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.algorithms.state import separate_randomness
+from rlathlon.algorithms.stock import helpers_of
 from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.inputs.watching import watching
 from rlathlon.common.paths import relative_path
-from rlathlon.common.secrets import masked, masked_text
+from rlathlon.common.secrets import masked
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
 from rlathlon.training.budget import learn_to_budget
-from rlathlon.training.build import Trainee, backend_of, build_trainee, helpers_of
+from rlathlon.training.build import backend_of, build_trainee
 from rlathlon.training.devices import require_device, require_on_device
 from rlathlon.training.divergence import is_nan_complaint
+from rlathlon.training.events import Cause, Event, Failure
 from rlathlon.training.guidance.preparing import Guidance
 from rlathlon.training.input_guard import InputGuard
 from rlathlon.training.provenance import machine
 from rlathlon.training.random_play import random_returns
+from rlathlon.training.reading import resolve_settings
 from rlathlon.training.recorder import Recorder
 from rlathlon.training.saved_models import save_model
 from rlathlon.training.scoring import score_file
-from rlathlon.training.settings import Settings, resolve_settings
-from rlathlon.training.spec import DISK_FULL, Event, RunSpec, is_disk_full
+from rlathlon.training.settings import Settings
+from rlathlon.training.spec import RunSpec
 from rlathlon.training.supervisor import Control, Paused, Supervisor
+from rlathlon.training.trainee import Trainee
 
 
 def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
@@ -46,12 +50,6 @@ def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
             return _Advance(spec, folder, control, InputGuard(spec, folder, reads, control.earlier_reads)).run()
     except LeaseHeldError:
         return Event(spec.id, "busy", folder.written_status().steps)
-
-
-def _cause(error: BaseException) -> str:
-    if is_disk_full(error):
-        return DISK_FULL
-    return one_line(DivergedError(DIVERGED) if is_nan_complaint(error) else error)
 
 
 class _Advance:
@@ -71,8 +69,8 @@ class _Advance:
         except (Exception, SystemExit) as error:
             with suppress(OSError):
                 traceback.print_exc()
-            status.state, status.error = "failed", masked_text(_cause(error), spec.secrets)
-            last = Event(spec.id, "failed", status.steps, message=status.error)
+            last = Failure.of(error, spec.secrets).event(spec.id, status.steps)
+            status.state, status.error = "failed", last.message
         status.ended = time.time()
         with suppress(OSError):  # it then reads as interrupted, or as done if it has its score
             self._folder.write_status(status)
@@ -90,7 +88,8 @@ class _Advance:
                 raise
             traceback.print_exc()
             self._guard.check()
-            status.error, status.diverged = _cause(error), True
+            status.error = one_line(error if isinstance(error, DivergedError) else DivergedError(DIVERGED))
+            status.diverged = True
         if score_path.exists():
             status.state = "done"
             return Event(spec.id, "done", status.steps, read_json(score_path)["score"])
@@ -132,7 +131,7 @@ class _Advance:
             folder.final.model,
             settings.algorithm_class,
             spec.task,
-            normalizer=None if settings.runner.normalize is False else folder.final.normalizer,
+            normalizer=folder.final.normalizer if settings.normalization else None,
             wrapping=settings.wrapping,
             seed=spec.seed,
             episodes=spec.evaluation.final_episodes,
@@ -165,8 +164,8 @@ class _Advance:
             spec.task, settings, spec.seed, cleanup, None, guidance.wrappers(), guidance.callbacks()
         )
         model = trainee.model
-        if "device" in spec.setup.params:
-            require_on_device(model, spec.device)
+        if settings.device is not None:
+            require_on_device(model, settings.device)
         recorder = Recorder(spec, folder, model, settings.wrapping, self._guard.check)
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
         with closing(model.logger):
@@ -184,7 +183,7 @@ class _Advance:
             folder.write_status(status)
             self._control.report(Event(spec.id, "started", status.steps, recorder.latest_score))
             learn_to_budget(model, spec, [supervisor, *trainee.callbacks], resumed=resumed)
-            if model.num_timesteps < spec.steps or not hasattr(supervisor, "model"):
+            if model.num_timesteps < spec.steps or not supervisor.has_been_called:
                 raise RuntimeError(
                     f"learn() returned at step {model.num_timesteps} of {spec.steps}, or ignored its callback"
                 )
@@ -239,7 +238,8 @@ class _Advance:
         else:
             how = "exactly" if status.repeatable else "with no guarantee that it equals an unbroken run"
         status.resumes.append({"step": step, "exact": status.repeatable} | machine())
-        self._control.report(Event(self._spec.id, "note", step, message=f"resumed at step {step:,}, {how}"))
+        cause = Cause.EXACT_RESUME if status.repeatable else None
+        self._control.report(Event(self._spec.id, "note", step, None, f"resumed at step {step:,}, {how}", cause))
         return True
 
     def _tell(self, text: str) -> None:

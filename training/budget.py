@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sb3_contrib import ARS
-from stable_baselines3 import PPO
+from sb3_contrib.common.recurrent.buffers import RecurrentDictRolloutBuffer, RecurrentRolloutBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
-from rlathlon.algorithms.parallel_ddpg import ParallelDDPG
+from rlathlon.algorithms.stock import abilities_of, rhythm_of
 from rlathlon.training.spec import RunSpec
 
 
@@ -20,13 +19,14 @@ class _BudgetSpent(BaseException):
 
 
 def learn_to_budget(model: BaseAlgorithm, spec: RunSpec, callbacks: list[BaseCallback], *, resumed: bool) -> None:
+    abilities = abilities_of(type(model))
     keeper: BaseCallback | None = None
     if spec.setup.passes(spec.steps):
-        is_regular = spec.setup.rollout is not None and not isinstance(model, ParallelDDPG)
+        is_regular = spec.setup.rollout is not None and not abilities.has_actors
         keeper = _ShorterRollout(spec.steps, spec.setup.rollout or 1) if is_regular else _Stop(spec.steps, at_once=True)
     # SB3 adds the steps already taken, so its schedules keep the whole budget as their horizon.
     steps = spec.steps - model.num_timesteps
-    if isinstance(model, ARS):  # its schedules go by the argument alone
+    if abilities.counts_anew:
         steps, keeper = spec.steps, keeper or _Stop(spec.steps, at_once=False)
     if keeper:  # no other callback sees a step that is dropped, and none saves the model after its method is replaced
         callbacks = [keeper, *callbacks] if isinstance(keeper, _Stop) else [*callbacks, keeper]
@@ -44,12 +44,15 @@ class _Stop(BaseCallback):
         super().__init__()
         self._budget, self._at_once = budget, at_once
 
+    def _init_callback(self) -> None:
+        self._has_actors = abilities_of(type(self.model)).has_actors
+
     def _on_rollout_start(self) -> None:
         if self.model.num_timesteps >= self._budget:
             raise _BudgetSpent
 
     def _on_step(self) -> bool:
-        if isinstance(self.model, ParallelDDPG):
+        if self._has_actors:
             return self.model.num_timesteps < self._budget
         # Only the next step tells whether a rollout was whole at the budget. That step is dropped.
         if self._at_once and (before := self.model.num_timesteps - self.model.n_envs) >= self._budget:
@@ -82,10 +85,11 @@ class _ShorterRollout(BaseCallback):
 
     def _on_training_end(self) -> None:
         """The saved model has the settings that it was given."""
-        vars(self.model).update(self._before)
+        for name, value in self._before.items():
+            setattr(self.model, name, value)
 
     def _last_call(self, collect: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        del vars(self.model)["collect_rollouts"]
+        delattr(self.model, "collect_rollouts")
         return collect(self.model, *arguments, **keywords)
 
     def _rounds_left(self, usual: int) -> int:
@@ -94,13 +98,11 @@ class _ShorterRollout(BaseCallback):
 
     def _on_policy(self, model: Any, env: Any, callback: Any, buffer: Any, *more: Any, **keywords: Any) -> Any:
         rounds = self._rounds_left(model.n_steps)
-        samples, batch = rounds * model.n_envs, getattr(model, "batch_size", None) or 0
-        # Only SB3's PPO spares a single sample the division by its standard deviation.
-        is_alone = samples <= getattr(model, "sub_sampling_factor", 1) or (batch and samples % batch == 1)
-        if is_alone and getattr(model, "normalize_advantage", False) and not isinstance(model, PPO):
-            rounds += getattr(model, "sub_sampling_factor", 1)
+        samples, rhythm = rounds * model.n_envs, rhythm_of(model)
+        if samples <= rhythm.advantage_stride or (rhythm.batch and samples % rhythm.batch == 1):
+            rounds += rhythm.advantage_stride  # a single advantage has no spread to divide by
         buffer.buffer_size = rounds
-        if hasattr(buffer, "hidden_state_shape"):
+        if isinstance(buffer, RecurrentRolloutBuffer | RecurrentDictRolloutBuffer):
             buffer.hidden_state_shape = (rounds, *buffer.hidden_state_shape[1:])
         keywords.pop("n_rollout_steps", None)
         goes_on = model.collect_rollouts(env, callback, buffer, rounds, *more[1:], **keywords)

@@ -1,25 +1,26 @@
 """Makes a run's environments and its model."""
 
 import copy
+import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.abilities import self_play_of, source_of
 from rlathlon.adapters.phases import Phased
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrapping import Part
-from rlathlon.algorithms.fitting_spaces import require_real_bounds
+from rlathlon.algorithms.compiled import CompiledAlgorithm
+from rlathlon.algorithms.fitting_spaces import has_images, require_real_bounds
 from rlathlon.algorithms.normalized_rollouts import keep_fractions
 from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.arguments import Signature
@@ -31,19 +32,11 @@ from rlathlon.training.guidance.curriculum import Curriculum, phase_task
 from rlathlon.training.guidance.settings import CurriculumSettings
 from rlathlon.training.learners_returns import TasksReturns
 from rlathlon.training.settings import Settings
+from rlathlon.training.trainee import Trainee
 
 
 class OddSpacesError(Exception):
     """`PlainSpaces` is needed. The message says why."""
-
-
-@dataclass(frozen=True)
-class Trainee:
-    """The live objects that a checkpoint is taken from, and restored to."""
-
-    model: BaseAlgorithm
-    venvs: list[VecEnv]  # the model's, and then the source's if the model steps that by itself
-    callbacks: list[BaseCallback]
 
 
 def build_trainee(
@@ -56,18 +49,19 @@ def build_trainee(
     more_callbacks: Sequence[BaseCallback] = (),
 ) -> Trainee:
     """`make` stands in for the task's own training environments. `wrappers` are for training alone."""
-    domains, source, wrapping = choose_domains(task, settings), task.source(), settings.training_wrapping(*wrappers)
-    curriculum = CurriculumSettings(**settings.runner.curriculum) if settings.runner.curriculum else None
+    domains, source, wrapping = choose_domains(task, settings), source_of(task), settings.training_wrapping(*wrappers)
+    curriculum, normalization = settings.runner.curriculum, settings.normalization
     make_one = make or partial(_training_env, curriculum)
 
     def factory(tasks: list[Any], normalize: dict[str, Any] | None) -> Callable[[], VecEnv]:
         return partial(vectorize, [partial(make_one, each) for each in tasks], wrapping, normalize)
 
-    own = factory([task] * domains.target_envs + [source] * domains.source_envs, settings.normalizer_arguments())
-    factories = [own, *[factory([source] * domains.n_envs, None)] * domains.source_apart]
+    tasks = [task] * domains.target_envs + [source] * domains.source_envs
+    own = factory(tasks, dataclasses.asdict(normalization) if normalization else None)
+    factories = [own, factory([source] * domains.n_envs, None)] if domains.source_apart else [own]
     venvs = [cleanup.enter_context(closing(each())) for each in factories]
     callbacks: list[BaseCallback] = [] if source is None or domains.source_apart else [TargetClock(domains)]
-    if (self_play := task.self_play()) is not None:
+    if (self_play := self_play_of(task)) is not None:
         callbacks.append(SelfPlay(**self_play))
     callbacks += [Curriculum(curriculum)] if curriculum else []
     callbacks += [TasksReturns()] if settings.ranks_changed_returns else []
@@ -78,7 +72,7 @@ def build_trainee(
 def _training_env(curriculum: CurriculumSettings | None, task: Task) -> gym.Env[Any, Any]:
     if curriculum is None:
         return task.make_training()
-    return Phased([*(phase_task(task, phase.options) for phase in curriculum.checked_phases()), task])
+    return Phased([*(phase_task(task, phase.options) for phase in curriculum.phases), task])
 
 
 def build_model(
@@ -98,7 +92,7 @@ def build_model(
     if "device" in settings.signature.parameters and not has_images(venv.observation_space):
         arguments.setdefault("device", "cpu")  # a GPU only slows an MLP down
     if settings.runner.noise_type is not None:
-        arguments["action_noise"] = action_noise(vars(settings.runner), venv.action_space.shape or ())
+        arguments["action_noise"] = action_noise(settings.runner, venv.action_space.shape or ())
     if "env_factory" in Signature(settings.algorithm_class).parameters:
         arguments["env_factory"] = env_factory
     if source is not None:
@@ -119,14 +113,4 @@ def build_model(
 
 
 def backend_of(model: BaseAlgorithm) -> str:
-    return str(getattr(model, "backend", "torch"))
-
-
-def helpers_of(model: BaseAlgorithm) -> int:
-    """The processes that it starts as it learns. With any, no run of it can be repeated bit for bit."""
-    return int(getattr(model, "helper_processes", 0))
-
-
-def has_images(space: gym.Space[Any]) -> bool:
-    parts = space.values() if isinstance(space, gym.spaces.Dict) else [space]
-    return any(is_image_space(part, normalized_image=True) for part in parts)
+    return model.backend if isinstance(model, CompiledAlgorithm) else "torch"

@@ -7,6 +7,7 @@ from typing import Any
 import xxhash
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from rlathlon.adapters.phases import Phased
 from rlathlon.adapters.vector import restore_vec_env, vec_env_state
 from rlathlon.algorithms.compiled import CompiledAlgorithm
 from rlathlon.algorithms.replay_state import ReplayState
@@ -15,9 +16,8 @@ from rlathlon.common.files import write_bytes
 from rlathlon.common.info_keys import PHASE
 from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.build import Trainee
 from rlathlon.training.checkpoint_files import FIRST_VERSION, VERSION, CheckpointFiles, Stored
-from rlathlon.training.guidance.curriculum import Curriculum
+from rlathlon.training.trainee import Trainee
 
 
 def model_state(model: BaseAlgorithm) -> dict[str, Any]:
@@ -95,6 +95,6 @@ class Checkpoint:
 
 def _upgrade_from_the_first_version(trainee: Trainee) -> None:
     """Recent episodes had their curriculum's phase under another key."""
-    if any(isinstance(callback, Curriculum) for callback in trainee.callbacks):
+    if any(trainee.venvs[0].unwrapped.env_is_wrapped(Phased)):
         for numbers in (episode["info"] for episode in trainee.model.ep_info_buffer or ()):
             numbers.setdefault(PHASE, numbers.pop("curriculum_phase", None))

@@ -38,3 +38,8 @@ def require_device(device: str) -> None:
 def require_on_device(model: BaseAlgorithm, device: str) -> None:
     if device != "auto" and model.device.type != torch.device(device).type:
         raise InputError(f"device: {type(model).__name__} has put itself on {model.device}. Let it pass `device` on.")
+
+
+def acting_device(trained_on: str | None) -> str | None:
+    """A model that was trained on a GPU may be loaded on a machine with none, so only the CPU is insisted on."""
+    return "cpu" if trained_on == "cpu" else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.abilities import HasSource, source_of
 from rlathlon.common.arguments import Signature
 from rlathlon.common.errors import SettingsError
 from rlathlon.common.info_keys import SOURCE_STEPS, TARGET_STEPS
@@ -27,24 +28,24 @@ class Domains:
 
 def usual_domain(task: Task, settings: Settings) -> str:
     """`train_on`, where it is not given."""
-    needs_source = getattr(settings.algorithm_class, "needs_source", False)
-    return "both" if needs_source or (task.adapts and _takes_source(settings)) else "target"
+    adapts = isinstance(task, HasSource) and task.adapts
+    return "both" if settings.abilities.needs_source or (adapts and _takes_source(settings)) else "target"
 
 
 def choose_domains(task: Task, settings: Settings) -> Domains:
     """Raises SettingsError."""
     runner, name = settings.runner, settings.algorithm_class.__name__
     train_on, n_envs = runner.train_on or usual_domain(task, settings), runner.n_envs
-    if getattr(settings.algorithm_class, "needs_source", False) and train_on != "both":
+    if settings.abilities.needs_source and train_on != "both":
         raise SettingsError({"train_on": f"{name} needs both domains. For one of them, use sac."})
     if train_on == "target":
         return Domains(n_envs, n_envs, 0, source_apart=False)
-    if task.source() is None:
+    if source_of(task) is None:
         problem = f"{task.id} has no source domain. Use a transfer task, in its target domain."
         raise SettingsError({"train_on": problem} if runner.train_on else {"": f"{name} needs a source, and {problem}"})
     if train_on == "both" and _takes_source(settings):
         return Domains(n_envs, n_envs, 0, source_apart=True)
-    return Domains(n_envs, n_envs * (train_on == "both"), n_envs * settings.source_ratio, source_apart=False)
+    return Domains(n_envs, n_envs if train_on == "both" else 0, n_envs * settings.source_ratio, source_apart=False)
 
 
 def _takes_source(settings: Settings) -> bool:

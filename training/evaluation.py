@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
 
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrapping import Wrapping
-from rlathlon.algorithms.acting import Actor, actor, heeds_masks
-from rlathlon.algorithms.masks import MaskReader, mask_reader
+from rlathlon.algorithms.acting import Actor, actor
+from rlathlon.algorithms.masks import MaskReader, heeds_masks, mask_reader
 from rlathlon.algorithms.state import separate_randomness
 from rlathlon.common.errors import DivergedError
 from rlathlon.common.seeding import Role, derive_seed

@@ -3,20 +3,12 @@
 from itertools import filterfalse
 from pathlib import Path
 
+from rlathlon.common.errors import InputsChangedError
 from rlathlon.common.files import write_json
 from rlathlon.common.inputs.footprint import Digests, Footprint, is_within
 from rlathlon.common.inputs.watching import Reads, declare_read, read_by_importing
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.spec import RunSpec
-
-
-class InputsChangedError(Exception):
-    def __init__(self, file: str) -> None:
-        super().__init__(
-            f"{file} has changed since this command was planned, and nothing was stored from it. "
-            "Run the command again, with the change or without it. "
-            "If it is an output that compiled code or another program writes, open it once for appending in your code."
-        )
 
 
 class InputGuard:

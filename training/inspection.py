@@ -10,9 +10,11 @@ from typing import Any
 import gymnasium as gym
 
 from rlathlon.adapters import Task, find_task
+from rlathlon.adapters.abilities import scoring_options_of
 from rlathlon.adapters.wrapping import Part
 from rlathlon.algorithms.catalogue import ALGORITHMS, catalogue_entry
-from rlathlon.common.arguments import without_defaults
+from rlathlon.algorithms.fitting_spaces import has_images
+from rlathlon.common.arguments import Signature, without_defaults
 from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.fingerprints import digest, modules_in
 from rlathlon.common.inputs.file_digests import content_digest
@@ -24,9 +26,10 @@ from rlathlon.training.build import OddSpacesError
 from rlathlon.training.domains import choose_domains, usual_domain
 from rlathlon.training.grid import Grid, grid_tasks
 from rlathlon.training.named_values import to_data
+from rlathlon.training.reading import sound_settings
 from rlathlon.training.released_ids import released_source_digest
 from rlathlon.training.replay_size import replay_problem
-from rlathlon.training.settings import RunnerSettings, Settings, default_policy, sound_settings
+from rlathlon.training.settings import RunnerSettings, Settings, default_policy
 from rlathlon.training.spec import WRAPPER_KEYS, Code, Setup
 from rlathlon.training.trial_model import CannotActError, ModelFacts, check_actions, try_model
 
@@ -79,7 +82,7 @@ def inspect_task(task: Task) -> Reads:
 def inspect_grid(task: Task, grid: Grid) -> None:
     """Raises SettingsError, or InputError."""
     if private := {key for point in grid for key in point if key in task.training_only}:
-        instead = "".join(f" Vary {key} instead." for key in task.scoring_options())
+        instead = "".join(f" Vary {key} instead." for key in scoring_options_of(task))
         raise SettingsError(dict.fromkeys(private, f"bears on training only, so it cannot change a score.{instead}"))
     with task.make() as env:
         spaces = env.observation_space, env.action_space
@@ -140,19 +143,21 @@ def _inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps:
     ):
         raise SettingsError(problems)
 
-    usual_policy, usual = (
-        default_policy(settings.algorithm_class, facts.observation_space),
-        usual_domain(task, settings),
-    )
-    ratio = settings.usual_source_ratio
-    runner_defaults = vars(RunnerSettings(policy=usual_policy, train_on=usual, source_ratio=ratio))
-    runner = vars(settings.runner) | {"policy": settings.policy_for(facts.observation_space)}
+    usual, ratio = usual_domain(task, settings), settings.usual_source_ratio
+    usual_policy = default_policy(settings.algorithm_class, facts.observation_space)
+    runner_defaults = Signature(RunnerSettings).defaults | {
+        "policy": usual_policy,
+        "train_on": usual,
+        "source_ratio": ratio,
+    }
+    runner = runner_defaults | settings.runner_keys | {"policy": settings.policy_for(facts.observation_space)}
     runner["train_on"] = settings.runner.train_on or usual
     runner["source_ratio"] = ratio if runner["train_on"] == "target" else settings.source_ratio
     given = without_defaults(runner, runner_defaults) | settings.arguments
     defaults = settings.signature.defaults | runner_defaults
     relevant = _relevant(without_defaults(given, defaults))
     classes = [each for each in (settings.algorithm_class, *_classes_in(relevant)) if not is_library(each)]
+    phases = settings.runner.curriculum.phases if settings.runner.curriculum else ()
     return Setup(
         algorithm=algorithm,
         params=to_data("", given),
@@ -171,7 +176,9 @@ def _inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps:
         helpers=facts.helpers,
         form=facts.form,
         workload=facts.workload,
-        has_images=facts.has_images,
+        device=settings.device or ("auto" if has_images(facts.observation_space) else "cpu"),
+        n_envs=settings.runner.n_envs,
+        easier_steps=sum(phase.steps or 0 for phase in phases if phase.score is None),
         idle_keys=_idle_keys(settings, settings.runner.train_on or usual),
         longest_rollout=facts.longest_rollout,
     )
@@ -194,7 +201,7 @@ def import_task(name: str) -> None:
 
 
 def _facts(task: Task, algorithm: str, settings: Settings) -> ModelFacts:
-    given = vars(settings.runner) | settings.arguments
+    given = settings.runner_keys | settings.arguments
     if (
         catalogue_entry(algorithm) is None
         or settings.runner.env_wrapper

@@ -68,7 +68,7 @@ def _import_path(kind: type) -> str:
         return PLAIN_SPACES
     if kind.__module__ == FrameSkip.__module__:
         return f"{WRAPPERS_IN_IDS}:{kind.__name__}"
-    is_exported = kind.__module__.startswith("gymnasium.") and vars(gym.wrappers).get(kind.__name__) is kind
+    is_exported = kind.__module__.startswith("gymnasium.") and getattr(gym.wrappers, kind.__name__, None) is kind
     return f"{gym.wrappers.__name__ if is_exported else kind.__module__}:{kind.__qualname__}"
 
 
@@ -107,5 +107,5 @@ def _known_classes(key: str) -> dict[str, type]:
 
 
 def _subclasses(module: object, base: type) -> dict[str, type]:
-    classes = {name: value for name, value in vars(module).items() if inspect.isclass(value)}
-    return {name: value for name, value in classes.items() if issubclass(value, base) and value is not base}
+    classes = inspect.getmembers(module, inspect.isclass)
+    return {name: value for name, value in classes if issubclass(value, base) and value is not base}

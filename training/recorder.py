@@ -9,7 +9,9 @@ from typing import Any, cast
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter
 
+from rlathlon.adapters.abilities import situation_of, task_at
 from rlathlon.adapters.wrapping import Wrapping
+from rlathlon.algorithms.stock import actors_of
 from rlathlon.common.files import read_json, write_json
 from rlathlon.common.seeding import Role
 from rlathlon.tracking.journal import Record
@@ -110,17 +112,17 @@ class Recorder(KVWriter):
     def _present_evaluator(self) -> Evaluator:
         """For the task as it stands now. The model's files get to know that too, so that they are scored alike."""
         model, task = self._model, self._spec.task
-        situation = task.situation(cast(Any, model.env).unwrapped.envs[0])
+        situation = situation_of(task, cast(Any, model.env).unwrapped.envs[0])
         if situation:
             setattr(model, SITUATION, situation)
         if self._evaluator is None or situation != self._situation:
             self.close()
-            self._evaluator = Evaluator(task.at(situation).make, model.get_vec_normalize_env(), self._wrapping)
+            self._evaluator = Evaluator(task_at(task, situation).make, model.get_vec_normalize_env(), self._wrapping)
             self._situation = situation
         return self._evaluator
 
     def _evaluate(self, check: Callable[[], None]) -> dict[str, float]:
-        model: Any = self._model
+        model = self._model
         require_finite(model)
         played = self._play(check)
         area, steps = self._area, model.num_timesteps
@@ -128,10 +130,10 @@ class Recorder(KVWriter):
             area += (self.latest_score + played.score) / 2 * (steps - self._evaluated_at)
         self._keep_if_best(played.score, model.num_timesteps)
         # An algorithm's own evaluator has other episodes, so its choice must prove itself on these.
-        if getattr(model, "best_weights", None) is not None and model.best_step != self._offered_step:
-            with model.using_best():
-                self._keep_if_best(self._play(check).score, model.best_step)
-            self._offered_step = model.best_step
+        if (actors := actors_of(model)) and actors.best_weights is not None and actors.best_step != self._offered_step:
+            with actors.using_best():
+                self._keep_if_best(self._play(check).score, actors.best_step)
+            self._offered_step = actors.best_step
         self._area, self.latest_score = area, played.score  # only now: a stop may break off the episodes above
         metrics = played.metrics() | {"auc": area / steps if steps else played.score}
         return {f"eval/{key}": value for key, value in metrics.items()}

@@ -8,8 +8,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space_channels_first
 
 from rlathlon.adapters import Task
-from rlathlon.algorithms.frame_replay import FrameArray
+from rlathlon.adapters.abilities import servers_of
+from rlathlon.algorithms.frame_replay import keeps_frames
 from rlathlon.algorithms.replay_state import bytes_per_row
+from rlathlon.algorithms.state import replay_buffers
 from rlathlon.common.resources import available_memory
 from rlathlon.training.settings import Settings
 
@@ -19,23 +21,22 @@ _SB3_DEFAULT = 1_000_000
 
 def replay_size(model: BaseAlgorithm, settings: Settings) -> int:
     """In transitions."""
-    if getattr(model, "replay_buffer", None) is None:
+    if (buffer := replay_buffers(model).get("replay_buffer")) is None:
         return 0
     parameter = settings.signature.parameters.get("buffer_size")
     if parameter is None:
-        return int(getattr(model, "buffer_size", 0))
+        return int(buffer.buffer_size * buffer.n_envs)
     default = parameter.default if isinstance(parameter.default, int) else _SB3_DEFAULT
     return int(settings.arguments.get("buffer_size", default))
 
 
 def transition_bytes(model: BaseAlgorithm, settings: Settings, task: Task) -> int:
-    buffer = getattr(model, "replay_buffer", None)
-    if buffer is None:
+    if (buffer := replay_buffers(model).get("replay_buffer")) is None:
         return 0
     new_channels = 1
-    if isinstance(getattr(buffer, "observations", None), FrameArray):
+    if keeps_frames(buffer):
         new_channels = buffer.obs_shape[0]  # at worst; a plan never calls on a server
-        if not task.servers():
+        if not servers_of(task):
             with settings.wrapping.around(task.make()) as env:
                 new_channels = _new_channels(env)
     return -(-bytes_per_row(buffer, new_channels) // int(buffer.n_envs))

@@ -15,9 +15,11 @@ from rlathlon.common.imports import searching
 from rlathlon.common.paths import with_moved_paths
 from rlathlon.common.variables import as_written, expanded
 from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.devices import acting_device
+from rlathlon.training.reading import algorithm_class, resolve_settings, sound_settings
 from rlathlon.training.saved_models import SavedModel
 from rlathlon.training.scoring import score_file
-from rlathlon.training.settings import Settings, algorithm_class, resolve_settings, sound_settings
+from rlathlon.training.settings import Settings
 from rlathlon.training.spec import FINAL_EPISODES, WRAPPER_KEYS
 
 _POLICY_KEYS = {"policy", "policy_kwargs"}
@@ -50,7 +52,7 @@ def score_run(
         "seed": spec["seed"],
         "episodes": scored_as["episodes"],
         "deterministic": scored_as["deterministic"],
-        "device": "cpu" if spec["params"].get("device") == "cpu" else None,
+        "device": acting_device(spec["params"].get("device")),
         "of_a_run": True,
     }
     settings |= changes | ({"normalizer": None} if raw else {})

@@ -16,16 +16,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
+from rlathlon.algorithms.fitting_spaces import has_images
 from rlathlon.algorithms.stored_files import PICKLED
 from rlathlon.common import stored_names
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import ModelFiles
-from rlathlon.training.build import has_images
 from rlathlon.training.inert_pickles import NeedsTrustError, rebuild, record
-from rlathlon.training.settings import algorithm_class
+from rlathlon.training.reading import algorithm_class
 
-SITUATION = "task_situation"  # a field of a model whose task changed as it trained: see `Task.situation`
+SITUATION = "task_situation"  # a field of a model whose task changed as it trained: see `MayDrift`
 # Fields that acting does not need. They get a stand-in, so a schedule may well be code.
 _NO_REPLAY: dict[str, Any] = {
     "buffer_size": 1,
@@ -124,7 +124,7 @@ class _Withheld:
     _refusal: str
 
     def __init__(self, refusal: str) -> None:
-        vars(self)["_refusal"] = refusal
+        object.__setattr__(self, "_refusal", refusal)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError(self._refusal)

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.abilities import HasVariants, task_at
 from rlathlon.adapters.screen import has_screen
 from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.common.errors import InputError
@@ -46,7 +47,7 @@ def score_file(
         raise InputError("--render needs a screen, and DISPLAY is not set. Leave it out, or use ssh -X.")
     task.try_out()
     saved = SavedModel(path, trust_pickles=trust_pickles, of_a_run=of_a_run)
-    model, task = saved.load(algorithm, device), task.at(saved.fields.get(SITUATION) or {})
+    model, task = saved.load(algorithm, device), task_at(task, saved.fields.get(SITUATION) or {})
     statistics = None if normalizer is None else load_normalizer(normalizer)
     played: dict[str, Episodes] = {}
     scored: dict[str, Any] = {
@@ -70,7 +71,7 @@ def score_file(
         return played[key]
 
     scored.update(play(task).to_json())
-    for name, variant in ({} if render or camera else task.variants()).items():
+    for name, variant in (task.variants() if isinstance(task, HasVariants) and not (render or camera) else {}).items():
         scored.setdefault("variants", {})[name] = metrics = play(variant).metrics()
         scored["metrics"] |= {f"{name}/{key}": value for key, value in metrics.items()}
     for point, varied in grid_tasks(task, grid):

@@ -1,14 +1,13 @@
-"""What a run is, and what it reports while it is advanced."""
+"""What a run is."""
 
 import dataclasses
-import errno
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from rlathlon.adapters import Task
-from rlathlon.common.errors import ServerError
+from rlathlon.adapters.abilities import servers_of
 from rlathlon.common.fingerprints import digest
 from rlathlon.common.inputs.footprint import Inputs
 from rlathlon.common.inputs.watching import Reads
@@ -25,9 +24,6 @@ TOLERATED_OVERSHOOT = 0.01
 WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper")  # of `params`. They join the protocol
 # How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
 GRACE_SECONDS = 7.0
-DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
-OUTAGE = f"{ServerError.__name__}: "  # starts the cause of a run whose simulator could not be reached
-EDITED = "InputsChangedError: "  # and that of a run whose code or files were changed under it
 PLANNER, DATASET = "planner", "dataset:"  # the task's own teacher; the start of a dataset's key
 
 
@@ -73,7 +69,7 @@ class Setup:
     """An algorithm with its settings on a task, checked by building it once. See `training.inspection`."""
 
     algorithm: str
-    params: dict[str, Any]  # as given, in their proper types
+    params: dict[str, Any]  # as spec.json has them. The worker reads them into `Settings` again
     defaults: dict[str, Any]  # of the settings that were not given
     policy_defaults: dict[str, Any]  # the policy's `net_arch` and `activation_fn`, given or not
     identity: dict[str, Any]  # all that the algorithm and its settings add to a run's id
@@ -90,7 +86,9 @@ class Setup:
     workload: Workload = field(default_factory=Workload)
     code: Code = field(default_factory=Code)
     longest_rollout: int | None = None  # where rollouts are whole episodes
-    has_images: bool = False
+    device: str = "cpu"  # with "auto", SB3 takes a GPU if there is one
+    n_envs: int = 1
+    easier_steps: int = 0  # that a curriculum's phases take, whatever the scores
     idle_keys: dict[str, str] = field(default_factory=dict)  # of `params`, each with why it would change nothing
 
     def passes(self, budget: int) -> bool:
@@ -158,7 +156,8 @@ class RunSpec:
 
     @cached_property
     def id(self) -> str:
-        return run_id(self.setup_digest, self.seed, *[self.evaluation.curve_key] * self.own_curve)
+        curve = [self.evaluation.curve_key] if self.own_curve else []
+        return run_id(self.setup_digest, self.seed, *curve)
 
     @property
     def cores_taken(self) -> int:
@@ -166,8 +165,7 @@ class RunSpec:
 
     @property
     def device(self) -> str:
-        """With "auto", SB3 takes a GPU if there is one."""
-        return str(self.setup.params.get("device") or ("auto" if self.setup.has_images else "cpu"))
+        return self.setup.device
 
     @property
     def needs_gpu(self) -> bool:
@@ -179,7 +177,7 @@ class RunSpec:
 
     @property
     def servers_taken(self) -> int:
-        return int(self.setup.params.get("n_envs", 1)) if self.task.servers() else 0
+        return self.setup.n_envs if servers_of(self.task) else 0
 
     @property
     def replay_bytes(self) -> int:
@@ -207,10 +205,6 @@ class RunSpec:
         return described | {key: value for key, value in (("sources", self.sources), ("variables", used)) if value}
 
 
-def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
 def run_id(setup_digest: str, seed: int, *more: str) -> str:
     return digest([setup_digest, seed, *more])
 
@@ -224,18 +218,3 @@ def setup_identity(task: Task, setup: Setup, steps: int, cores: int) -> dict[str
 def within_budget(setup_digest: str) -> str:
     """The digest of the same setup with its last rollout cut short."""
     return digest([setup_digest, "within budget"])
-
-
-@dataclass(frozen=True)
-class Event:
-    """A run's last event is `done`, `failed`, `paused` (it has a checkpoint) or `busy` (another process has it)."""
-
-    run_id: str
-    kind: Literal["started", "progress", "alive", "note", "done", "failed", "paused", "busy"]
-    steps: int = 0
-    score: float | None = None  # the latest evaluation's; when done, the final one
-    message: str = ""
-
-    @property
-    def is_last(self) -> bool:
-        return self.kind in ("done", "failed", "paused", "busy")

@@ -10,15 +10,17 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.algorithms.state import restore_randomness
+from rlathlon.algorithms.stock import actors_of, exploring_as_at_first
 from rlathlon.common.inputs.watching import Reads
 from rlathlon.common.resources import cpu_seconds
 from rlathlon.tracking.run_folder import RunFolder, Status
-from rlathlon.training.build import Trainee, helpers_of
 from rlathlon.training.checkpoint import Checkpoint
 from rlathlon.training.checkpoint_files import CheckpointFiles
 from rlathlon.training.divergence import require_finite
+from rlathlon.training.events import Event
 from rlathlon.training.recorder import Recorder
-from rlathlon.training.spec import GRACE_SECONDS, Event, RunSpec
+from rlathlon.training.spec import GRACE_SECONDS, RunSpec
+from rlathlon.training.trainee import Trainee
 
 _SECONDS_BETWEEN_REPORTS, _SECONDS_BETWEEN_STATUSES = 0.25, 5.0
 # A timed checkpoint waits at least this many times as long as the last one took to write.
@@ -59,7 +61,7 @@ class Control:
 class Supervisor(BaseCallback):
     """It acts when a rollout starts: the last update is then complete, and nothing of the next has begun."""
 
-    needs_steps = False
+    needs_steps = has_been_called = False
 
     def __init__(
         self,
@@ -105,14 +107,10 @@ class Supervisor(BaseCallback):
             self._checkpoint()
 
     def _on_training_start(self) -> None:
+        self.has_been_called = True
         if self.model.num_timesteps == 0:
-            # Until its first step, SB3's DQN holds an epsilon of zero in place of the one that it starts with.
-            fields, epsilon = vars(self.model), getattr(self.model, "exploration_rate", None)
-            if epsilon is not None:
-                fields["exploration_rate"] = fields.get("exploration_initial_eps", epsilon)
-            self._recorder.record(0.0, self._check)
-            if epsilon is not None:
-                fields["exploration_rate"] = epsilon
+            with exploring_as_at_first(self.model):
+                self._recorder.record(0.0, self._check)
         self._last_visit, self._learning_since = time.monotonic(), self._cpu_clock()
 
     def _on_rollout_start(self) -> None:
@@ -152,9 +150,8 @@ class Supervisor(BaseCallback):
         self._last_visit, self._learning_since = time.monotonic(), self._cpu_clock()
 
     def _cpu_clock(self) -> float:
-        model = self._trainee.model
-        if helpers_of(model):  # they report their own time, with that of their simulators
-            return time.process_time() + float(getattr(model, "helper_cpu_seconds", 0.0))
+        if (actors := actors_of(self._trainee.model)) and actors.helper_processes:
+            return time.process_time() + actors.helper_cpu_seconds
         return cpu_seconds()
 
     def _count_cpu_time(self) -> None:

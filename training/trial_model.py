@@ -1,37 +1,39 @@
 """Builds a model that is good only to be looked at, and notes what a plan needs to know of it."""
 
 import dataclasses
+import importlib.util
 import inspect
-import pickle
 import tempfile
 import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import gymnasium as gym
-import torch
-from sb3_contrib import ARS, TRPO
+from sb3_contrib import TRPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.abilities import self_play_of, servers_of, situation_of
 from rlathlon.adapters.parallel_env import Team
 from rlathlon.adapters.plain_spaces import PlainSpaces
 from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT
 from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.algorithms.compiled import CompiledAlgorithm
 from rlathlon.algorithms.dqn import DQN
 from rlathlon.algorithms.fitting_spaces import SpacesError
 from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
+from rlathlon.algorithms.masks import will_use_masks
 from rlathlon.algorithms.state import replay_buffers
-from rlathlon.common.errors import InputError, SettingsError, one_line, users_frames
-from rlathlon.common.inputs.sources import is_library
+from rlathlon.algorithms.stock import actors_of, helpers_of, network_of, rhythm_of
+from rlathlon.common import stored_names
+from rlathlon.common.errors import InputError, SettingsError, one_line
+from rlathlon.common.inputs.sources import is_library, users_frames
 from rlathlon.common.jit import without_compiling
-from rlathlon.training.build import OddSpacesError, backend_of, build_trainee, has_images, helpers_of
+from rlathlon.training.build import OddSpacesError, backend_of, build_trainee
 from rlathlon.training.checkpoint import model_state
 from rlathlon.training.domains import Domains, choose_domains
 from rlathlon.training.guidance.checks import guidance_problems
@@ -63,7 +65,6 @@ class ModelFacts:
     notes: tuple[str, ...]
     problems: dict[str, str]  # by key of `params`
     longest_rollout: int | None
-    has_images: bool
     corrections: dict[str, Any]  # for its identity, where release 0.1 learnt something else from the same settings
 
 
@@ -81,18 +82,18 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
     model, notes = _build(task, algorithm, settings, env)
     if catalogue_entry(algorithm) is None:
         _check_round_trip(algorithm, model)
-    if reason := getattr(model, "backend_reason", None):
-        notes.append(f"it trains on the torch path: {reason}.")
+    if isinstance(model, CompiledAlgorithm) and model.backend_reason:
+        notes.append(f"it trains on the torch path: {model.backend_reason}.")
     domains = choose_domains(task, settings)
-    sizes = [getattr(buffer, "buffer_size", None) for buffer in replay_buffers(model).values()]
+    rhythm, sizes = rhythm_of(model), [buffer.buffer_size for buffer in replay_buffers(model).values()]
     large_buffers = sizes.count(sizes[0]) if sizes else 0
     notes += _mask_notes(task, model, env) + _domain_notes(domains) + _helper_notes(model)
-    rollout = (slots_filled := _rollout_length(model)) and slots_filled * domains.n_envs // domains.slots
+    rollout = rhythm.steps and rhythm.steps * domains.n_envs // domains.slots
     return ModelFacts(
         observation_space=model.observation_space,
-        policy_defaults={name: getattr(model.policy, name, None) for name in ("net_arch", "activation_fn")},
+        policy_defaults=network_of(model),
         rollout=rollout,
-        learning_starts=0 if (settings.runner.data or {}).get("offline") else getattr(model, "learning_starts", 0),
+        learning_starts=0 if settings.runner.data and settings.runner.data.offline else rhythm.learning_starts,
         replay_size=replay_size(model, settings) * large_buffers,
         transition_bytes=transition_bytes(model, settings, task),
         intake=1 + settings.source_ratio if domains.source_apart else domains.slots // domains.n_envs,
@@ -100,8 +101,7 @@ def try_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, 
         helpers=helpers_of(model),
         form=form_of_model(model, settings),
         workload=workload_of(model, rollout),
-        longest_rollout=None if rollout else _longest_rollout(model, task),
-        has_images=has_images(model.observation_space),
+        longest_rollout=rhythm.episodes and rhythm.episodes * _longest_episode(task),
         corrections=_corrections(model, settings, env),
         notes=tuple(dict.fromkeys(notes)),
         problems=_model_problems(model, settings)
@@ -140,13 +140,8 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
         small = {"buffer_size": TRIAL_REPLAY * settings.runner.n_envs}
         settings = dataclasses.replace(settings, arguments=settings.arguments | small)
     try:
-        with ExitStack() as stack:
-            caught = stack.enter_context(warnings.catch_warnings(record=True))
+        with warnings.catch_warnings(record=True) as caught, without_compiling():
             warnings.simplefilter("always", UserWarning)
-            stack.enter_context(without_compiling())
-            # These two are most of the time that a model takes to build.
-            stack.enter_context(mock.patch.object(torch, "manual_seed", return_value=None))
-            stack.enter_context(mock.patch.object(torch.nn.init, "orthogonal_", lambda tensor, *_, **__: tensor))
             model = build_trainee(task, settings, 0, ExitStack(), make).model  # `env` is the caller's to close
     except (SettingsError, OddSpacesError):
         raise
@@ -158,30 +153,13 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
     return model, [" ".join(str(warning.message).split()) for warning in caught if warning.category is UserWarning]
 
 
-def _rollout_length(model: BaseAlgorithm) -> int | None:
-    if isinstance(model, OnPolicyAlgorithm):
-        return model.n_steps * model.n_envs
-    frequency = model.train_freq if isinstance(model, OffPolicyAlgorithm) else None
-    if isinstance(frequency, TrainFreq) and frequency.unit == TrainFrequencyUnit.STEP:
-        return frequency.frequency * model.n_envs
-    return None
-
-
-def _longest_rollout(model: BaseAlgorithm, task: Task) -> int | None:
-    """For rollouts of whole episodes."""
-    longest_episode = task.rules().get("time_limit") or task.protocol()["options"].get(TIME_LIMIT)
-    if isinstance(model, ARS):
-        episodes = model.pop_size * model.n_eval_episodes * model.n_envs
-    elif isinstance(model, OffPolicyAlgorithm) and isinstance(model.train_freq, TrainFreq):
-        episodes = model.train_freq.frequency
-    else:
-        return None
-    return episodes * int(longest_episode or FALLBACK_TIME_LIMIT)
+def _longest_episode(task: Task) -> int:
+    return int(task.rules().get("time_limit") or task.protocol()["options"].get(TIME_LIMIT) or FALLBACK_TIME_LIMIT)
 
 
 def _corrections(model: BaseAlgorithm, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, Any]:
     found = ["learns from changed rewards"] if settings.ranks_changed_returns else []
-    if isinstance(model, ARS) and settings.runner.start_from:
+    if settings.abilities.adopt_policy and settings.runner.start_from:
         found.append("starts from another run")
     is_masked = isinstance(model, MaskedOnPolicy) and model.use_masking and _has_masks(model, env)
     if is_masked and (isinstance(model, TRPO) or _has_own_update(model)):
@@ -196,14 +174,12 @@ def _has_own_update(model: BaseAlgorithm) -> bool:
 
 
 def _model_problems(model: BaseAlgorithm, settings: Settings) -> dict[str, str]:
-    from stable_baselines3.common import logger
-
     problems = {}
     # SB3's on-policy networks pass over a key they do not know, and go without hidden layers for one not given.
     net_arch = (settings.arguments.get("policy_kwargs") or {}).get("net_arch")
     if isinstance(model, OnPolicyAlgorithm) and isinstance(net_arch, dict) and net_arch.keys() != {"pi", "vf"}:
         problems["policy_kwargs.net_arch"] = "needs exactly the parts pi and vf. [] means no hidden layer."
-    if model.tensorboard_log is not None and vars(logger)["SummaryWriter"] is None:
+    if model.tensorboard_log is not None and importlib.util.find_spec("tensorboard") is None:
         problems["tensorboard_log"] = "needs TensorBoard. Install it with `pip install tensorboard`."
     if isinstance(model, OffPolicyAlgorithm) and model.get_vec_normalize_env() and settings.runner.frame_stack > 1:
         problems["frame_stack"] = "SB3's replay cannot hold stacked frames under `normalize`. Drop one."
@@ -218,35 +194,37 @@ def _mask_notes(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> lis
     has_masks = _has_masks(model, env)
     if has_masks and isinstance(model, DQN) and model.use_masking and _has_own_update(model):
         return [f"it acts within {task.id}'s action masks, but its own `train` values illegal next actions too."]
-    takes_them = "action_masks" in inspect.signature(model.predict).parameters and getattr(model, "use_masking", True)
-    mend = "Our ppo, a2c, trpo and dqn use them, as does sb3:MaskablePPO."
-    return [f"it does not use {task.id}'s action masks, so it can act illegally. {mend}"] * (
-        has_masks and not takes_them
-    )
+    if has_masks and not will_use_masks(model):
+        mend = "Our ppo, a2c, trpo and dqn use them, as does sb3:MaskablePPO."
+        return [f"it does not use {task.id}'s action masks, so it can act illegally. {mend}"]
+    return []
 
 
 def _domain_notes(domains: Domains) -> list[str]:
-    ratio, beside = domains.source_envs // domains.n_envs, "beside" if domains.target_envs else "in place of"
-    return [f"it takes {ratio} source steps {beside} each step of its budget, in parallel environments."] * bool(ratio)
+    if not (ratio := domains.source_envs // domains.n_envs):
+        return []
+    beside = "beside" if domains.target_envs else "in place of"
+    return [f"it takes {ratio} source steps {beside} each step of its budget, in parallel environments."]
 
 
 def _helper_notes(model: BaseAlgorithm) -> list[str]:
-    helpers = helpers_of(model)
-    cores = f"it starts {helpers} more process{'es' * (helpers > 1)}, each counted as a core"
-    return [f"{cores}. Timing decides what it learns, so neither a repeat nor a resume is bit-exact."] * bool(helpers)
+    if not (helpers := helpers_of(model)):
+        return []
+    cores = f"it starts {helpers} more {'processes' if helpers > 1 else 'process'}, each counted as a core"
+    return [f"{cores}. Timing decides what it learns, so neither a repeat nor a resume is bit-exact."]
 
 
 def _helper_problems(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
-    has_opponents = task.self_play() is not None
-    if helpers_of(model) and (has_opponents or task.situation(env)):
+    actors, has_opponents = actors_of(model), self_play_of(task) is not None
+    if actors and actors.helper_processes and (has_opponents or situation_of(task, env)):
         return {"n_actors": f"{task.id} changes as training goes on, which other processes would miss. Use one actor."}
-    if has_opponents and getattr(model, "rebuild_every", None):
+    if actors and actors.rebuild_every and has_opponents:
         return {"rebuild_every": "a new simulator would lose the opponents of self-play. Set it to null."}
     return {}
 
 
 def _server_problems(task: Task, settings: Settings) -> dict[str, str]:
-    servers, n_envs = len(task.servers()), settings.runner.n_envs
+    servers, n_envs = len(servers_of(task)), settings.runner.n_envs
     mend = f"needs {n_envs} servers, and {task.id} has {servers}. Lower it, or add to the option `address`."
     return {"n_envs": mend} if 0 < servers < n_envs else {}
 
@@ -256,7 +234,7 @@ def _domain_problems(model: BaseAlgorithm, domains: Domains) -> dict[str, str]:
         return {}
     if not isinstance(model, OffPolicyAlgorithm):
         return {"train_on": f"{type(model).__name__} counts its steps by itself, so it trains on the target only."}
-    if _rollout_length(model) is None:
+    if rhythm_of(model).steps is None:
         return {"train_on": "runs several environments at once, so train_freq must be in steps."}
     if model.gradient_steps < 0:
         return {"gradient_steps": "-1 would count the source's steps too. Give the updates for each rollout."}
@@ -264,11 +242,10 @@ def _domain_problems(model: BaseAlgorithm, domains: Domains) -> dict[str, str]:
 
 
 def _wrapper_problems(task: Task, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, str]:
-    runner = settings.runner
-    used = [key for key in WRAPPER_KEYS if getattr(runner, key)] + ["frame_stack"] * (runner.frame_stack > 1)
-    if task.self_play() is not None:
+    if self_play_of(task) is not None:
+        used = settings.keys_in_use(*WRAPPER_KEYS, "frame_stack")
         return dict.fromkeys(used, "cannot go with self-play, whose snapshots see the plain game. Remove it.")
-    if isinstance(env.unwrapped, Team) and runner.env_wrapper:
+    if isinstance(env.unwrapped, Team) and settings.runner.env_wrapper:
         return {"env_wrapper": "would wrap all agents as one. Wrap the game in a function of your own, and name that."}
     return {}
 
@@ -277,7 +254,7 @@ def _check_round_trip(algorithm: str, model: BaseAlgorithm) -> None:
     """A run is checkpointed, and scored from its saved file. A failure there would come only after much training."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            pickle.dumps(model_state(model))
+            stored_names.dumps(model_state(model))
             model.save(path := Path(folder) / "model.zip")
             SavedModel(path, trust_pickles=True).load(type(model))
         except Exception as error:

@@ -98,7 +98,3 @@ def film_run(
         with atomic_file(video := folder.video(kind, best=best)) as file, draft.open("rb") as source:
             shutil.copyfileobj(source, file)
     return video
-
-
-def film_for_suite(folder: Path, score_key: str, seconds: float) -> None:
-    film_run(RunFolder(folder), score_key, "mp4", seconds)

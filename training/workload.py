@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.abilities import servers_of
+from rlathlon.algorithms.stock import rhythm_of
 from rlathlon.training.spec import Workload
 
 # An update's work on one sample, in forward passes through all of the policy's networks. Off-policy, about half of
@@ -24,16 +25,12 @@ _SECONDS_OF_TIMING, _MATRIX_SIDE = 0.1, 256
 
 def workload_of(model: BaseAlgorithm, rollout: int | None) -> Workload:
     """`rollout` is the steps between updates, where that is fixed."""
-    settings, rollout = vars(model), rollout or 1
-    batch = settings.get("batch_size") or rollout
-    if isinstance(model, OnPolicyAlgorithm):
-        epochs = settings.get("n_epochs") or settings.get("n_critic_updates", 2) / 2  # a critic is half of the policy
-        updates = epochs / batch
-        passes = epochs * _ON_POLICY_PASSES + settings.get("cg_max_steps", 0) * _PASSES_OF_A_FISHER_PRODUCT
-    else:
-        each_rollout = settings.get("gradient_steps", 0)
-        updates = 1.0 if each_rollout < 0 else each_rollout / rollout
-        passes = updates * batch * _OFF_POLICY_PASSES
+    rhythm, rollout = rhythm_of(model), rollout or 1
+    batch = rhythm.batch or rollout
+    on_replay = 1.0 if rhythm.gradient_steps < 0 else rhythm.gradient_steps / rollout
+    updates = rhythm.epochs / batch + on_replay
+    passes = rhythm.epochs * _ON_POLICY_PASSES + rhythm.fisher_products * _PASSES_OF_A_FISHER_PRODUCT
+    passes += on_replay * batch * _OFF_POLICY_PASSES
     weights = sum(parameter.numel() for parameter in model.policy.parameters())
     operations = 2 * weights + _more_for_convolutions(model.policy)
     return Workload(weights, operations, updates, passes, 1 / (model.n_envs or 1))
@@ -56,7 +53,7 @@ def _more_for_convolutions(policy: nn.Module) -> int:
 
 def seconds_per_step(task: Task) -> float:
     """Of the simulator, with random actions and its resets. A server is never called on."""
-    if task.servers():
+    if servers_of(task):
         return 0.0
     with task.make() as env:
         env.reset(seed=0)

@@ -85,11 +85,11 @@ class Range:
     @property
     def written_key(self) -> str:
         parent, dot, last = self.key.rpartition(".")
-        return parent + dot + ONE_MINUS * self.one_minus + last
+        return parent + dot + ONE_MINUS + last if self.one_minus else self.key
 
     @property
     def name(self) -> str:
-        return "log2_" * self.powers_of_two + self.written_key
+        return f"log2_{self.written_key}" if self.powers_of_two else self.written_key
 
     def distribution(self) -> FloatDistribution | IntDistribution:
         if self.powers_of_two:
@@ -150,10 +150,10 @@ class Range:
 
     def __str__(self) -> str:
         scale = "powers of two" if self.powers_of_two else "log-uniform" if self.log else "uniform"
-        details = [scale, *["whole numbers"] * (self.whole and not self.powers_of_two)]
+        details = [scale, "whole numbers"] if self.whole and not self.powers_of_two else [scale]
         details += [f"in steps of {self.step:g}"] if self.step else []
-        details += ["falling linearly to zero"] * self.linear
-        return f"{'1 - ' * self.one_minus}{self.key} from {self.low:g} to {self.high:g} ({', '.join(details)})"
+        details += ["falling linearly to zero"] if self.linear else []
+        return f"{'1 - ' if self.one_minus else ''}{self.key} from {self.low:g} to {self.high:g} ({', '.join(details)})"
 
 
 Dimension = Choices | Range

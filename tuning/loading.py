@@ -13,9 +13,6 @@ from rlathlon.suites.validation import validate
 from rlathlon.tuning.builtin import builtin_studies
 from rlathlon.tuning.schema import FIRST_TEST_SEED, StudyFile
 
-_SETTINGS_OF = {"tpe": ["startup_trials"], "cmaes": ["startup_trials"]}
-_SETTINGS_OF |= {"median": ["rungs", "startup_trials"], "hyperband": ["rungs"], "wilcoxon": ["p_threshold"]}
-
 
 @dataclass(frozen=True)
 class Study:
@@ -47,13 +44,9 @@ def _conflicts(settings: StudyFile) -> dict[KeyPath, str]:
             f"they overlap the tuning seeds in {shared[:10]}, which would flatter the winner. "
             f"List others, such as [{max(*settings.seeds, FIRST_TEST_SEED - 1) + 1}, ...]."
         )
-    if settings.trials is None and settings.time_limit is None and settings.sampler.name != "grid":
+    if settings.trials is None and settings.time_limit is None and not settings.sampler.is_exhaustive:
         conflicts["trials",] = "is missing. Add it, like `trials: 40`, or a `time_limit`."
-    if settings.counts_cost and settings.pruner.name != "none":
-        conflicts["pruner",] = "cannot go with two objectives: a pruned trial has no cost to compare. Set it to none."
-    if settings.counts_cost and settings.sampler.name == "cmaes":
-        conflicts["sampler",] = "CMA-ES takes one objective. Use tpe, random or grid."
-    for key, section in (("sampler", settings.sampler), ("pruner", settings.pruner)):
-        for unused in sorted(section.model_fields_set - {"name", "seed", *_SETTINGS_OF.get(section.name, ())}):
-            conflicts[key, unused] = f"has no effect on the {key} '{section.name}'. Remove it, or change `name`."
+    for key, chosen, usual in (("sampler", settings.sampler, "tpe"), ("pruner", settings.pruner, "none")):
+        if settings.counts_cost and not chosen.takes_two_objectives:
+            conflicts[key,] = f"{chosen.name} cannot go with two objectives. Set it to {usual}."
     return conflicts

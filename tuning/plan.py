@@ -1,32 +1,31 @@
 """Checks a study and settles its space and its number of trials. Nothing is written."""
 
-import itertools
 import math
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError
-from rlathlon.suites.plan import Call, Plan
+from rlathlon.suites.plan import Plan
 from rlathlon.suites.validation import UNUSABLE
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
-from rlathlon.tuning.dimensions import Range
 from rlathlon.tuning.loading import Study
-from rlathlon.tuning.pruning import Rungs, rung_steps
-from rlathlon.tuning.space import ABSENT
+from rlathlon.tuning.pruners import Rungs
+from rlathlon.tuning.rungs import rung_steps
 from rlathlon.tuning.space_fitting import fit_space
 from rlathlon.tuning.trial_runs import PRESET, TrialRuns
 
+if TYPE_CHECKING:
+    from rlathlon.suites.calls import WorkerCalls
+
 MAX_TRIALS = 100_000
-_FIRST_PRUNABLE = 5  # a signed-rank test of 4 pairs is the first to reach p < 0.1, and one must be left to skip
 
 
 class StudyPlan(TrialRuns):
-    def __init__(self, study: Study, call: Call, store: Store | None = None) -> None:
+    def __init__(self, study: Study, worker: "WorkerCalls", store: Store | None = None) -> None:
         """Raises InputError with every problem found."""
-        super().__init__(study, call, store)
+        super().__init__(study, worker, store)
         self.notes: list[str] = []
         self._problems = [*study.document.duplicates, *study.problems.values()]
         self.space, misfits = fit_space(self)
@@ -53,15 +52,6 @@ class StudyPlan(TrialRuns):
     def secrets(self) -> set[str]:
         return {secret for spec in self.one_run_per_task().values() for secret in spec.secrets}
 
-    @cached_property
-    def grid(self) -> list[dict[str, Any]]:
-        """Every point, the preset's first. The order of the file's keys plays no part."""
-        axes = {part.name: part.grid() for part in sorted(self.space.dimensions, key=lambda part: part.name)}
-        for name, axis in axes.items():
-            if (first := self.first_points.get(name, ABSENT)) in axis:
-                axis.insert(0, axis.pop(axis.index(first)))
-        return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
-
     def _problem(self, path: KeyPath, text: str) -> None:
         self._problems.append(self.study.document.problem(path, text))
 
@@ -81,7 +71,7 @@ class StudyPlan(TrialRuns):
 
     def _count_trials(self) -> int | None:
         trials = self.settings.trials
-        if self.settings.sampler.name == "grid" and self.space.dimensions:
+        if self.settings.sampler.is_exhaustive and self.space.dimensions:
             size = math.prod(len(dimension.grid()) for dimension in self.space.dimensions)
             if self.settings.space is None:
                 self._problem(("space",), "is missing. A grid needs one, with `choices` or a `step` for each setting.")
@@ -111,7 +101,4 @@ class StudyPlan(TrialRuns):
             self.notes.append(
                 f"the first trial is the preset but for {', '.join(outside)}, which it has outside the space."
             )
-        if settings.pruner.name == "wilcoxon" and len(self.example.manifest.members) < _FIRST_PRUNABLE:
-            self.notes.append(f"the Wilcoxon test needs {_FIRST_PRUNABLE} or more runs a trial to prune any.")
-        if settings.sampler.name == "cmaes" and not all(isinstance(part, Range) for part in self.space.dimensions):
-            self.notes.append("CMA-ES searches the ranges. The choices are sampled at random.")
+        self.notes += settings.pruner.notes(len(self.example.manifest.members)) + settings.sampler.notes(self.space)

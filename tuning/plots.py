@@ -108,7 +108,7 @@ def _slice(axes: Axes, dimension: Dimension, trials: Sequence[FrozenTrial], best
         axes.plot(others, [0.03] * len(others), "|", color=_OTHERS, transform=edge, label="pruned, diverged or failed")
     if isinstance(dimension, Choices):
         labels = [literal(point, 24) for point in dimension.grid()]
-        axes.set_xticks(range(len(labels)), labels, rotation=30 * (len("".join(labels)) > 32))
+        axes.set_xticks(range(len(labels)), labels, rotation=30 if len("".join(labels)) > 32 else 0)
         axes.set(xlim=(-0.5, len(labels) - 0.5), xlabel=literal(dimension.key))
     else:
         axes.set_xlabel(literal(dimension.written_key))

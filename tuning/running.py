@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 
 import optuna
 from filelock import Timeout
@@ -48,7 +49,7 @@ def run_study(
     opened = open_executor(store, jobs, source.folder, cluster, observer.note)
     with sigterm_as_interrupt(), opened as executor, ExitStack() as lock:
         executor.call_timeout = source.settings.timeout
-        plan = StudyPlan(source, executor.call, store)
+        plan = StudyPlan(source, executor.in_worker(), store)
         store.require_free_name(name, "study")
         store.require_free_name(suite_name(name), "final test")
         if database.exists():
@@ -125,8 +126,8 @@ def _scales(
         for task, scale in scales.items():
             scores = [final_score(plan.example.specs[m.id], store.run(m.id)) for m in members if m.task == task]
             settled[task] = scale or measured_scale(
-                executor.call("rlathlon.training.random_play:random_returns", specs[task].task),
+                executor.in_worker().random_returns(specs[task].task),
                 [score for score in scores if score is not None],
             )
-        study.set_user_attr(_SCALES, {task: vars(scale) for task, scale in settled.items()})
+        study.set_user_attr(_SCALES, {task: asdict(scale) for task, scale in settled.items()})
     return {task: Scale(**scale) for task, scale in study.user_attrs[_SCALES].items()}

@@ -11,7 +11,7 @@ from rlathlon.suites.plan import Plan
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
-from rlathlon.tuning.pruning import Rungs
+from rlathlon.tuning.pruners import Rungs
 
 
 def measured_scale(random_returns: Sequence[float], preset_scores: Sequence[float]) -> Scale:

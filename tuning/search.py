@@ -21,15 +21,14 @@ from rlathlon.suites.identities import enrol
 from rlathlon.suites.running import Observer
 from rlathlon.tracking.manifest import Member, trial_label
 from rlathlon.tracking.store import Store
-from rlathlon.training.spec import DISK_FULL, EDITED, OUTAGE, Event, RunSpec
+from rlathlon.training.events import Cause, Event
+from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.plan import StudyPlan
-from rlathlon.tuning.pruning import Stage, make_pruner, stages
+from rlathlon.tuning.pruners import Stage
 from rlathlon.tuning.records import describe_outcome, study_manifest
-from rlathlon.tuning.sampling import draw_trial
 from rlathlon.tuning.scores import evaluated_at, mean_score, run_score, with_comparable_curves
 
 SECONDS = "seconds"  # the study's attribute with the time that its search has taken
-_UNDO = "Trials from before and after could not be compared. Undo that and go on, or give the study another `name`."
 
 
 @dataclass
@@ -53,8 +52,8 @@ class Search:
         self._plan, self._storage, self._study, self._scales = plan, storage, study, scales
         self._store, self._executor, self._observer = store, executor, observer
         self._study_id = storage.get_study_id_from_name(study.study_name)
-        self._pruner = make_pruner(plan.settings.pruner)
-        self._stages = stages(plan.settings.pruner, len(plan.example.manifest.members), plan.rungs)
+        self._pruner = plan.settings.pruner.for_optuna()
+        self._stages = plan.settings.pruner.stages(len(plan.example.manifest.members), plan.rungs)
         self._active: dict[int, _Trial] = {}
         self._queued: set[str] = set()
         self._errors: dict[str, str] = {}  # of the runs that have failed in this command
@@ -82,14 +81,14 @@ class Search:
 
     def _hear(self, event: Event) -> None:
         concerned = [trial for trial in self._active.values() if any(m.id == event.run_id for m, _ in trial.runs)]
-        if event.kind == "note" and concerned and not event.message.endswith(", exactly"):
+        if event.kind == "note" and concerned and event.cause is not Cause.EXACT_RESUME:
             self._observer.note(f"trial {concerned[0].number}, run {event.run_id}: {event.message}")
         if not event.is_last or event.kind == "busy":
             return
-        if event.message == DISK_FULL or event.message.startswith(OUTAGE):  # it would use up every trial that is left
-            raise OSError(event.message.removeprefix(OUTAGE))
-        if event.message.startswith(EDITED):
-            raise OSError(f"{event.message.removeprefix(EDITED).partition(', and')[0]}. {_UNDO}")
+        if event.cause in (Cause.DISK_FULL, Cause.SERVER_DOWN):  # it would use up every trial that is left
+            raise OSError(event.detail)
+        if event.cause is Cause.INPUTS_CHANGED:
+            raise _changed(event.detail)
         self._queued.discard(event.run_id)
         if event.kind == "failed":
             self._errors[event.run_id] = event.message
@@ -104,13 +103,15 @@ class Search:
             and self._storage.get_n_trials(self._study_id) < trials
             and self._seconds() < limit
         ):
-            self._study.add_trial(draw_trial(self._plan, self._study))
+            self._study.add_trial(
+                self._plan.settings.sampler.draw(self._study, self._plan.space, self._plan.first_points)
+            )
             self._take_up(self._study.get_trials(deepcopy=False)[-1])
 
     def _take_up(self, trial: FrozenTrial) -> None:
         for spec in self._plan.one_run_per_task().values():
             if file := spec.inputs.changed():
-                raise OSError(f"{file} has changed since this search began. {_UNDO}")
+                raise _changed(file)
         values = self._plan.space.values(trial.params)
         self._set(trial.number, {"settings": values})
         try:
@@ -170,10 +171,7 @@ class Search:
     def _decide(self, trial: _Trial, value: float) -> None:
         settings, is_last = self._plan.settings, trial.stage == len(self._stages) - 1
         trial_id = self._trial_id(trial.number)
-        if (
-            settings.pruner.name != "none"
-            and trial.stage + 1 not in self._storage.get_trial(trial_id).intermediate_values
-        ):
+        if self._pruner and trial.stage + 1 not in self._storage.get_trial(trial_id).intermediate_values:
             self._storage.set_trial_intermediate_value(trial_id, trial.stage + 1, value)
         if is_last:
             scores = [self._score(member, spec, self._stages[-1]) for member, spec in trial.runs]
@@ -189,7 +187,7 @@ class Search:
                 values,
                 {"scores": scores, "cpu_seconds": cost, "overshoot": overshoot},
             )
-        elif self._pruner.prune(self._study, self._storage.get_trial(trial_id)):
+        elif self._pruner and self._pruner.prune(self._study, self._storage.get_trial(trial_id)):
             self._end(trial.number, TrialState.PRUNED, [], {})
         else:
             trial.stage += 1
@@ -221,3 +219,10 @@ class Search:
     def _set(self, number: int, attributes: Mapping[str, Any]) -> None:
         for key, value in attributes.items():
             self._storage.set_trial_user_attr(self._trial_id(number), key, value)
+
+
+def _changed(file: str) -> OSError:
+    return OSError(
+        f"{file} has changed since this search began. Trials from before and after could not be compared. "
+        "Undo that and go on, or give the study another `name`."
+    )

@@ -140,7 +140,7 @@ def _dimension(key: str, entry: Any, kinds: Mapping[str, str | None]) -> Dimensi
 def _range(written_key: str, entry: Mapping[str, Any], kinds: Mapping[str, str | None]) -> Range:
     parent, dot, last = written_key.rpartition(".")
     one_minus = last.startswith(ONE_MINUS) and written_key not in kinds
-    key = parent + dot + last.removeprefix(ONE_MINUS * one_minus)
+    key = parent + dot + last.removeprefix(ONE_MINUS) if one_minus else written_key
     if not entry.keys() >= {"low", "high"}:
         raise ValueError("needs both `low` and `high`, or `choices`.")
     numbers = {name: _number(name, entry[name]) for name in ("low", "high", "step") if name in entry}

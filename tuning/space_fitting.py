@@ -17,7 +17,7 @@ def fit_space(trials: TrialRuns) -> tuple[Space, dict[KeyPath, str]]:
     """The space, and the problems by their places within `space`."""
     try:
         algorithm = canonical_algorithm(trials.settings.algorithm.id)
-        lineage, kinds = trials.call("rlathlon.tuning.in_worker:describe_algorithm", algorithm)
+        lineage, kinds = trials.worker.describe_algorithm(algorithm)
     except InputError:  # the suite planner has named it
         return Space(()), {}
     if trials.settings.space is None:
@@ -67,16 +67,12 @@ def _misfits(trials: TrialRuns, dimensions: Mapping[KeyPath, Dimension]) -> dict
     for path, dimension in dimensions.items():
         if _is_fixed(trials, dimension.key):
             problems[path] = f"{dimension.key} is fixed in the algorithm's params. Remove it from one of the two."
-        elif trials.settings.sampler.name == "grid" and not dimension.grid():
+        elif trials.settings.sampler.is_exhaustive and not dimension.grid():
             problems[path] = "a grid needs points. Give a `step`, or `choices`."
         for value in dimension.samples():
             params = with_absolute_paths(nested(base, others | {dimension.key: value}), trials.study.folder)
             try:
-                trials.call(
-                    "rlathlon.training.inspection:inspect_params",
-                    canonical_algorithm(trials.settings.algorithm.id),
-                    params,
-                )
+                trials.worker.inspect_params(canonical_algorithm(trials.settings.algorithm.id), params)
             except SettingsError as error:
                 for key in filter(partial(overlap, dimension.key), error.by_key):
                     problems[path] = error.by_key[key]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from rlathlon.common.secrets import masked
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.database import Database
 from rlathlon.tuning.plan import StudyPlan
-from rlathlon.tuning.pruning import nearest_evaluations
+from rlathlon.tuning.rungs import nearest_evaluations
 
 _DEFINITION, _STORE, _RUNGS = "definition", "store", "rungs"
 
@@ -96,16 +97,15 @@ def definition(plan: StudyPlan) -> Any:
         },
         "steps": {label: spec.steps for label, spec in specs.items()},
         "evaluation": {
-            label: {key: value for key, value in vars(spec.evaluation).items() if key != "also_at"}
+            label: {key: value for key, value in asdict(spec.evaluation).items() if key != "also_at"}
             for label, spec in specs.items()
         },
         "algorithm": {"id": next(iter(specs.values())).setup.algorithm, "params": _file_names(plan.fixed)},
         "space": plan.space.to_json(),
         "seeds": sorted(settings.seeds),
         "objective": settings.objective,
-        # Without defaults, so that a setting which a later release adds leaves stored studies as they are.
-        "sampler": settings.sampler.model_dump(exclude_defaults=True) | {"name": settings.sampler.name},
-        "pruner": settings.pruner.model_dump(exclude_defaults=True) | {"name": settings.pruner.name},
+        "sampler": settings.sampler.definition(),
+        "pruner": settings.pruner.definition(),
         "runs": {label: spec.setup_digest for label, spec in specs.items()},
     }
     return _masked(json.loads(json.dumps(chosen, default=repr)), plan)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlathlon.common.documents import Document
 from rlathlon.common.errors import InputError
 from rlathlon.suites.loading import Suite
-from rlathlon.suites.plan import Call, Plan, make_plan
+from rlathlon.suites.plan import Plan, make_plan
 from rlathlon.suites.schema import AlgorithmEntry, RunKeys, SuiteFile
 from rlathlon.suites.zoo_keys import read_expressions
 from rlathlon.tracking.store import Store
@@ -16,6 +16,9 @@ from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.dimensions import Dimension
 from rlathlon.tuning.loading import Study
 from rlathlon.tuning.space import ABSENT, nested, value_at
+
+if TYPE_CHECKING:
+    from rlathlon.suites.calls import WorkerCalls
 
 PRESET = "preset"
 TOLERATED_CUT = 0.05
@@ -32,8 +35,8 @@ class _AsSuite(Document):
 
 
 class TrialRuns:
-    def __init__(self, study: Study, call: Call, store: Store | None = None) -> None:
-        self.study, self.settings, self.call, self._store = study, study.settings, call, store
+    def __init__(self, study: Study, worker: "WorkerCalls", store: Store | None = None) -> None:
+        self.study, self.settings, self.worker, self._store = study, study.settings, worker, store
         self.fixed = read_expressions(self.settings.algorithm.params).params
         self.preset: Plan | None = None  # none when the algorithm cannot be built without what the space gives it
         self.preset_problems: Sequence[str] = ()
@@ -55,7 +58,7 @@ class TrialRuns:
         settings = SuiteFile.model_construct(**keys | changes, algorithms=algorithms)
         document = _AsSuite(self.study.document.source, study=self.study.document)
         suite = Suite(settings, document, self.study.folder, self.study.problems, variables=self.study.variables)
-        return make_plan(suite, self.call, self._store)
+        return make_plan(suite, self.worker, self._store)
 
     def share_cut(self, values: Mapping[str, Any]) -> float:
         """The largest share of its budget that is cut from the last rollout of a run with these values."""

@@ -21,13 +21,6 @@ from rlathlon.tuning.records import brief
 from rlathlon.tuning.result import TUNED, StudyResult
 from rlathlon.tuning.schema import METRICS
 
-_SAMPLERS = {
-    "tpe": "Optuna's tree-structured Parzen estimator",
-    "random": "random search",
-    "grid": "a grid search",
-    "cmaes": "Optuna's CMA-ES sampler",
-}
-
 
 def best_suite(plan: StudyPlan, winner: Mapping[str, Any]) -> str:
     """The winner on the test seeds, so it is the final test's own runs."""
@@ -94,8 +87,8 @@ def methods(
         else f"({evaluation.episodes} episodes at each point)"
     )
     sentences = [
-        f"We tuned {first.setup.algorithm} on {tasks}, using {_SAMPLERS[settings.sampler.name]}"
-        + ("" if settings.sampler.name == "grid" else f" (seed {settings.sampler.seed})")
+        f"We tuned {first.setup.algorithm} on {tasks}, using {settings.sampler.title}"
+        + ("" if settings.sampler.is_exhaustive else f" (seed {settings.sampler.seed})")
         + f" for {len(result.trials)} trials ({states}).",
         f"The space was: {'; '.join(map(str, plan.space.dimensions))}.",
         f"Fixed were {brief(plan.fixed)}." if plan.fixed else "",
@@ -134,17 +127,10 @@ def _normalisation(scales: Mapping[str, Scale]) -> str:
 
 
 def _pruning(plan: StudyPlan) -> str:
-    pruner = plan.settings.pruner
     budgets = {task: spec.steps for task, spec in plan.one_run_per_task().items()}
     rungs = (_listed(f"{step or budgets[task]:,}" for step in steps or [None]) for task, steps in plan.rungs.items())
     where = f"at the steps {' or '.join(dict.fromkeys(rungs))}, once all of a trial's runs had got there"
-    return {
-        "none": "No trial was pruned.",
-        "median": f"After {pruner.startup_trials} complete trials, others were pruned by the median rule {where}.",
-        "hyperband": f"Trials were pruned by Hyperband with a reduction factor of 3 {where}.",
-        "wilcoxon": "A trial was pruned when a Wilcoxon signed-rank test over its finished runs put it below the best "
-        f"trial at p < {pruner.p_threshold:g}.",
-    }[pruner.name]
+    return plan.settings.pruner.sentence(where)
 
 
 def _final_test(plan: StudyPlan, result: StudyResult, winners_tested: int) -> str:
@@ -157,7 +143,9 @@ def _final_test(plan: StudyPlan, result: StudyResult, winners_tested: int) -> st
         + (f", without {line.not_counted} seeds that failed" if line.not_counted else "")
         for line in lines
     )
-    again = f" The search was extended, and {winners_tested} winners in turn met these seeds." * (winners_tested > 1)
+    again = (
+        f" The search was extended, and {winners_tested} winners in turn met these seeds." if winners_tested > 1 else ""
+    )
     return (
         f"Trained anew on the seeds {_listed(plan.settings.test_seeds)}, the scores were (mean, with a 95% Student's t "
         f"interval over seeds): {scores}.{again}"

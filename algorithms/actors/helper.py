@@ -1,19 +1,14 @@
-"""The process of an actor or of the evaluator. It answers each order on standard input with one result.
-
-The end of its input ends it, so it also ends when the learner dies, however that happens.
-"""
+"""The process of an actor or of the evaluator. It answers each order with one result."""
 
 import faulthandler
 import os
 import pickle
-import queue
 import shutil
 import signal
-import threading
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +16,7 @@ import cloudpickle
 
 from rlathlon.common.errors import one_line
 from rlathlon.common.resources import cpu_seconds
+from rlathlon.common.subprocesses import ParentPipe
 
 START_SECONDS = 300.0  # importing torch from a cluster's shared disk can take minutes
 _CLOSING_SECONDS = 2.0
@@ -41,23 +37,19 @@ def main(brief: str, timeout: float) -> None:
 
 class _Helper:
     def __init__(self, brief: Path, timeout: float) -> None:
-        # Simulators print, and read keys. The learner's pipes are put aside.
-        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
         self._brief, self._timeout, self._next_sign = brief, timeout, 0.0
-        self._orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._is_dismissed = False
+        self._learner = ParentPipe(self._dismiss)
 
     def serve(self) -> None:
-        threading.Thread(target=self._listen, daemon=True).start()
         try:
             self._watch(max(self._timeout, START_SECONDS))
             start: Callable[[Callable[[], None]], Any] = pickle.loads(self._brief.read_bytes())
             with closing(start(self._show_life)) as job:
                 while True:
                     faulthandler.cancel_dump_traceback_later()
-                    order, self._next_sign = self._orders.get(), 0.0
+                    order, self._next_sign = self._learner.requests.get(), 0.0
+                    self._is_dismissed |= not order
                     self._show_life()
                     self._send("result", job(pickle.loads(order)))
         except _Dismissed:
@@ -70,12 +62,8 @@ class _Helper:
             self._leave()
         os._exit(1)
 
-    def _listen(self) -> None:
-        with suppress(EOFError, OSError, pickle.UnpicklingError):
-            while True:
-                self._orders.put(pickle.load(self._input))
+    def _dismiss(self) -> None:
         self._is_dismissed = True
-        self._orders.put(b"")
         time.sleep(_CLOSING_SECONDS)
         self._leave()
 
@@ -98,10 +86,7 @@ class _Helper:
 
     def _send(self, kind: Literal["alive", "result", "error"], content: Any) -> None:
         # A pickle in a pickle: the learner's reading thread then imports nothing.
-        message = pickle.dumps(Message(kind, cloudpickle.dumps(content), cpu_seconds()))
-        with suppress(OSError):
-            self._output.write(message)
-            self._output.flush()
+        self._learner.send(Message(kind, cloudpickle.dumps(content), cpu_seconds()))
 
 
 class _Dismissed(BaseException):

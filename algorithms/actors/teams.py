@@ -20,9 +20,10 @@ from stable_baselines3.common.utils import set_random_seed
 from rlathlon.algorithms.actors.actor_copy import ActorCopy
 from rlathlon.algorithms.actors.exploration import Explorer, Noise, Order
 from rlathlon.algorithms.actors.helper import Message
-from rlathlon.algorithms.actors.helper_process import HelperProcess, Inbox
+from rlathlon.algorithms.actors.helper_process import HelperProcess
 from rlathlon.algorithms.actors.playing import Candidate, EnvFactory, Player, Step, Tester, new_venv
 from rlathlon.algorithms.actors.shared_weights import SharedWeights
+from rlathlon.common.subprocesses import Exit, Inbox
 
 _log = logging.getLogger("rlathlon")
 
@@ -142,7 +143,7 @@ class InProcesses:
         self._under_test: Candidate | None = None
         self._next_to_test: Candidate | None = None
         self.helpers: dict[int, HelperProcess] = {}
-        self._failures = dict.fromkeys([*range(len(noises)), *[_EVALUATOR] * (tester is not None)], 0)
+        self._failures = dict.fromkeys(range(len(noises)), 0) | ({_EVALUATOR: 0} if tester else {})
         self._last_round = time.monotonic()
 
     def start(self) -> None:
@@ -171,7 +172,7 @@ class InProcesses:
 
     def close(self) -> None:
         for helper in self.helpers.values():
-            helper.dismiss()
+            helper.ask_to_stop()
         deadline = time.monotonic() + 1.0
         for helper in self.helpers.values():
             helper.end(max(0, deadline - time.monotonic()))
@@ -208,16 +209,17 @@ class InProcesses:
         self._latest.write(self._learner._weights())
         for post, helper in list(self.helpers.items()):
             # Time in which the learner did not listen, such as after Ctrl-Z, is not held against them.
-            helper.silence += min(elapsed, 1.0) * (helper.unanswered > 0)
+            if helper.unanswered:
+                helper.silence += min(elapsed, 1.0)
             if helper.has_hung():
                 self._replace(post)
 
-    def _hear(self, helper: HelperProcess, message: Message | None) -> None:
+    def _hear(self, helper: HelperProcess, message: Message | Exit) -> None:
         post = next((post for post, known in self.helpers.items() if known is helper), None)
         if post is None:
             return
-        if message is None:
-            self._replace(post, patience=1.0)
+        if isinstance(message, Exit):
+            self._replace(post)
             return
         self._learner.helper_cpu_seconds += message.cpu_seconds - helper.cpu_seconds
         helper.cpu_seconds, helper.silence, helper.has_started = message.cpu_seconds, 0.0, True
@@ -236,9 +238,9 @@ class InProcesses:
             self._learner._judge(candidate, score)
         self._start_test()
 
-    def _replace(self, post: int, patience: float = 0.0) -> None:
+    def _replace(self, post: int) -> None:
         """Its unfinished episode or test is lost."""
-        (helper := self.helpers[post]).end(patience)
+        (helper := self.helpers[post]).end()
         event = f"{'the evaluator' if post == _EVALUATOR else f'actor {post}'} {helper.fate()}"
         self._failures[post] += 1
         if self._failures[post] >= _FAILURES_IN_A_ROW:

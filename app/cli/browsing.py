@@ -45,7 +45,7 @@ def status(name: SuiteName = None, store: StoreOption = None, as_json: JsonOptio
 
     rows = Store(store).require().rows_of(name)
     if as_json:
-        print_json([vars(row) for row in rows])
+        print_json(rows)
     else:
         print(runs_table(rows))
 
@@ -72,7 +72,7 @@ def sync(
     name: SuiteName = None, store: StoreOption = None, tracking_uri: TrackingOption = None, as_json: JsonOption = False
 ) -> None:
     """Rebuild MLflow from the run folders."""
-    from rlathlon.display.text import counted
+    from rlathlon.common.quantities import counted
 
     with exiting_on_signals(), output_to_stderr():
         counts = api.sync(name, store, tracking_uri=tracking_uri)
@@ -162,7 +162,7 @@ def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:
         if not as_json:
             print(f"{finding.verdict:8}{finding.subject:19}{finding.detail}", flush=True)
     if as_json:
-        print_json([vars(finding) for finding in findings])
+        print_json(findings)
     raise typer.Exit(1 if any(finding.verdict == "failed" for finding in findings) else 0)
 
 

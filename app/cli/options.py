@@ -1,6 +1,8 @@
 """What several commands share: their options, and how they print and exit."""
 
+import dataclasses
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -49,11 +51,13 @@ def print_json(value: object) -> None:
 
 def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.asdict(value)
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
-    return str(value) if isinstance(value, float) and value - value != 0 else value
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @contextmanager

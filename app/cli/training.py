@@ -1,6 +1,5 @@
 """The commands that train and score."""
 
-import dataclasses
 import shlex
 import shutil
 import sys
@@ -109,7 +108,7 @@ def tune(
             storage=storage,
         )
     if as_json:
-        print_json(dataclasses.asdict(result))
+        print_json(result)
     elif not dry_run:
         print(f"\n{study_report(result)}\nCompare the trials in MLflow: {_way_to_mlflow(store, tracking_uri)}")
     has_failed = any(trial.state == "failed" for trial in result.trials) or any(
@@ -215,7 +214,7 @@ def _run(
             suite, Store(store_path), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri, cluster=cluster
         )
     if as_json:
-        print_json([vars(row) for row in rows])
+        print_json(rows)
     elif dry_run:
         print(plan_table(cast("list[EstimatedRow]", rows), observer.cores))
     else:

@@ -9,12 +9,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from rlathlon.common.quantities import number
-from rlathlon.display.text import counted, duration
+from rlathlon.common.quantities import counted, number
+from rlathlon.display.text import duration
 from rlathlon.suites.plan import Plan
 from rlathlon.suites.time_left import TimeLeft
 from rlathlon.tracking.store import RunRow
-from rlathlon.training.spec import Event
+from rlathlon.training.events import Event
 
 _MOST_NOTES, _MOST_BARS = 20, 16
 _SECONDS_BETWEEN_ESTIMATES = 0.5  # one goes through every run that is left

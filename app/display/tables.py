@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from rlathlon.common.quantities import number
-from rlathlon.display.text import counted, duration, size, table
+from rlathlon.common.quantities import counted, number
+from rlathlon.display.text import duration, size, table
 from rlathlon.reports.summary import DIVERGENCE_RULE, INTERVAL_METHOD
 from rlathlon.tracking.store import RunRow, Store
 

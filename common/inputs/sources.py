@@ -7,6 +7,7 @@ import os
 import site
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from platformdirs import user_cache_path
 # Their versions are recorded with a run but are no part of its id.
 _LIBRARIES = {"ale_py", "gymnasium", "pettingzoo", "rlathlon", "sb3_contrib", "stable_baselines3", "torch"}
 _LIBRARIES |= sys.stdlib_module_names
+_MOST_FRAMES = 12
 _SYSTEM_FOLDERS = ["/dev", "/etc", "/proc", "/sys", "/lib", "/System", "/opt/homebrew"]
 _SYSTEM_FOLDERS += (f"{root}/{name}" for root in ("/usr", "/usr/local") for name in ("lib", "lib64", "share", "games"))
 
@@ -123,3 +125,16 @@ def _users_file(name: str) -> Path | None:
     candidates = [folder / "__init__.py" for folder in folders]
     candidates += [folder.with_suffix(".py") for folder in folders] if inner else [Path(spec.origin or "")]
     return next((path for path in candidates if path.is_file() and is_users_file(path)), None)
+
+
+def users_frames(error: BaseException) -> str:
+    """The lines of its traceback from where it entered code that is not rlathlon's or its libraries'. May be empty."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = (
+        index
+        for index, (frame, _) in enumerate(frames)
+        if not is_library_module(frame.f_globals.get("__name__") or "sys")
+    )
+    shown = [pair for pair in frames[next(own, len(frames)) :] if not pair[0].f_code.co_filename.startswith("<frozen")]
+    lines = "".join(traceback.StackSummary.extract(shown[-_MOST_FRAMES:]).format()).rstrip()
+    return f"\n{lines}" if lines else ""

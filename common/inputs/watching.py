@@ -116,7 +116,7 @@ def listed(folder: Path) -> tuple[str, ...]:
     """Its names, with a slash after those of folders. Hidden files, bytecode and stores are no input."""
     with unwatched(), suppress(OSError):
         paths = (path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__pycache__")
-        return tuple(sorted(path.name + "/" * path.is_dir() for path in paths if not _is_store(path)))
+        return tuple(sorted(f"{path.name}/" if path.is_dir() else path.name for path in paths if not _is_store(path)))
     return ()
 
 

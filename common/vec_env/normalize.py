@@ -30,7 +30,7 @@ class LeanVecNormalize(VecNormalize):
         return super().step_wait()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return vars(copyreg)["_reconstructor"], (VecNormalize, object, None), self.__getstate__()
+        return copyreg._reconstructor, (VecNormalize, object, None), self.__getstate__()  # type: ignore[attr-defined]
 
 
 def has_flat_observations(normalizer: VecNormalize) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rlathlon.common.errors import SettingsError
+from rlathlon.common.files import as_text
 
 Cell = tuple[int, int]  # row and column
 
@@ -33,12 +34,11 @@ def read_rows(given: str | list[str]) -> list[str]:
     """From a list of rows, from text with a line for each, or from a file of such text. Raises SettingsError."""
     if isinstance(given, str) and set(given.upper()) - {LAVA, FLOOR, START, GOAL, *" \t\r\n"} and "\n" not in given:
         try:
-            content = Path(given).expanduser().read_bytes()
+            given = as_text(Path(given).expanduser().read_bytes())
         except (OSError, ValueError) as error:
             raise SettingsError(
                 {"map": f"{given[:200]} cannot be read. Give a text file, or a list of rows."}
             ) from error
-        given = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     if not isinstance(given, str) and not all(isinstance(row, str) for row in given):
         raise SettingsError({"map": "a row is empty or is no text. Put each in quotes: to YAML, # begins a comment."})
     rows = ["".join(row.split()).upper() for row in (given.splitlines() if isinstance(given, str) else given)]

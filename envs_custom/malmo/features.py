@@ -26,8 +26,8 @@ class Features:
         cells = (f"{grid.name}[{index}]" for grid in senses.grids for index in range(math.prod(grid.size)))
         self.names = (
             *self._keys,
-            *("Yaw.sin", "Yaw.cos") * self._has_stats,
-            *("yawDelta.sin", "yawDelta.cos") * self._navigates,
+            *(("Yaw.sin", "Yaw.cos") if self._has_stats else ()),
+            *(("yawDelta.sin", "yawDelta.cos") if self._navigates else ()),
             *(f"{cell}.{what}" for cell in cells for what in ("solid", *self._marked)),
         )
 

@@ -60,7 +60,7 @@ class HillDescent(MalmoEnv):
         before, (x, y, z), life = (
             self.moves[-1],
             (seen["XPos"], seen["YPos"], seen["ZPos"]),
-            seen["Life"] * (not has_died),
+            0.0 if has_died else seen["Life"],
         )
         reward = _PAY_FOR_HEIGHT * (before.y - y) - _COST_OF_DAMAGE * max(0, before.life - life) - _COST_OF_A_MOVE
         if (x, y, z) == (before.x, before.y, before.z) and not has_died:

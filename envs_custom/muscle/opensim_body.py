@@ -152,7 +152,7 @@ class OpenSimBody:
         joints = {name.removeprefix("pros_"): self.position(name)[:2] for name in self.bodies}
         for name in self.bodies.keys() & {"pros_foot_r"}:  # it has no heel and toes of its own
             for part, forwards in (("talus_r", 0.0), ("calcn_r", -0.05), ("toes_r", 0.13)):
-                station = opensim().Vec3(forwards, -0.04 * bool(forwards), 0)
+                station = opensim().Vec3(forwards, -0.04 if forwards else 0.0, 0)
                 joints[part] = components(self.bodies[name].findStationLocationInGround(state, station), 2)
         for side in "lr":
             figure.bones(leg_bones(joints, side), far=side == "l")

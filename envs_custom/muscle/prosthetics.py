@@ -56,7 +56,7 @@ class Prosthetics(OpenSimEnv):
             *(name + rate for joint in _JOINTS for rate in ("", ".speed", ".acceleration") for name in joint),
             *(f"{name}.{part}" for name in sorted(muscles) for part in ("activation", "length", "speed")),
             *(f"mass_centre.{part}" for part in ("x", "y", "vx", "vy", "vz", "ax", "ay", "az")),
-            *("target.vx", "target.vz") * self.difficulty,
+            *(("target.vx", "target.vz") if self.difficulty else ()),
         ]
         self._declare(names, muscles, flipped=None if self.prosthetic else _SIDEWAYS)
 

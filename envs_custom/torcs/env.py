@@ -81,7 +81,7 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
         self.metadata = self.metadata | {"render_fps": _FRAMES_PER_SECOND / skip}
         low = np.array([-1, 0, 0] if self.pedals else [-1], np.float32)
         self.action_space = gym.spaces.Box(low, np.ones_like(low))
-        self._scales = np.append(sensors.SCALES, [sensors.RANGE] * sensors.SECTORS * bool(self.opponents))
+        self._scales = np.append(sensors.SCALES, [sensors.RANGE] * sensors.SECTORS if self.opponents else [])
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, self._scales.shape, np.float32)
         self._viewed_frames: list[int] = []
         if self.observation == "pixels":

@@ -19,11 +19,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from rlathlon.common.resources import available_memory
+from rlathlon.common.subprocesses import Exit, Inbox
 from rlathlon.suites.cluster.copying import Follower, Piece, Receiver, take
 from rlathlon.suites.cluster.gpus import VISIBLE_GPUS, claim_gpus, gpus_offered
 from rlathlon.suites.cluster.messages import FILES, MODULES, Host, News, Order, Reply, Request, Usage
-from rlathlon.suites.worker_process import Exit, WorkerProcess
-from rlathlon.training.spec import Event
+from rlathlon.suites.worker_process import WorkerProcess
+from rlathlon.training.events import Event
 
 _PRESUMED_DEAD_SECONDS = 3.0  # of silence, once the same user is back with the same store
 
@@ -84,7 +85,9 @@ class _Job:
             self.ending = self.ending or [answer]
         elif answer.kind != "alive" or not self.answers:
             is_outdated = self.answers and self.answers[-1].kind in ("alive", "progress") and answer.kind == "progress"
-            self.answers[len(self.answers) - bool(is_outdated) :] = [answer]
+            if is_outdated:
+                self.answers.pop()
+            self.answers.append(answer)
 
     def news(self) -> News:
         if self.changes is None:
@@ -94,7 +97,7 @@ class _Job:
         if is_all:
             self.changes = None
         is_last, answers, self.answers = is_all and self.has_last_changes, self.answers, []
-        return News(self.order.number, pieces, answers + self.ending * is_last, is_last)
+        return News(self.order.number, pieces, answers + self.ending if is_last else answers, is_last)
 
 
 class _Guest:
@@ -106,7 +109,7 @@ class _Guest:
         self.owner, self.heard_at, self.jobs = owner, time.monotonic(), dict[int, _Job]()
         self._token, self._folder, self._gpus, self._guests = token, folder, gpus, guests
         self._receiver, self._lock, self._has_left = Receiver(folder), threading.Lock(), threading.Event()
-        self._answers: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
+        self._answers: Inbox = queue.SimpleQueue()
         self._processes: dict[WorkerProcess, str] = {}  # with the GPUs that each one sees
         threading.Thread(target=self._watch, args=(silence,), daemon=True).start()
 
@@ -158,7 +161,7 @@ class _Guest:
         idle = (each for each, seen in self._processes.items() if seen == gpu and each not in busy)
         process = next((each for each in idle if not each.has_ended()), None)
         if process is None:
-            process = WorkerProcess(self._answers, self._folder / MODULES, shadows=True, more={VISIBLE_GPUS: gpu})
+            process = WorkerProcess(self._answers, self._folder / MODULES, shadows=True, variables={VISIBLE_GPUS: gpu})
             self._processes[process] = gpu
         follower = None if order.folder is None else Follower(self._folder / order.folder, self._without_own_paths)
         self.jobs[order.number] = _Job(order, process, gpu, follower)

@@ -14,9 +14,10 @@ from rlathlon.suites.cluster.link import Link, Mission
 from rlathlon.suites.cluster.messages import Usage
 from rlathlon.suites.cluster.remote_job import Lost, RemoteJob
 from rlathlon.suites.executor import Executor, Worker
-from rlathlon.suites.worker import AdvanceJob, CallJob
+from rlathlon.suites.jobs import AdvanceJob, Job
 from rlathlon.tracking.store import Store
-from rlathlon.training.spec import GRACE_SECONDS, Event, RunSpec
+from rlathlon.training.events import Event, Failure
+from rlathlon.training.spec import GRACE_SECONDS, RunSpec
 
 _QUESTIONS_A_SECOND = 50  # to all workers together; each opens a connection on the scheduler
 _LOOK_SECONDS, _FRUITLESS_LOSSES = 1.0, 5
@@ -129,11 +130,15 @@ class ClusterExecutor(Executor):
 
     def _problems_of(self, link: Link) -> Iterator[str]:
         if link.fitness is None:
-            yield from [f"could not be checked ({link.cause})."] if link.cause else []
+            if link.cause:
+                yield f"could not be checked ({link.cause})."
             return
-        yield from [f"gets no runs: {link.fitness.problem}."] if link.fitness.problem else []
-        yield from ["offers a GPU, but its torch finds none."] if link.fitness.lacks_cuda else []
-        yield from ["offers more GPUs than it finds free."] if link.host.gpus_lacking else []
+        if link.fitness.problem:
+            yield f"gets no runs: {link.fitness.problem}."
+        if link.fitness.lacks_cuda:
+            yield "offers a GPU, but its torch finds none."
+        if link.host.gpus_lacking:
+            yield "offers more GPUs than it finds free."
         for spec in self._mission.examples if link.fitness.tasks else ():
             if problem := link.fitness.tasks.get(task_key(spec.task)):
                 yield f"gets no runs of {spec.task.id}: {problem}"
@@ -194,7 +199,7 @@ class ClusterExecutor(Executor):
             del self._room[link]
         return True
 
-    def _release(self, worker: Worker, answer: object) -> AdvanceJob | CallJob | None:
+    def _release(self, worker: Worker, answer: object) -> Job | None:
         if isinstance(worker, RemoteJob):
             self._workers.remove(worker)
             self._has_changed = True
@@ -206,7 +211,7 @@ class ClusterExecutor(Executor):
             return super()._conclude(job, answer, worker)
         saved = self._store.run(job.spec.id).saved_steps()
         if (losses := self._count_setback(job, "loss")) >= _FRUITLESS_LOSSES:
-            return self._fail(job, f"{answer.cause}, the last of {losses} that it lost with no new checkpoint")
+            return self._fail(job, Failure(f"{answer.cause}, the last of {losses} that it lost with no new checkpoint"))
         self._waiting.appendleft(job)
         return Event(job.spec.id, "note", message=f"{answer.cause}; it goes on from step {saved:,}")
 

@@ -8,21 +8,23 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from rlathlon.common.errors import InputError, one_line
+from rlathlon.common.errors import one_line
 from rlathlon.suites.cluster import agent
 from rlathlon.suites.cluster.cargo import Files, Packer, name_there, own_files, spec_there, task_there
 from rlathlon.suites.cluster.copying import Piece, pieces_of, take
-from rlathlon.suites.cluster.fitness import Fitness, differences, task_key, versions
+from rlathlon.suites.cluster.fitness import Fitness, differences, examine, task_key, versions
 from rlathlon.suites.cluster.messages import Host, Order, Reply, Request, Usage
 from rlathlon.suites.cluster.remote_job import Lost, RemoteJob
-from rlathlon.suites.worker import AdvanceJob, CallJob
-from rlathlon.training.spec import DISK_FULL, Event, RunSpec, is_disk_full
+from rlathlon.suites.jobs import AdvanceJob, CallJob
+from rlathlon.training.events import Event, Failure
+from rlathlon.training.spec import RunSpec
 
 _IDLE_SECONDS, _SECONDS_FOR_THE_NEXT_JOB = 2.0, 0.25
 
@@ -58,7 +60,7 @@ class Link:
         self.thread.start()
 
     def __str__(self) -> str:
-        return f"worker {self.address}" + f" ({self.host.name})" * (self.host.name != self.address)
+        return f"worker {self.address}" + ("" if self.host.name == self.address else f" ({self.host.name})")
 
     def usage(self) -> Usage:
         own = (job.usage for job in list(self._jobs.values()) if not job.is_over.is_set())
@@ -120,7 +122,7 @@ class Link:
         for spec in self._mission.examples:
             tasks[task_key(spec.task)] = task_there(spec.task, Path(self.host.folder)), spec.setup.protocol["versions"]
             files |= self._mission.packer.shared_files(spec, None)
-        job = CallJob("rlathlon.suites.cluster.fitness:examine", (versions(), tasks, self.host.gpus > 0))
+        job = CallJob.of(partial(examine, versions(), tasks, self.host.gpus > 0))
         order = Order(-1, cloudpickle.dumps(job), Usage(gpus=min(self.host.gpus, 1)), None)
         reply = self._send(self._pieces(self._unsent_among(files)), order)
         while not (reply.news and reply.news[0].is_last):
@@ -147,7 +149,7 @@ class Link:
                 return
             files = self._unsent_among(self._mission.packer.shared_files(spec, job.folder.path.parent))
         except OSError as error:
-            self._fail(self._jobs.pop(job.number), error)
+            self._jobs.pop(job.number).end(Failure.of(error))
             return
         # Under another name, because a run that learns from this one may get its copy while this one is being scored.
         own = own_files(job.folder, place := f"{name_there(job.folder.path)}.running")
@@ -171,7 +173,7 @@ class Link:
     def _send(self, pieces: Iterator[Piece], order: Order, job: RemoteJob | None = None) -> Reply:
         while True:
             taken, is_all = take(pieces)
-            reply = self._exchange(Request(taken, [order] * is_all))
+            reply = self._exchange(Request(taken, [order] if is_all else []))
             if is_all:
                 return reply
             if job is not None:
@@ -192,12 +194,9 @@ class Link:
                     job.hear(news)
                 except OSError as error:
                     job.end_as_hung()
-                    self._fail(job, error)
+                    job.end(Failure.of(error))
                 if news.is_last:
                     del self._jobs[news.number]
         if self._jobs and not self._unsent and any(news.is_last for news in reply.news):
             self.wake.wait(_SECONDS_FOR_THE_NEXT_JOB)  # else it would wait until the next question is answered
         return reply
-
-    def _fail(self, job: RemoteJob, error: OSError) -> None:
-        job.end(InputError(DISK_FULL if is_disk_full(error) else one_line(error)))

@@ -1,18 +1,17 @@
 """The coordinator's handle on a job that an agent does."""
 
 import itertools
-import queue
 import threading
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
 
 from rlathlon.common.files import remove_partial_files
+from rlathlon.common.subprocesses import Inbox
 from rlathlon.suites.cluster.copying import Receiver
 from rlathlon.suites.cluster.messages import News, Usage
-from rlathlon.suites.worker import AdvanceJob, CallJob
+from rlathlon.suites.jobs import AdvanceJob, Job
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder
-from rlathlon.training.spec import Event
+from rlathlon.training.events import Event
 
 _numbers = itertools.count()
 
@@ -27,10 +26,8 @@ class Lost:
 class RemoteJob:
     """A `Worker` for one run. It holds the run's lease, and once it has ended it writes nothing, whatever arrives."""
 
-    def __init__(
-        self, job: AdvanceJob, usage: Usage, answers: "queue.SimpleQueue[tuple[Any, Any]]", wake: threading.Event
-    ) -> None:
-        self.job: AdvanceJob | CallJob | None = job
+    def __init__(self, job: AdvanceJob, usage: Usage, answers: Inbox, wake: threading.Event) -> None:
+        self.job: Job | None = job
         self.order, self.usage, self.number, self.folder = job, usage, next(_numbers), RunFolder(job.folder)
         self.silence, self.has_answered, self.has_hung, self.must_stop = 0.0, False, False, False
         self.is_over, self.cleanup = threading.Event(), ExitStack()

@@ -17,8 +17,8 @@ from torch import nn
 
 import rlathlon
 from rlathlon.algorithms import A2C, DQN, PPO, TRPO, SelfPlay
-from rlathlon.algorithms.acting import actor, heeds_masks
-from rlathlon.algorithms.masks import mask_reader
+from rlathlon.algorithms.acting import actor
+from rlathlon.algorithms.masks import heeds_masks, mask_reader
 from rlathlon.common.vec_env import LeanVecEnv
 from tests.helpers import Noise, box, flat_parameters, on_the_torch_path, relative_error
 

@@ -8,7 +8,7 @@ import rlathlon
 from rlathlon.algorithms import A2C, DQN, PPO, TRPO
 from rlathlon.algorithms.advising.callback import teacher_of
 from rlathlon.training.build import build_model
-from rlathlon.training.settings import resolve_settings
+from rlathlon.training.reading import resolve_settings
 from tests.helpers import Noise, box
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rlathlon import InputError
 from rlathlon.common.documents import parse_document, read_document
-from rlathlon.common.files import atomic_file
+from rlathlon.common.files import as_text, atomic_file
 from rlathlon.common.fingerprints import digest
 from rlathlon.common.quantities import parse_count, parse_seconds
 
@@ -36,6 +36,12 @@ def test_files_however_saved(tmp_path, encoding):
     path = tmp_path / "a suite é.yaml"
     path.write_bytes("a: &base {x: 1, y: é}\r\nb:\r\n  <<: *base\r\n  x: 2\r\n".encode(encoding))
     assert read_document(path).data == {"a": {"x": 1, "y": "é"}, "b": {"x": 2, "y": "é"}}
+
+
+@given(st.text("abc éüß“€µ°±αλ日本м😀✓→≤─┌", max_size=12), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_is_never_taken_for_windows_1252(label, encoding):
+    for text in (label, f"name: suite\ntasks: [classic/CartPole]\nlabel: ppo{label}\n"):
+        assert as_text(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize(

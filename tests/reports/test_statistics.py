@@ -55,12 +55,11 @@ def test_what_is_no_table_of_scores(scores):
         rlathlon.aggregate(scores)
 
 
-@given(st.integers(2, 9), st.integers(2, 9), st.integers(0, 99))
-def test_welch_is_scipys(ours, theirs, seed):
-    dice = np.random.default_rng(seed)
-    first, second = dice.normal(1, 3, ours), dice.normal(0, 1, theirs)
-    (difference, p), expected = comparisons.welch(first, second), stats.ttest_ind(first, second, equal_var=False)
-    assert (difference.low, difference.high, p) == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+def test_welch_in_closed_form():
+    """With no spread in one sample, two values leave one degree of freedom, where t is Cauchy's distribution."""
+    difference, p = comparisons.welch(np.array([2.0, 4.0]), np.zeros(3))
+    half = np.tan(0.475 * np.pi)
+    assert (difference.low, difference.high, p) == pytest.approx((3 - half, 3 + half, 1 - 2 * np.arctan(3) / np.pi))
 
 
 def test_the_rank_test_is_mann_and_whitneys_on_one_task_and_gains_from_more():

@@ -1,7 +1,8 @@
 import pytest
 
+from rlathlon.suites.calls import WorkerCalls
 from rlathlon.suites.costs import with_estimates
-from tests.helpers import QUICK_PPO, advance_here, call_here, one_spec, plan_here
+from tests.helpers import QUICK_PPO, advance_here, one_spec, plan_here
 
 
 def test_the_work_of_mlps_and_of_a_cnn():
@@ -20,7 +21,7 @@ def test_only_what_is_left_is_counted_and_only_once(store):
     algorithms = [QUICK_PPO, QUICK_PPO | {"label": "twin"}, {"id": "dqn", "params": {"buffer_size": 1000}}]
     plan = plan_here({"tasks": "classic/CartPole", "algorithms": algorithms, "seeds": 2, "steps": 1024})
     advance_here(plan.specs[plan.manifest.members[0].id], store)
-    rows = with_estimates(plan, store.rows(plan.manifest), call_here)
+    rows = with_estimates(plan, store.rows(plan.manifest), WorkerCalls())
     assert [row.estimated_cpu_seconds > 0 for row in rows] == [False, True, False, False, True, True]
     on_disk = sum(path.stat().st_size for path in store.run(rows[0].id).path.iterdir())
     assert on_disk < rows[1].estimated_bytes < 10 * on_disk

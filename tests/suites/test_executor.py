@@ -2,7 +2,7 @@ import dataclasses
 
 from rlathlon.suites.executor import Executor
 from rlathlon.suites.time_left import TimeLeft
-from rlathlon.training.spec import Event
+from rlathlon.training.events import Event
 from tests.helpers import QUICK_PPO, one_spec, plan_here
 
 

@@ -21,7 +21,7 @@ from rlathlon.common.documents import read_document
 from rlathlon.common.expressions import parse_expression
 from rlathlon.common.files import read_json
 from rlathlon.training.parts import read_parts
-from rlathlon.training.settings import resolve_settings
+from rlathlon.training.reading import resolve_settings
 from tests.helpers import QUICK_PPO, Noise, advance_here, box, one_spec, plan_here
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -10,7 +10,7 @@ import rlathlon
 from rlathlon.algorithms import DDPG, TD3, ParallelDDPG
 from rlathlon.common.files import read_json
 from rlathlon.training.build import build_trainee
-from rlathlon.training.settings import resolve_settings
+from rlathlon.training.reading import resolve_settings
 from tests.helpers import QUICK_PPO, Noise, advance_here, box, on_the_torch_path, one_spec
 
 LANDER, OU = "box2d/LunarLanderContinuous", {"noise_type": "ornstein-uhlenbeck"}

@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 
 import rlathlon
+from rlathlon.suites.calls import WorkerCalls
 from rlathlon.suites.loading import load_suite
 from rlathlon.suites.plan import make_plan
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.guidance.other_runs import FinishedRun
 from rlathlon.training.saved_models import load_normalizer
-from tests.helpers import advance_here, assert_same_run, call_here, kill_at, one_spec, saved_weights
+from tests.helpers import advance_here, assert_same_run, kill_at, one_spec, saved_weights
 from tests.helpers import rlathlon as command
 
 SMALL = {
@@ -35,7 +36,7 @@ def entry(label, algorithm="dqn", **params):
 
 def plan(*algorithms, tasks=(CART,), store=None, **keys):
     suite = {"name": "s", "tasks": list(tasks), "algorithms": list(algorithms), "steps": 512}
-    return make_plan(load_suite(suite | {"evaluation": {"every": 256, "episodes": 2}} | keys), call_here, store)
+    return make_plan(load_suite(suite | {"evaluation": {"every": 256, "episodes": 2}} | keys), WorkerCalls(), store)
 
 
 def specs(*algorithms, **keys):

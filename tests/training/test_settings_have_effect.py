@@ -10,10 +10,11 @@ import torch
 from stable_baselines3.common import base_class
 
 import rlathlon
+from rlathlon.suites.calls import WorkerCalls
 from rlathlon.suites.executor import Executor
 from rlathlon.tracking.store import Store
 from rlathlon.training.settings import RunnerSettings
-from tests.helpers import QUICK_PPO, advance_here, call_here, flat_weights, one_spec, plan_here, run_here
+from tests.helpers import QUICK_PPO, advance_here, flat_weights, one_spec, plan_here, run_here
 
 TINY = {"policy_kwargs": {"net_arch": [4]}}
 REPLAY = TINY | {"learning_starts": 16, "batch_size": 8, "train_freq": 8}
@@ -122,7 +123,7 @@ def on(device):
 
 @pytest.fixture
 def executor(store):
-    (executor := Executor(store, 8)).call = call_here
+    (executor := Executor(store, 8)).in_worker = WorkerCalls
     return executor
 
 

@@ -7,8 +7,7 @@ from optuna.trial import TrialState
 
 import rlathlon
 from rlathlon.tracking.store import Store
-from rlathlon.tuning.sampling import draw_trial
-from tests.helpers import study_here
+from tests.helpers import draw_trial, study_here
 
 STUDY = {"tasks": "tests.user_code:Pays-v0", "algorithm": "tests.user_code:Scripted", "seeds": 1, "test_seeds": []}
 STUDY |= {"steps": "100k", "trials": 3, "space": {"level": {"low": 0, "high": 100}}}

@@ -15,10 +15,9 @@ from rlathlon.suites.presets import preset_files
 from rlathlon.tuning.builtin import builtin_studies
 from rlathlon.tuning.final_test import plan_final_test
 from rlathlon.tuning.records import brief
-from rlathlon.tuning.sampling import draw_trial
 from rlathlon.tuning.space import read_space
 from rlathlon.tuning.write_up import best_suite
-from tests.helpers import plan_here, preset_tasks, study_here, task_for
+from tests.helpers import draw_trial, plan_here, preset_tasks, study_here, task_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 STUDY = {"algorithm": "ppo", "tasks": "classic/Pendulum", "steps": 8192, "trials": 9}
@@ -121,7 +120,8 @@ def test_a_grid_has_each_point_once_and_the_preset_first():
     plan = study_here(STUDY | {"space": space, "sampler": "grid"})
     points = [tuple(values.values()) for values in drawn(plan, plan.trials)]
     assert points[0] == (0.9, [64, 64])
-    assert study_here(STUDY | {"space": dict(reversed(space.items())), "sampler": "grid"}).grid == plan.grid
+    backwards = study_here(STUDY | {"space": dict(reversed(space.items())), "sampler": "grid"})
+    assert drawn(backwards, plan.trials) == drawn(plan, plan.trials)
     assert sorted(points) == [(gamma, layers) for gamma in (0.7, 0.8, 0.9) for layers in ([8], [64, 64])]
 
 

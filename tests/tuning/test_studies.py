@@ -17,7 +17,7 @@ import rlathlon as library
 from rlathlon.reports.summary import mean_estimate
 from rlathlon.tracking.mlflow_database import open_client
 from rlathlon.tracking.store import Store
-from rlathlon.tuning.pruning import Hyperband
+from rlathlon.tuning.pruners.hyperband import Brackets
 from rlathlon.tuning.scores import measured_scale
 from tests.helpers import RLATHLON, advance_here, plan_here, rlathlon, wait_for
 
@@ -211,7 +211,7 @@ def test_cost_gives_a_front_and_a_time_limit_ends_the_search(store):
 
 
 def test_hyperband_prunes_as_optunas_successive_halving_does_within_each_bracket():
-    pruner = Hyperband(2)
+    pruner = Brackets(2)
     ours = optuna.create_study(direction="maximize", pruner=pruner)
     halving = [optuna.pruners.SuccessiveHalvingPruner(1, 3, bracket) for bracket in range(3)]
     theirs = [optuna.create_study(direction="maximize", pruner=each) for each in halving]

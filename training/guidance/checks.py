@@ -7,11 +7,10 @@ import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.abilities import OnAGrid, self_play_of, servers_of, situation_of
 from rlathlon.adapters.parallel_env import Team
+from rlathlon.adapters.wrapping import Wrapping
 from rlathlon.algorithms.advising.callback import require_a_student
-from rlathlon.algorithms.off_policy import CompiledOffPolicy
-from rlathlon.algorithms.parallel_ddpg import ParallelDDPG
-from rlathlon.algorithms.two_domains import TwoDomains
 from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.domains import choose_domains
@@ -39,56 +38,51 @@ def form_of_dataset(folder: Path) -> Form:
 def guidance_problems(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
     """By key of `params`."""
     runner = settings.runner
-    used = [key for key in SECTIONS if getattr(runner, key)]
     if isinstance(env.unwrapped, Team):
-        return dict.fromkeys(used, "cannot go with a parallel game. Remove it.")
-    problems: dict[str, str] = {}
-    for key, check in (("advising", _advising), ("data", _data), ("curriculum", _curriculum)):
-        if key in used:
-            problems |= check(task, settings, model, env)
-    return problems
+        return dict.fromkeys(settings.keys_in_use(*SECTIONS), "cannot go with a parallel game. Remove it.")
+    problems = _advising(runner.advising, task, settings, model) if runner.advising else {}
+    problems |= _data(runner.data, task, settings, env) if runner.data else {}
+    return problems | (_curriculum(runner.curriculum, task, settings, model, env) if runner.curriculum else {})
 
 
-def _advising(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
-    chosen, wrapping = AdvisingSettings(**settings.runner.advising or {}), settings.wrapping
+def _advising(chosen: AdvisingSettings, task: Task, settings: Settings, model: BaseAlgorithm) -> dict[str, str]:
     try:
         require_a_student(model, chosen)
     except ValueError as error:
         return {"advising": f"{error}. Remove it."}
-    if chosen.teacher == PLANNER and task.planner() is None:
+    if chosen.teacher == PLANNER and not isinstance(task, OnAGrid):
         return {"advising.teacher": f"{task.id} has no planner. Name another entry, or a run."}
-    if chosen.teacher == PLANNER and (wrapping.env or wrapping.vec_env or wrapping.frame_stack > 1):
+    if chosen.teacher == PLANNER and settings.wrapping != Wrapping():
         return {"advising.teacher": "the planner needs the task's own observations. Remove the wrappers."}
     return {}
 
 
-def _data(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
-    runner, normalizer = settings.runner, model.get_vec_normalize_env()
-    if not isinstance(model, CompiledOffPolicy) or isinstance(model, TwoDomains | ParallelDDPG):
+def _data(chosen: DataSettings, task: Task, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, str]:
+    if not settings.abilities.takes_recorded_data:
         return {"data": "is for our DQN, DDPG, TD3 and SAC. Remove it."}
     if env.has_wrapper_attr("action_masks"):
         return {"data": f"recorded steps lack the action masks of {task.id}. Remove it."}
-    changing = [key for key in ("shaping", "coach", "env_wrapper", "vec_env_wrapper") if getattr(runner, key)]
-    if changing := changing + ["frame_stack"] * (runner.frame_stack > 1):
+    if changing := settings.keys_in_use("shaping", "coach", "env_wrapper", "vec_env_wrapper", "frame_stack"):
         return {"data": f"recorded steps are used as they are, without the {changing[0]}. Remove one of the two."}
-    if not DataSettings(**runner.data or {}).offline:
+    if not chosen.offline:
         return {}
-    if normalizer is not None and normalizer.norm_reward:
+    if settings.normalization and settings.normalization.norm_reward:
         return {"normalize": "cannot scale rewards offline. Write `normalize: {norm_reward: false}`."}
-    stepping = [key for key in ("advising", "curriculum") if getattr(runner, key)]
+    stepping = settings.keys_in_use("advising", "curriculum")
     return dict.fromkeys(stepping, "needs steps in the task, and `data.offline` takes none. Remove one of the two.")
 
 
-def _curriculum(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
-    chosen, problems = CurriculumSettings(**settings.runner.curriculum or {}), {}
-    domains = choose_domains(task, settings)
-    if isinstance(model, ParallelDDPG) or domains.source_envs or domains.source_apart or type(model).__name__ == "ARS":
+def _curriculum(
+    chosen: CurriculumSettings, task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]
+) -> dict[str, str]:
+    domains, problems = choose_domains(task, settings), {}
+    if not settings.abilities.follows_curriculum or domains.source_envs or domains.source_apart:
         return {"curriculum": "cannot go with ARS, parallel DDPG or a source domain. Remove it."}
-    if (chosen.reset_replay or chosen.reset_exploration) and not isinstance(model, CompiledOffPolicy):
+    if (chosen.reset_replay or chosen.reset_exploration) and not settings.abilities.can_start_over:
         problems["curriculum"] = "only our DQN, DDPG, TD3 and SAC can reset their replay or exploration. Remove that."
     if chosen.reset_replay and settings.runner.advising:
         problems["curriculum.reset_replay"] = "cannot go with advising, which counts the advice in replay."
-    for index, phase in enumerate(chosen.checked_phases()):
+    for index, phase in enumerate(chosen.phases):
         if phase.score is not None and phase.episodes > (window := model._stats_window_size):
             problems[f"curriculum.phases.{index}.episodes"] = f"is more than stats_window_size, {window}. Raise that."
         place = f"curriculum.phases.{index}.options"
@@ -103,9 +97,10 @@ def _curriculum(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.E
         with easier.make_training() as other:
             if (other.observation_space, other.action_space) != (env.observation_space, env.action_space):
                 problems[place] = "change the observations or the actions, so no weights would fit. Leave them out."
-            elif any(
-                each.self_play() or each.servers() or each.situation(made)
-                for each, made in ((easier, other), (task, env))
-            ):
+            elif not (_stands_still(easier, other) and _stands_still(task, env)):
                 problems[place] = "cannot go with self-play, a drifting task or a server. Remove the curriculum."
     return problems
+
+
+def _stands_still(task: Task, env: gym.Env[Any, Any]) -> bool:
+    return not (self_play_of(task) or servers_of(task) or situation_of(task, env))

@@ -22,7 +22,7 @@ class Curriculum(BaseCallback):
 
     def __init__(self, settings: CurriculumSettings) -> None:
         super().__init__()
-        self._settings, self._phases = settings, settings.checked_phases()
+        self._settings, self._phases = settings, settings.phases
         self._phase, self._began_at, self._is_moving_on = 0, 0, False
 
     def state(self) -> tuple[int, int, bool]:

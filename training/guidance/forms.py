@@ -3,9 +3,12 @@
 from typing import Any
 
 from gymnasium import spaces
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 
+from rlathlon.algorithms.state import replay_buffers
+from rlathlon.algorithms.stock import network_of
 from rlathlon.common.fingerprints import digest
 from rlathlon.training.settings import Settings
 from rlathlon.training.spec import Form
@@ -22,12 +25,11 @@ def form_of_spaces(observations: spaces.Space[Any], actions: spaces.Space[Any]) 
 
 def form_of_model(model: BaseAlgorithm, settings: Settings) -> Form:
     layers = [[name, list(part.shape)] for name, part in model.policy.state_dict().items()]
-    normalizer = settings.normalizer_arguments()
-    is_scaled = normalizer is not None and normalizer.get("norm_obs", True)
+    is_scaled = settings.normalization is not None and settings.normalization.norm_obs
     return form_of_spaces(model.observation_space, model.action_space)._replace(
-        weights=digest([layers, getattr(model.policy, "activation_fn", None), is_scaled]),
-        is_recurrent=hasattr(model.policy, "lstm_actor"),
-        has_replay=getattr(model, "replay_buffer", None) is not None,
+        weights=digest([layers, network_of(model)["activation_fn"], is_scaled]),
+        is_recurrent=isinstance(model.policy, RecurrentActorCriticPolicy),
+        has_replay="replay_buffer" in replay_buffers(model),
     )
 
 

@@ -17,7 +17,7 @@ def write_heat_maps(advising: Advising, folder: RunFolder) -> None:
     cells, periods = np.array(list(advising.landmarks)), advising.periods
     picture, numbers = folder.heat_maps
     write_json(numbers, {"cells": cells.tolist(), "periods": list(map(dataclasses.asdict, periods))})
-    kinds = ["visits", "advice", *["uncertainty"] * bool(periods[-1].uncertainty)]
+    kinds = ["visits", "advice", "uncertainty"] if periods[-1].uncertainty else ["visits", "advice"]
     figure = Figure(figsize=(2 * len(periods) + 1.2, 2 * len(kinds) + 0.3), layout="constrained")
     for kind, row in zip(kinds, figure.subplots(len(kinds), len(periods), squeeze=False), strict=True):
         lowest = _LEAST_UNCERTAINTY if kind == "uncertainty" else 1

@@ -7,9 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from sb3_contrib import ARS
 from stable_baselines3.common.base_class import BaseAlgorithm
-from torch.nn.utils import parameters_to_vector
 
 from rlathlon.adapters import Task, find_task
 from rlathlon.adapters.wrapping import Env, Step
@@ -17,6 +15,7 @@ from rlathlon.algorithms.acting import Actor
 from rlathlon.algorithms.advising.callback import teacher_of
 from rlathlon.algorithms.experience import Episode, Transitions, each_part
 from rlathlon.algorithms.frame_replay import FrameArray
+from rlathlon.algorithms.stock import abilities_of
 from rlathlon.common.errors import InputError
 from rlathlon.common.imports import searching
 from rlathlon.common.seeding import Role, derive_seed
@@ -24,9 +23,9 @@ from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.checkpoint_files import CheckpointFiles, DamagedError
 from rlathlon.training.evaluation import Evaluator
 from rlathlon.training.inert_pickles import NeedsTrustError, frames_or_array, rebuild
+from rlathlon.training.reading import resolve_settings
 from rlathlon.training.rescoring import spec_as_moved
 from rlathlon.training.saved_models import SavedModel, load_normalizer
-from rlathlon.training.settings import resolve_settings
 
 
 class _Tape(gym.Wrapper[Any, Any, Any, Any]):
@@ -73,7 +72,7 @@ class FinishedRun:
 
     @cached_property
     def normalizer(self) -> Any:
-        return load_normalizer(self._files.normalizer) if self.settings.runner.normalize is not False else None
+        return load_normalizer(self._files.normalizer) if self.settings.normalization else None
 
     def task(self, options: dict[str, Any]) -> Task:
         with searching(self.spec["folder"]):
@@ -85,8 +84,8 @@ class FinishedRun:
     def lend_weights(self, model: BaseAlgorithm) -> None:
         """With the statistics that its observations were scaled by. The optimisers start afresh."""
         model.policy.load_state_dict(self.model.policy.state_dict())
-        if isinstance(model, ARS):  # it searches around a copy of its own
-            model.weights = parameters_to_vector(model.policy.parameters()).detach()  # type: ignore[assignment]
+        if adopt_policy := abilities_of(type(model)).adopt_policy:
+            adopt_policy(model)
         if (normalizer := model.get_vec_normalize_env()) is not None and normalizer.norm_obs:
             normalizer.obs_rms = self.normalizer.obs_rms
 

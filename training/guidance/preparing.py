@@ -10,6 +10,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.adapters import Task
+from rlathlon.adapters.abilities import OnAGrid
 from rlathlon.adapters.wrapping import Part, Wrapping
 from rlathlon.algorithms.advising.callback import Advising
 from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
@@ -17,9 +18,9 @@ from rlathlon.common.resources import cpu_seconds
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.costs import Cost, cost_of_runs
 from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.devices import acting_device
 from rlathlon.training.guidance.datasets import open_dataset, read_dataset
 from rlathlon.training.guidance.other_runs import FinishedRun
-from rlathlon.training.guidance.settings import CoachSettings, DataSettings
 from rlathlon.training.settings import Settings
 from rlathlon.training.spec import DATASET, PLANNER
 
@@ -39,13 +40,9 @@ class Guidance:
 
     def wrappers(self) -> list[Part]:
         """A resumed run trains the same coach again."""
-        if self.settings.runner.coach is None:
+        if (chosen := self.settings.runner.coach) is None:
             return []
-        chosen, gamma, reference = (
-            CoachSettings(**self.settings.runner.coach),
-            self.settings.gamma,
-            self.task.reference(),
-        )
+        gamma, reference = self.settings.gamma, self.task.reference()
         noises = np.linspace(0, chosen.noise, chosen.episodes).tolist()
         expert, began = self._run(chosen.expert), cpu_seconds()
         episodes = expert.play(self.task, noises, self.seed, self.check)
@@ -71,20 +68,22 @@ class Guidance:
     def callbacks(self) -> list[BaseCallback]:
         if self.settings.runner.advising is None:
             return []
-        asking = dict(self.settings.runner.advising)
+        asking, grid = (
+            dataclasses.asdict(self.settings.runner.advising),
+            self.task if isinstance(self.task, OnAGrid) else None,
+        )
         key = asking.pop("teacher")
-        teacher = self.task.planner() if key == PLANNER else self._run(key).teacher()
+        teacher = grid.planner() if grid and key == PLANNER else self._run(key).teacher()
         is_plain = self.settings.wrapping == Wrapping()
-        return [Advising(teacher, landmarks=self.task.landmarks() if is_plain else None, **asking)]
+        return [Advising(teacher, landmarks=grid.landmarks() if grid and is_plain else None, **asking)]
 
     def start(self, model: Any) -> None:
         """What a new run gets once. A checkpoint has it already."""
         runner = self.settings.runner
         if runner.start_from is not None:
             self._run(runner.start_from).lend_weights(model)
-        if runner.data is None:
+        if (chosen := runner.data) is None:
             return
-        chosen = DataSettings(**runner.data)
         data: Any
         if chosen.source.startswith(DATASET):
             data = read_dataset(self.sources[chosen.source])
@@ -99,8 +98,7 @@ class Guidance:
 
     def _run(self, key: str) -> FinishedRun:
         if key not in self._runs:
-            device = "cpu" if self.settings.arguments.get("device") == "cpu" else None
-            self._runs[key] = FinishedRun(RunFolder(self.sources[key]), device=device)
+            self._runs[key] = FinishedRun(RunFolder(self.sources[key]), device=acting_device(self.settings.device))
         return self._runs[key]
 
     def borrowed(self) -> Cost:

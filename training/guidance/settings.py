@@ -1,5 +1,6 @@
 """The mappings within `params` that set up such help. `suites.references` has put a key in place of each name."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,22 +77,23 @@ class Phase:
 
 @dataclass(frozen=True)
 class CurriculumSettings:
-    phases: list[dict[str, Any]] | None = None
+    phases: tuple[Phase, ...] = ()
     reset_exploration: bool = False
     reset_replay: bool = False
 
     def __post_init__(self) -> None:
         _require(self, "phases", "a list, like [{options: {g: 2}, steps: 10k}]")
-        for index, phase in enumerate(self.phases or ()):
-            try:
-                if not isinstance(phase, dict):
-                    raise SettingsError({"options": "a phase is a mapping, like {options: {g: 2}, steps: 10k}."})
-                Phase(**Signature(Phase).check(phase))
-            except SettingsError as error:
-                raise SettingsError({f"phases.{index}.{key}": text for key, text in error.by_key.items()}) from None
 
-    def checked_phases(self) -> list[Phase]:
-        return [Phase(**Signature(Phase).check(phase)) for phase in self.phases or ()]
+
+def read_phases(given: Iterable[object]) -> Iterator[Phase]:
+    """Raises SettingsError."""
+    for index, phase in enumerate(given):
+        try:
+            if not isinstance(phase, dict):
+                raise SettingsError({"options": "a phase is a mapping, like {options: {g: 2}, steps: 10k}."})
+            yield Phase(**Signature(Phase).check(phase))
+        except SettingsError as error:
+            raise SettingsError({f"phases.{index}.{key}": text for key, text in error.by_key.items()}) from None
 
 
 SECTIONS: dict[str, type] = {

@@ -1,6 +1,5 @@
 """XML elements that know their place in the file, and which of their parts have been read."""
 
-import codecs
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -125,15 +124,6 @@ def _whole(text: str) -> int:
     if not (math.isfinite(number := float(text)) and number.is_integer()):
         raise ValueError(text)
     return int(number)
-
-
-def decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
 
 
 def parse(text: str, source: str) -> Node:

@@ -8,9 +8,10 @@ from itertools import islice
 from pathlib import Path
 
 from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.common.files import as_text
 from rlathlon.envs_custom.malmo.mission.blocks import Block
 from rlathlon.envs_custom.malmo.mission.commands import Commands, read_commands
-from rlathlon.envs_custom.malmo.mission.document import MOST_BYTES, TEXT, Node, decode, parse
+from rlathlon.envs_custom.malmo.mission.document import MOST_BYTES, TEXT, Node, parse
 from rlathlon.envs_custom.malmo.mission.drawing import HEIGHT, Cell, Cuboid, read_drawing, read_layers
 from rlathlon.envs_custom.malmo.mission.findings import Findings
 from rlathlon.envs_custom.malmo.mission.maze import Maze, read_maze
@@ -82,7 +83,7 @@ def load_mission(mission: str | os.PathLike[str]) -> Mission:
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise SettingsError({"mission": f"{str(mission)[:200]} cannot be read ({cause}). Name an XML file."}) from error
-    return read_mission(parse(decode(content), str(mission)))
+    return read_mission(parse(as_text(content), str(mission)))
 
 
 def read_mission(document: Node) -> Mission:

@@ -48,7 +48,7 @@ def _missing_senses(mission: Mission) -> list[Node]:
     """A server takes no command before it has a frame, and the stats have the clock by which replies are judged."""
     size = [Node("Width", text=str(SMALL_VIDEO.width)), Node("Height", text=str(SMALL_VIDEO.height))]
     video = [] if mission.senses.video else [Node("VideoProducer", {"want_depth": "false"}, size)]
-    return video + [Node("ObservationFromFullStats")] * (not mission.senses.has_stats)
+    return video if mission.senses.has_stats else [*video, Node("ObservationFromFullStats")]
 
 
 def _drawn(shape: Cuboid) -> Node:

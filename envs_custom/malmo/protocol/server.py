@@ -9,9 +9,10 @@ from contextlib import suppress
 import numpy as np
 
 from rlathlon.common.errors import InputError
+from rlathlon.common.files import as_text
 from rlathlon.envs_custom.malmo.back_end import Reply
 from rlathlon.envs_custom.malmo.mission.commands import NOT_SIMULATED
-from rlathlon.envs_custom.malmo.mission.document import MOST_BYTES, decode, parse
+from rlathlon.envs_custom.malmo.mission.document import MOST_BYTES, parse
 from rlathlon.envs_custom.malmo.mission.reading import read_mission
 from rlathlon.envs_custom.malmo.mission.senses import SMALL_VIDEO
 from rlathlon.envs_custom.malmo.protocol.wire import (
@@ -73,7 +74,7 @@ class _Conversation(socketserver.BaseRequestHandler):
             self._start(request)
             return [_YES, b""]
         if request[:_STEP_START] in (b"<Step0>", b"<Step1>", b"<Step2>", b"<Step3>"):
-            return self._step(decode(request[_STEP_START:-_STEP_END]), form=int(request[5:6]))
+            return self._step(as_text(request[_STEP_START:-_STEP_END]), form=int(request[5:6]))
         if request.startswith(b"<Peek"):
             return [self._frame(), bytes([self._world is None or self._world.is_over])]
         if request.startswith(b"<Quit"):
@@ -94,7 +95,7 @@ class _Conversation(socketserver.BaseRequestHandler):
 
     def _start(self, request: bytes) -> None:
         if request != self._mission_text:
-            document = parse(decode(request), "its mission")
+            document = parse(as_text(request), "its mission")
             if document.attributes.get("PlatformVersion") != VERSION:
                 raise document.problem(f"must be {VERSION}.", "PlatformVersion")
             self._mission, self._mission_text = read_mission(document), request
@@ -120,7 +121,7 @@ class _Conversation(socketserver.BaseRequestHandler):
             reply = world.step(action, 1)
         outcome = OUTCOME.pack(reply.reward, reply.is_terminated or reply.is_truncated, is_taken)
         info = json.dumps(reply.observation, separators=(",", ":")).encode()
-        return [self._frame(), outcome, *[info] * has_info, *[b""] * has_turn_key]
+        return [self._frame(), outcome, *([info] if has_info else []), *([b""] if has_turn_key else [])]
 
     def _frame(self) -> bytes:
         """With its bottom row first, as OpenGL reads it."""

@@ -146,7 +146,7 @@ class Body:
                 speed[axis], hits_wall = 0.0, True
             elif crouches and stands and not jumps and not self.is_blocked(Y, -0.6):  # it holds on at an edge
                 place[axis], speed[axis] = before, 0.0
-            speed[axis] *= drag * (abs(speed[axis] * drag) >= _SLOWEST or bool(forward or rightward))
+            speed[axis] *= drag if abs(speed[axis] * drag) >= _SLOWEST or forward or rightward else 0.0
         self.travelled += hypot(place[X] - start[0], place[Z] - start[1])
 
         if self._liquid:
@@ -174,8 +174,8 @@ class Body:
         self.air = self.air - 1 if world.kinds[head] == WATER else _FULL_AIR
         self._burning = {WATER: 0, LAVA: _BURNING_TICKS}.get(self._liquid, max(0, self._burning - 1))
         harm = max(
-            4 * (self._liquid == LAVA or y < _VOID),
-            2 * (self.air <= -20),
+            4 if self._liquid == LAVA or y < _VOID else 0,
+            2 if self.air <= -20 else 0,
             world.kinds[head] == SOLID and world.blocks[head].name not in SEE_THROUGH,
             self._burning % 20 == 1,
         )

@@ -1,0 +1,48 @@
+"""What chooses a trial's settings. Each file here has one `Sampler`."""
+
+import warnings
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import optuna
+from optuna.trial import FrozenTrial
+
+from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.suites.values import Natural, key
+from rlathlon.tuning.space import Space
+from rlathlon.tuning.strategies import Strategy
+
+
+class Sampler(Strategy):
+    """It is not stored. Each trial gets a new one from Optuna, seeded by its number, so a restart changes nothing."""
+
+    title: ClassVar[str]  # completes "We tuned ppo, using ..." in methods.md
+    is_exhaustive: ClassVar[bool] = False  # it goes through all points in turn, so the space must have a list of them
+    seed: Natural = key("Of the sampler.", 0)
+
+    @abstractmethod
+    def for_optuna(self, seed: int) -> optuna.samplers.BaseSampler: ...
+
+    def history(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
+        """The earlier trials as it should see them."""
+        return trials
+
+    def fixed_points(self, number: int, space: Space, preset: dict[str, Any]) -> dict[str, Any]:
+        """What is not drawn for this trial, by the names of the dimensions."""
+        return preset if number == 0 else {}
+
+    def notes(self, space: Space) -> list[str]:
+        """For the plan."""
+        return []
+
+    def draw(self, study: optuna.Study, space: Space, preset: dict[str, Any]) -> FrozenTrial:
+        """A running trial that is not yet in the study, so that it can be added whole or not at all."""
+        earlier = study.get_trials(deepcopy=False)
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            sampler = self.for_optuna(derive_seed(self.seed, Role.SAMPLER, len(earlier)))
+        copy = optuna.create_study(directions=study.directions, sampler=sampler)
+        copy.add_trials(self.history(earlier))
+        if fixed := self.fixed_points(len(earlier), space, preset):
+            copy.enqueue_trial(fixed)
+        copy.ask(space.distributions())
+        return copy.get_trials(deepcopy=False)[-1]
