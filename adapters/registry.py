@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from rlathlon.adapters import (
+from rlathlon.adapters.families import (
     atari,
     board,
     box2d,
@@ -20,8 +20,8 @@ from rlathlon.adapters import (
     transfer,
 )
 from rlathlon.adapters.family import Family
-from rlathlon.adapters.gymnasium_task import find_registered, is_users_entry, other_task, registered_ids
-from rlathlon.adapters.plugin_task import plugin_task
+from rlathlon.adapters.generic.gymnasium_task import find_registered, is_users_entry, other_task, registered_ids
+from rlathlon.adapters.generic.plugin_task import plugin_task
 from rlathlon.adapters.task import Task
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.plugins import find_plugin, task_plugins

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from rlathlon.common.errors import InputError, SettingsError, one_line
 from rlathlon.common.inputs.sources import users_frames
-from rlathlon.common.paths import named_paths
-from rlathlon.common.quantities import parse_count
+from rlathlon.common.settings.paths import named_paths
+from rlathlon.common.settings.quantities import parse_count
 
 if TYPE_CHECKING:
     import gymnasium as gym

@@ -8,9 +8,9 @@ from typing import Any, cast
 import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack
 
-from rlathlon.adapters.parallel_env import EachAgent, Team
+from rlathlon.adapters.generic.parallel_env import EachAgent, Team
 from rlathlon.adapters.task import Resumable
-from rlathlon.adapters.wrapping import Wrapping
+from rlathlon.adapters.wrappers.wrapping import Wrapping
 from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.common.vec_env import LeanVecEnv, LeanVecNormalize
 

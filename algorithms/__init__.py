@@ -9,9 +9,9 @@ from rlathlon.common.stored_names import stored_class
 if TYPE_CHECKING:
     from rlathlon.algorithms.a2c import A2C
     from rlathlon.algorithms.advising.callback import Advising
+    from rlathlon.algorithms.buffers.experience import Episode
     from rlathlon.algorithms.darc import DARC
     from rlathlon.algorithms.dqn import DQN
-    from rlathlon.algorithms.experience import Episode
     from rlathlon.algorithms.layers import SmallCNN
     from rlathlon.algorithms.ompo import OMPO
     from rlathlon.algorithms.parallel_ddpg import ParallelDDPG

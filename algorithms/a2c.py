@@ -5,11 +5,11 @@ from typing import Any
 
 import stable_baselines3
 
-from rlathlon.algorithms.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.constructors import extending
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
+from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
 from rlathlon.algorithms.kernels import a2c as kernels
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
-from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
 from rlathlon.common.jit import pinned
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rlathlon.algorithms.experience import Episode, each_part
+from rlathlon.algorithms.buffers.experience import Episode, each_part
 
 _UNITS, _BATCH_SIZE, _LEARNING_RATE = 32, 128, 3e-3
 

@@ -13,14 +13,14 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples
 
-from rlathlon.algorithms.constructors import extending
-from rlathlon.algorithms.darc_policy import CompiledDARC, DARCPolicy
-from rlathlon.algorithms.descent import descend
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.descent import descend
+from rlathlon.algorithms.buffers.replay import uniform_slots
 from rlathlon.algorithms.kernels import darc as kernels
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH, Batch
-from rlathlon.algorithms.replay import uniform_slots
 from rlathlon.algorithms.sac import SoftActorAndCritics
-from rlathlon.algorithms.two_domains import TwoDomains, transition_rows
+from rlathlon.algorithms.transfer.darc_policy import CompiledDARC, DARCPolicy
+from rlathlon.algorithms.transfer.two_domains import TwoDomains, transition_rows
 
 
 class DARC(TwoDomains):

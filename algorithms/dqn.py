@@ -16,20 +16,20 @@ from stable_baselines3.common.utils import obs_as_tensor
 from torch import nn
 from torch.nn import functional
 
-from rlathlon.algorithms.constructors import extending
-from rlathlon.algorithms.frame_replay import shift_samples
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.base.state import separate_randomness
+from rlathlon.algorithms.binding.q_networks import CompiledQNetworks
+from rlathlon.algorithms.buffers.frame_replay import shift_samples
+from rlathlon.algorithms.buffers.priorities import Priorities
+from rlathlon.algorithms.buffers.replay import torch_batch, uniform_slots
 from rlathlon.algorithms.kernels import dqn as kernels
 from rlathlon.algorithms.kernels.acting import FORBIDDEN, NO_MASKS
 from rlathlon.algorithms.kernels.optimizers import polyak
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
 from rlathlon.algorithms.layers import Duelling
-from rlathlon.algorithms.masks import Masking, mask_reader
-from rlathlon.algorithms.off_policy import CompiledOffPolicy
-from rlathlon.algorithms.priorities import Priorities
-from rlathlon.algorithms.q_networks import CompiledQNetworks
-from rlathlon.algorithms.replay import torch_batch, uniform_slots
-from rlathlon.algorithms.replay_masks import next_masks, store_next_masks
-from rlathlon.algorithms.state import separate_randomness
+from rlathlon.algorithms.masking.masks import Masking, mask_reader
+from rlathlon.algorithms.masking.replay_masks import next_masks, store_next_masks
 from rlathlon.common.jit import pinned
 
 PROBE_STATES = 100  # as many as SB3 collects before it starts learning, by default

@@ -16,18 +16,18 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import polyak_update
 
-from rlathlon.algorithms import ompo_losses as losses
-from rlathlon.algorithms import start_states
-from rlathlon.algorithms.acting import action_bounds
-from rlathlon.algorithms.constructors import extending
-from rlathlon.algorithms.descent import descend
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.descent import descend
+from rlathlon.algorithms.binding.acting import action_bounds
+from rlathlon.algorithms.buffers.replay import uniform_slots
 from rlathlon.algorithms.kernels import ompo as kernels
 from rlathlon.algorithms.kernels import sac
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH, Batch
-from rlathlon.algorithms.ompo_policy import CompiledOMPO, OMPOPolicy
-from rlathlon.algorithms.replay import uniform_slots
 from rlathlon.algorithms.sac import SoftActorAndCritics
-from rlathlon.algorithms.two_domains import TwoDomains, transition_rows
+from rlathlon.algorithms.transfer import ompo_losses as losses
+from rlathlon.algorithms.transfer import start_states
+from rlathlon.algorithms.transfer.ompo_policy import CompiledOMPO, OMPOPolicy
+from rlathlon.algorithms.transfer.two_domains import TwoDomains, transition_rows
 from rlathlon.common.jit import pinned
 
 _TABLES = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")

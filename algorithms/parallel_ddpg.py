@@ -16,11 +16,11 @@ from rlathlon.algorithms.actors.exploration import Explorer, Noise, Order
 from rlathlon.algorithms.actors.playing import Candidate, EnvFactory, Player, Step, Summary, Tester, copier
 from rlathlon.algorithms.actors.settings import Drawn, check_settings, draw
 from rlathlon.algorithms.actors.teams import InProcess, InProcesses, Team
-from rlathlon.algorithms.compiled import watches_steps
-from rlathlon.algorithms.constructors import extending
+from rlathlon.algorithms.base.compiled import watches_steps
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.buffers.mirroring import Augmentation, AugmentedBuffer, reflections
+from rlathlon.algorithms.buffers.replay import batch_sampler
 from rlathlon.algorithms.kernels.replay import NO_SCALING, Batch
-from rlathlon.algorithms.mirroring import Augmentation, AugmentedBuffer, reflections
-from rlathlon.algorithms.replay import batch_sampler
 from rlathlon.algorithms.td3 import DDPG, DeterministicActorAndCritics
 from rlathlon.common.seeding import Role, derive_seed
 

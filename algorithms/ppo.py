@@ -8,11 +8,11 @@ import numpy as np
 import stable_baselines3
 from stable_baselines3.common.type_aliases import Schedule
 
-from rlathlon.algorithms.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.constructors import extending
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
+from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
 from rlathlon.algorithms.kernels import ppo as kernels
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT
-from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
 
 
 class PPO(MaskedOnPolicy, stable_baselines3.PPO):

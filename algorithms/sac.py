@@ -10,18 +10,18 @@ import stable_baselines3
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.sac import policies
 
-from rlathlon.algorithms.constructors import extending
-from rlathlon.algorithms.continuous import ActorAndCritics
-from rlathlon.algorithms.features import feature_encoder
-from rlathlon.algorithms.flat_weights import FlatWeights
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.continuous import ActorAndCritics
+from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.binding.features import feature_encoder
+from rlathlon.algorithms.binding.flat_weights import FlatWeights
+from rlathlon.algorithms.binding.kernel_limits import UnsupportedError, layers_of, require_stock
+from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
+from rlathlon.algorithms.buffers.replay import uniform_slots
 from rlathlon.algorithms.kernels import mlp
 from rlathlon.algorithms.kernels import sac as kernels
 from rlathlon.algorithms.kernels.optimizers import Optimizer, take_step
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH, Batch
-from rlathlon.algorithms.off_policy import CompiledOffPolicy
-from rlathlon.algorithms.replay import uniform_slots
-from rlathlon.algorithms.shared_optimizer import SharedOptimizer
-from rlathlon.algorithms.support import UnsupportedError, layers_of, require_stock
 from rlathlon.common.jit import pinned
 
 

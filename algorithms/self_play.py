@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rlathlon.algorithms.acting import actor, copy_for_acting
-from rlathlon.algorithms.experience import each_part
-from rlathlon.algorithms.masks import heeds_masks
+from rlathlon.algorithms.binding.acting import actor, copy_for_acting
+from rlathlon.algorithms.buffers.experience import each_part
+from rlathlon.algorithms.masking.masks import heeds_masks
 
 
 class SelfPlay(BaseCallback):

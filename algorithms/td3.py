@@ -13,18 +13,18 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.td3 import policies
 
-from rlathlon.algorithms.cloning import train_with_cloning, update_actor_with_cloning
-from rlathlon.algorithms.constructors import extending
-from rlathlon.algorithms.continuous import ActorAndCritics
-from rlathlon.algorithms.flat_weights import FlatWeights
+from rlathlon.algorithms.base.cloning import train_with_cloning, update_actor_with_cloning
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.continuous import ActorAndCritics
+from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.base.warm_up import scaled_ranges
+from rlathlon.algorithms.binding.flat_weights import FlatWeights
+from rlathlon.algorithms.binding.kernel_limits import layers_of, require_same_layout, require_stock
+from rlathlon.algorithms.buffers.replay import uniform_slots
 from rlathlon.algorithms.kernels import td3 as kernels
 from rlathlon.algorithms.kernels.optimizers import polyak
 from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
 from rlathlon.algorithms.layers import RunningInputs, add_layer_norms
-from rlathlon.algorithms.off_policy import CompiledOffPolicy
-from rlathlon.algorithms.replay import uniform_slots
-from rlathlon.algorithms.support import layers_of, require_same_layout, require_stock
-from rlathlon.algorithms.warm_up import scaled_ranges
 
 
 class DeterministicActorAndCritics(ActorAndCritics):

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import sb3_contrib
 
-from rlathlon.algorithms.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.constructors import extending
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
+from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
+from rlathlon.algorithms.binding.kernel_limits import UnsupportedError, require_not_overridden
 from rlathlon.algorithms.kernels import mlp
 from rlathlon.algorithms.kernels import trpo as kernels
 from rlathlon.algorithms.kernels.acting import NO_MASKS, forbid
 from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
 from rlathlon.algorithms.kernels.optimizers import require_finite
-from rlathlon.algorithms.masked_on_policy import MaskedOnPolicy
-from rlathlon.algorithms.support import UnsupportedError, require_not_overridden
 
 _CHUNK = 128  # samples at a time, so that a trace stays in the cache
 _RESIDUAL_TOLERANCE = 1e-10

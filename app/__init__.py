@@ -1,7 +1,8 @@
 """Compare reinforcement-learning algorithms. The learners themselves are in `rlathlon.algorithms`."""
 
-from rlathlon.api import describe, download, evaluate, make, make_vec, record, run, schema, sync, tasks, train, tune
-from rlathlon.api_results import aggregate, curves, report, results, video
+from rlathlon.api.results import aggregate, curves, report, results, video
+from rlathlon.api.runs import evaluate, record, run, schema, sync, train, tune
+from rlathlon.api.tasks import describe, download, make, make_vec, tasks
 from rlathlon.common.errors import DivergedError, InputError, ServerError, TrackingError
 from rlathlon.common.symmetry import Mirror, Symmetry
 from rlathlon.envs_custom.registration import register_with_gymnasium as _register_with_gymnasium

@@ -13,7 +13,7 @@ from rlathlon.adapters import FAMILIES
 from rlathlon.common.errors import InputError
 from rlathlon.common.resources import available_cores
 from rlathlon.common.subprocesses import python_command
-from rlathlon.tracking.mlflow_database import QUIET_ENVIRONMENT
+from rlathlon.tracking.mlflow.database import QUIET_ENVIRONMENT
 from rlathlon.tracking.store import Store
 from rlathlon.training.provenance import machine
 
@@ -105,7 +105,7 @@ def train_briefly() -> None:
 def track_briefly() -> None:
     import tempfile
 
-    from rlathlon.tracking.mlflow_database import open_client
+    from rlathlon.tracking.mlflow.database import open_client
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         open_client(Store(folder).create()).create_experiment("doctor")
@@ -113,7 +113,7 @@ def track_briefly() -> None:
 
 
 def play(task: str) -> None:
-    from rlathlon.api import make
+    from rlathlon.api.tasks import make
 
     with make(task) as env:
         env.reset(seed=0)
@@ -124,7 +124,7 @@ def play(task: str) -> None:
 def render(task: str) -> None:
     import numpy as np
 
-    from rlathlon.api import make
+    from rlathlon.api.tasks import make
 
     with make(task, render_mode="rgb_array") as env:
         env.reset(seed=0)

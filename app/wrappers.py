@@ -1,5 +1,5 @@
 """Gymnasium wrappers for use with `rlathlon.algorithms`. Suites add them where they are needed."""
 
-from rlathlon.adapters.plain_spaces import PlainSpaces
+from rlathlon.adapters.wrappers.plain_spaces import PlainSpaces
 
 __all__ = ["PlainSpaces"]

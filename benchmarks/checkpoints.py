@@ -27,9 +27,9 @@ def measure(algorithm: str, task: str, params: dict[str, Any], transitions: int)
     from rlathlon.adapters import find_task
     from rlathlon.tracking.run_folder import RunFolder
     from rlathlon.training.build import build_trainee
-    from rlathlon.training.checkpoint import Checkpoint
-    from rlathlon.training.checkpoint_files import CheckpointFiles
-    from rlathlon.training.reading import resolve_settings
+    from rlathlon.training.params.reading import resolve_settings
+    from rlathlon.training.persistence.checkpoint import Checkpoint
+    from rlathlon.training.persistence.checkpoint_files import CheckpointFiles
 
     settings = resolve_settings(algorithm, params | ({"learning_starts": transitions} if transitions else {}))
     trainee = build_trainee(find_task(task), settings, 0, ExitStack())

@@ -63,7 +63,7 @@ class PretendingProcess:
         threading.Thread(target=lambda: self._answers.put((self, self._do(pickle.loads(pickled)))), daemon=True).start()
 
     def _do(self, job: Any) -> Any:
-        from rlathlon.suites.cluster.fitness import Fitness
+        from rlathlon.execution.cluster.fitness import Fitness
         from rlathlon.tracking.journal import Record
         from rlathlon.tracking.run_folder import RunFolder, Status
         from rlathlon.training.provenance import machine
@@ -108,7 +108,7 @@ class PretendingProcess:
 async def serve_pretending_workers(address: str) -> None:
     from distributed import Worker
 
-    from rlathlon.suites.cluster import agent
+    from rlathlon.execution.cluster import agent
 
     vars(agent)["WorkerProcess"] = PretendingProcess
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * WORKERS))
@@ -149,7 +149,7 @@ def traffic(folder: Path, cases: list[str]) -> None:
         os.environ.update(machines.environment)
         from distributed import Client
 
-        from rlathlon.suites.loading import load_suite
+        from rlathlon.suites.files.loading import load_suite
         from rlathlon.suites.running import run_suite
         from rlathlon.tracking.store import Store
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 import rlathlon
-from rlathlon.reports.curves import Curve
+from rlathlon.reports.statistics.curves import Curve
 from rlathlon.tracking.run_folder import RunFolder
 
 TOLERATED_LOSS = 0.15

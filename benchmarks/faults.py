@@ -22,7 +22,7 @@ from typing import Any
 import psutil
 
 from benchmarks.measure import RLATHLON
-from rlathlon.tracking.mlflow_database import open_client
+from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.tracking.store import Store
 
 _REPLAY = {"learning_starts": 500, "buffer_size": 20_000, "prioritized_replay": True, "normalize": True}

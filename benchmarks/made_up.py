@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlathlon.adapters import find_task
-from rlathlon.common.fingerprints import digest
+from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.tracking.journal import Record
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.run_folder import State, Status

@@ -65,7 +65,7 @@ def bare_class(task: str, steps: int) -> None:
     import rlathlon
     from rlathlon.suites.presets import find_preset
     from rlathlon.training.build import build_model
-    from rlathlon.training.reading import resolve_settings
+    from rlathlon.training.params.reading import resolve_settings
 
     settings = resolve_settings("ppo", find_preset("ppo", [task])[1])
     normalize = asdict(settings.normalization) if settings.normalization else False

@@ -16,8 +16,8 @@ import numpy as np
 import rlathlon
 from benchmarks.made_up import made_up_run, made_up_suite
 from benchmarks.measure import RLATHLON
-from rlathlon.reports import statistics
-from rlathlon.reports.summary import mean_estimate
+from rlathlon.reports.statistics import aggregates
+from rlathlon.reports.statistics.summary import mean_estimate
 from rlathlon.tracking.store import Store
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]  # five tasks' scores, as (tasks, seeds)
@@ -37,16 +37,16 @@ def coverage_of(
     """For the first task's mean, and for the aggregates called `keys`."""
     dice, draw = np.random.default_rng(seeds), WORLDS[world]
     population = list(draw(dice, 200_000))
-    truths = {"task": population[0].mean()} | {key: statistics.AGGREGATES[key](population) for key in keys}
+    truths = {"task": population[0].mean()} | {key: aggregates.AGGREGATES[key](population) for key in keys}
     covered = dict.fromkeys(truths, 0)
     for _ in range(experiments):
         tasks = list(draw(dice, seeds))
         if plain:
             drawn = [dice.choice(task, (500, seeds)) for task in tasks]
-            values = {"task": drawn[0].mean(1)} | {key: statistics.AGGREGATES[key](drawn) for key in keys}
+            values = {"task": drawn[0].mean(1)} | {key: aggregates.AGGREGATES[key](drawn) for key in keys}
             bounds = {key: np.percentile(each, [2.5, 97.5]) for key, each in values.items()}
         else:
-            found = {key: statistics.bootstrapped(statistics.AGGREGATES[key], tasks, 500) for key in keys}
+            found = {key: aggregates.bootstrapped(aggregates.AGGREGATES[key], tasks, 500) for key in keys}
             bounds = {key: (each.low, each.high) for key, each in (found | {"task": mean_estimate(tasks[0])}).items()}
         for key, (low, high) in bounds.items():
             covered[key] += low <= truths[key] <= high
@@ -54,7 +54,7 @@ def coverage_of(
 
 
 def coverage(experiments: int = 1500) -> None:
-    keys = tuple(statistics.AGGREGATES)
+    keys = tuple(aggregates.AGGREGATES)
     print(f"Coverage in {experiments:,} experiments, 500 resamples; the percentile bootstrap's in brackets")
     for world in WORLDS:
         for seeds in (3, 5, 10):

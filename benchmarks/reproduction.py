@@ -16,7 +16,7 @@ from scipy import stats
 import rlathlon
 from benchmarks.baselines import baselines
 from benchmarks.equivalence import mean_height
-from rlathlon.reports.summary import mean_estimate
+from rlathlon.reports.statistics.summary import mean_estimate
 
 
 class Row(NamedTuple):

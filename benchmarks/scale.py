@@ -13,9 +13,9 @@ from typing import Any
 
 import rlathlon
 from benchmarks.measure import RLATHLON
-from rlathlon.suites.executor import Executor
-from rlathlon.suites.loading import load_suite
-from rlathlon.suites.plan import Plan, make_plan
+from rlathlon.execution.executor import Executor
+from rlathlon.suites.files.loading import load_suite
+from rlathlon.suites.planning.plan import Plan, make_plan
 from rlathlon.tracking.store import Store
 
 TASKS = ["classic/CartPole", "classic/Acrobot", "box2d/LunarLander", "mujoco/Hopper", "mujoco/Ant"]

@@ -17,7 +17,7 @@ import gymnasium as gym
 
 import rlathlon
 from rlathlon.adapters import FAMILIES
-from rlathlon.adapters.ple_original import without_devices
+from rlathlon.adapters.families.ple_original import without_devices
 from rlathlon.envs_custom.registration import MALMO_TASKS, PLE_GAMES, TRANSFER_ROBOTS
 
 ROUNDS = 7

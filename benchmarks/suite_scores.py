@@ -10,7 +10,7 @@ from statistics import median
 
 import rlathlon
 from benchmarks.baselines import baselines
-from rlathlon.suites.overrides import parse_overrides
+from rlathlon.suites.files.overrides import parse_overrides
 
 # By task: the algorithms, the metric, and the range that its median must lie in.
 GOALS = {

@@ -12,7 +12,7 @@ PLAIN_SPACES = "rlathlon.wrappers.PlainSpaces"
 _NO_REAL_BOUND = 1e18
 
 
-def oddity(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> str | None:
+def why_not_plain(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> str | None:
     """What `PlainSpaces` would mend, as a clause."""
     if isinstance(actions, spaces.Box) and not np.issubdtype(actions.dtype, np.floating):
         return f"the actions, {actions}, are whole numbers, and a policy gives fractions"

@@ -6,15 +6,20 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS
+from rlathlon.adapters.families.atari_scores import ATARI5_WEIGHTS
 from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.reports.cells import Cell, Threshold
-from rlathlon.reports.comparisons import MOST_IN_ALL_PAIRS, Comparison, compare_across_tasks, compare_on_tasks
 from rlathlon.reports.gathering import Condition, gather
-from rlathlon.reports.scales import Scale, atari5, fallback_scale, published_scale
-from rlathlon.reports.statistics import AGGREGATES, Scores, bootstrapped
-from rlathlon.reports.summary import DIVERGENCE_RULE, Estimate, Seeds
+from rlathlon.reports.statistics.aggregates import AGGREGATES, Scores, bootstrapped
+from rlathlon.reports.statistics.comparisons import (
+    MOST_IN_ALL_PAIRS,
+    Comparison,
+    compare_across_tasks,
+    compare_on_tasks,
+)
+from rlathlon.reports.statistics.scales import Scale, atari5, fallback_scale, published_scale
+from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, Estimate, Seeds
 from rlathlon.tracking.store import Store
 
 _FALLBACK_THRESHOLD = 0.9

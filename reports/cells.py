@@ -8,10 +8,10 @@ from statistics import fmean
 
 import numpy as np
 
-from rlathlon.common.quantities import number
-from rlathlon.reports.curves import Curve
+from rlathlon.common.settings.quantities import number
 from rlathlon.reports.gathering import Condition, Run
-from rlathlon.reports.summary import Estimate, Seeds, mean_estimate
+from rlathlon.reports.statistics.curves import Curve
+from rlathlon.reports.statistics.summary import Estimate, Seeds, mean_estimate
 from rlathlon.tracking.store import RunRow
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
-from rlathlon.reports.summary import Estimate
+from rlathlon.reports.statistics.summary import Estimate
 from rlathlon.tracking.store import RunRow, Store
 
 

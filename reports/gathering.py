@@ -14,12 +14,12 @@ from rlathlon.adapters import find_task
 from rlathlon.adapters.task import UNBOUNDED, Reference, ScoreRange, Task
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
-from rlathlon.common.fingerprints import digest, without_addresses
+from rlathlon.common.inputs.fingerprints import digest, without_addresses
 from rlathlon.common.inputs.footprint import Digests
-from rlathlon.common.secrets import masked
-from rlathlon.reports.curves import Curve
-from rlathlon.reports.summary import score_of_divergence
-from rlathlon.tracking.mlflow_values import flatten
+from rlathlon.common.settings.secrets import masked
+from rlathlon.reports.statistics.curves import Curve
+from rlathlon.reports.statistics.summary import score_of_divergence
+from rlathlon.tracking.mlflow.values import flatten
 from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow, Store
 from rlathlon.training.spec import TOLERATED_OVERSHOOT, WRAPPER_KEYS

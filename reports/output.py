@@ -10,7 +10,7 @@ from typing import Any
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json, write_bytes
-from rlathlon.tracking.mlflow_summaries import INDEX
+from rlathlon.tracking.mlflow.summaries import INDEX
 
 _REPORTS_FILE = re.compile(r"(figures|tables)/[\w-]+\.\w+|index\.html|results\.csv")
 

@@ -15,16 +15,16 @@ from rlathlon.common.files import read_json
 from rlathlon.reports import tables, variants
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
-from rlathlon.reports.comparisons import IMPROVEMENT_METHOD
-from rlathlon.reports.curves import mean_curve
-from rlathlon.reports.drawing import MOST_SERIES, rendered
-from rlathlon.reports.figures import Figures
+from rlathlon.reports.figures.drawing import MOST_SERIES, rendered
+from rlathlon.reports.figures.scores import Figures
+from rlathlon.reports.figures.variants import gap_figure, grid_figure
 from rlathlon.reports.output import write_files
-from rlathlon.reports.statistics import AGGREGATE_METHOD
-from rlathlon.reports.summary import INTERVAL_METHOD
+from rlathlon.reports.statistics.aggregates import AGGREGATE_METHOD
+from rlathlon.reports.statistics.comparisons import IMPROVEMENT_METHOD
+from rlathlon.reports.statistics.curves import mean_curve
+from rlathlon.reports.statistics.summary import INTERVAL_METHOD
 from rlathlon.reports.table_formats import shown
-from rlathlon.reports.variant_figures import gap_figure, grid_figure
-from rlathlon.tracking.mlflow_summaries import SeedSummary
+from rlathlon.tracking.mlflow.summaries import SeedSummary
 from rlathlon.tracking.store import Store
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rlathlon.common.quantities import number
-from rlathlon.reports.summary import Estimate, Seeds
+from rlathlon.common.settings.quantities import number
+from rlathlon.reports.statistics.summary import Estimate, Seeds
 
 
 class Exact(NamedTuple):

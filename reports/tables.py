@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from rlathlon.common.quantities import counted
+from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
-from rlathlon.reports.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
-from rlathlon.reports.statistics import AGGREGATE_METHOD
-from rlathlon.reports.summary import DIVERGENCE_RULE, INTERVAL_METHOD
+from rlathlon.reports.statistics.aggregates import AGGREGATE_METHOD
+from rlathlon.reports.statistics.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
+from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, INTERVAL_METHOD
 from rlathlon.reports.table_formats import Table
 
 TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap", "atari5": "Atari-5 (%)"}

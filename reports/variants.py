@@ -9,7 +9,7 @@ from typing import Any
 from rlathlon.adapters.task import TIME_LIMIT, UNBOUNDED, ScoreRange
 from rlathlon.common.info_keys import SOURCE_STEPS, TARGET_STEPS
 from rlathlon.reports.cells import Cell
-from rlathlon.reports.summary import INTERVAL_METHOD, Estimate, Seeds, mean_estimate, score_of_divergence
+from rlathlon.reports.statistics.summary import INTERVAL_METHOD, Estimate, Seeds, mean_estimate, score_of_divergence
 from rlathlon.reports.table_formats import Exact, Table
 
 _OUTCOMES = {"Won %": "info/win", "Drawn %": "info/draw", "Lost %": "info/loss", "Illegal %": "info/illegal"}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rlathlon.common.errors import InputError, one_line
-from rlathlon.suites.executor import Executor
+from rlathlon.execution.executor import Executor
 from rlathlon.tracking.store import RunRow, Store
 from rlathlon.training.spec import Patience
 

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from rlathlon.common.signals import sigterm_as_interrupt
-from rlathlon.suites.cluster.connecting import Cluster, open_executor
-from rlathlon.suites.costs import with_estimates
-from rlathlon.suites.executor import Executor
+from rlathlon.execution.cluster.connecting import Cluster, open_executor
+from rlathlon.execution.executor import Executor
+from rlathlon.suites.files.loading import TRAIN_SUITE, Suite
 from rlathlon.suites.finishing import film_runs, report_on
-from rlathlon.suites.identities import enrol
-from rlathlon.suites.loading import TRAIN_SUITE, Suite
-from rlathlon.suites.plan import Plan, make_plan
-from rlathlon.tracking.background_mirror import BackgroundMirror
-from rlathlon.tracking.mlflow_target import Target
+from rlathlon.suites.planning.costs import with_estimates
+from rlathlon.suites.planning.identities import enrol
+from rlathlon.suites.planning.plan import Plan, make_plan
+from rlathlon.tracking.mlflow.background import BackgroundMirror
+from rlathlon.tracking.mlflow.target import Target
 from rlathlon.tracking.store import RunRow, Store
 from rlathlon.training.events import Event
 from rlathlon.training.spec import GRACE_SECONDS

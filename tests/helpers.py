@@ -22,19 +22,19 @@ import torch
 
 from rlathlon.adapters import FAMILIES
 from rlathlon.algorithms.catalogue import catalogue_entry
-from rlathlon.common.documents import read_document
 from rlathlon.common.files import read_json
-from rlathlon.common.imports import searching
-from rlathlon.suites.calls import WorkerCalls
-from rlathlon.suites.identities import enrol
-from rlathlon.suites.loading import load_suite
-from rlathlon.suites.plan import make_plan
+from rlathlon.common.inputs.imports import searching
+from rlathlon.common.settings.documents import read_document
+from rlathlon.execution.calls import WorkerCalls
+from rlathlon.suites.files.loading import load_suite
+from rlathlon.suites.planning.identities import enrol
+from rlathlon.suites.planning.plan import make_plan
 from rlathlon.suites.presets import preset_files
 from rlathlon.tracking.journal import Journal
-from rlathlon.tracking.mlflow_database import open_client
+from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.training.advance import advance
 from rlathlon.training.supervisor import Control
-from rlathlon.tuning.loading import load_study
+from rlathlon.tuning.files.loading import load_study
 from rlathlon.tuning.plan import StudyPlan
 
 RLATHLON = [sys.executable, "-P", "-m", "rlathlon"]

@@ -9,7 +9,7 @@ import typer
 
 import rlathlon
 from rlathlon.cli import app
-from rlathlon.common.documents import read_document
+from rlathlon.common.settings.documents import read_document
 from tests.helpers import plan_here, study_here
 from tests.manual_pages import PAGES, blocks_of
 

@@ -14,15 +14,15 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter, Logger, make_output_format
 
 from rlathlon.algorithms.advising.callback import Advising
+from rlathlon.algorithms.base.state import separate_randomness
+from rlathlon.algorithms.base.stock import helpers_of
 from rlathlon.algorithms.catalogue import catalogue_entry
-from rlathlon.algorithms.state import separate_randomness
-from rlathlon.algorithms.stock import helpers_of
 from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.inputs.watching import watching
-from rlathlon.common.paths import relative_path
-from rlathlon.common.secrets import masked
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.common.settings.paths import relative_path
+from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
 from rlathlon.training.budget import learn_to_budget
 from rlathlon.training.build import backend_of, build_trainee
@@ -31,13 +31,13 @@ from rlathlon.training.divergence import is_nan_complaint
 from rlathlon.training.events import Cause, Event, Failure
 from rlathlon.training.guidance.preparing import Guidance
 from rlathlon.training.input_guard import InputGuard
+from rlathlon.training.params.reading import resolve_settings
+from rlathlon.training.params.settings import Settings
+from rlathlon.training.persistence.saved_models import save_model
 from rlathlon.training.provenance import machine
-from rlathlon.training.random_play import random_returns
-from rlathlon.training.reading import resolve_settings
 from rlathlon.training.recorder import Recorder
-from rlathlon.training.saved_models import save_model
-from rlathlon.training.scoring import score_file
-from rlathlon.training.settings import Settings
+from rlathlon.training.scoring.final_score import score_file
+from rlathlon.training.scoring.random_play import random_returns
 from rlathlon.training.spec import RunSpec
 from rlathlon.training.supervisor import Control, Paused, Supervisor
 from rlathlon.training.trainee import Trainee

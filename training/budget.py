@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
-from rlathlon.algorithms.stock import abilities_of, rhythm_of
+from rlathlon.algorithms.base.stock import abilities_of, rhythm_of
 from rlathlon.training.spec import RunSpec
 
 

@@ -16,22 +16,22 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import self_play_of, source_of
-from rlathlon.adapters.phases import Phased
 from rlathlon.adapters.vector import vectorize
-from rlathlon.adapters.wrapping import Part
-from rlathlon.algorithms.compiled import CompiledAlgorithm
-from rlathlon.algorithms.fitting_spaces import has_images, require_real_bounds
-from rlathlon.algorithms.normalized_rollouts import keep_fractions
+from rlathlon.adapters.wrappers.phases import Phased
+from rlathlon.adapters.wrappers.wrapping import Part
+from rlathlon.algorithms.base.compiled import CompiledAlgorithm
+from rlathlon.algorithms.base.fitting_spaces import has_images, require_real_bounds
+from rlathlon.algorithms.base.normalized_rollouts import store_rollouts_as_floats
 from rlathlon.algorithms.self_play import SelfPlay
-from rlathlon.common.arguments import Signature
 from rlathlon.common.seeding import Role, derive_seed
-from rlathlon.common.spaces import oddity
-from rlathlon.training.action_noise import action_noise
+from rlathlon.common.settings.arguments import Signature
+from rlathlon.common.spaces import why_not_plain
 from rlathlon.training.domains import TargetClock, choose_domains
 from rlathlon.training.guidance.curriculum import Curriculum, phase_task
-from rlathlon.training.guidance.settings import CurriculumSettings
 from rlathlon.training.learners_returns import TasksReturns
-from rlathlon.training.settings import Settings
+from rlathlon.training.params.action_noise import action_noise
+from rlathlon.training.params.guidance import CurriculumSettings
+from rlathlon.training.params.settings import Settings
 from rlathlon.training.trainee import Trainee
 
 
@@ -99,10 +99,10 @@ def build_model(
         arguments["source_env"] = source
         if "source_ratio" in settings.signature.parameters:
             arguments["source_ratio"] = settings.source_ratio
-    if odd := oddity(venv.observation_space, venv.action_space):
+    if odd := why_not_plain(venv.observation_space, venv.action_space):
         raise OddSpacesError(odd)
     model = settings.algorithm_class(settings.policy_for(venv.observation_space), venv, **arguments)
-    keep_fractions(model)
+    store_rollouts_as_floats(model)
     require_real_bounds(model)
     # Every algorithm meets the same environments under the same seed, so their scores can be paired.
     venv.seed(seed)

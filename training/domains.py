@@ -6,10 +6,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import HasSource, source_of
-from rlathlon.common.arguments import Signature
 from rlathlon.common.errors import SettingsError
 from rlathlon.common.info_keys import SOURCE_STEPS, TARGET_STEPS
-from rlathlon.training.settings import Settings
+from rlathlon.common.settings.arguments import Signature
+from rlathlon.training.params.settings import Settings
 
 
 @dataclass(frozen=True)

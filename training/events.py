@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, Self
 
 from rlathlon.common.errors import InputsChangedError, ServerError, one_line
-from rlathlon.common.secrets import masked_text
+from rlathlon.common.settings.secrets import masked_text
 
 _DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
 

@@ -10,15 +10,15 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter
 
 from rlathlon.adapters.abilities import situation_of, task_at
-from rlathlon.adapters.wrapping import Wrapping
-from rlathlon.algorithms.stock import actors_of
+from rlathlon.adapters.wrappers.wrapping import Wrapping
+from rlathlon.algorithms.base.stock import actors_of
 from rlathlon.common.files import read_json, write_json
 from rlathlon.common.seeding import Role
 from rlathlon.tracking.journal import Record
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.divergence import require_finite
-from rlathlon.training.evaluation import Episodes, Evaluator, info_means
-from rlathlon.training.saved_models import SITUATION, save_model
+from rlathlon.training.persistence.saved_models import SITUATION, save_model
+from rlathlon.training.scoring.evaluation import Episodes, Evaluator, info_means
 from rlathlon.training.spec import RunSpec
 
 # MLflow takes in a few thousand points a second, so a curve is thinned to this many.

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import servers_of
-from rlathlon.common.fingerprints import digest
+from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.inputs.footprint import Inputs
 from rlathlon.common.inputs.watching import Reads
-from rlathlon.common.secrets import masked, secrets_in
-from rlathlon.common.variables import as_written
+from rlathlon.common.settings.secrets import masked, secrets_in
+from rlathlon.common.settings.variables import as_written
 from rlathlon.training.grid import Grid
 
 # Raise these when a change to the runner alters every run's weights, or every final score.
@@ -27,8 +27,8 @@ GRACE_SECONDS = 7.0
 PLANNER, DATASET = "planner", "dataset:"  # the task's own teacher; the start of a dataset's key
 
 
-class Form(NamedTuple):
-    """Of a model or a dataset."""
+class Compatibility(NamedTuple):
+    """Of a model or a dataset: what must agree before another model can learn from it."""
 
     observations: str = ""
     actions: str = ""
@@ -82,7 +82,7 @@ class Setup:
     backend: str
     notes: tuple[str, ...]
     helpers: int = 0  # processes that the algorithm starts
-    form: Form = field(default_factory=Form)
+    compatibility: Compatibility = field(default_factory=Compatibility)
     workload: Workload = field(default_factory=Workload)
     code: Code = field(default_factory=Code)
     longest_rollout: int | None = None  # where rollouts are whole episodes

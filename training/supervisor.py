@@ -9,15 +9,15 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rlathlon.algorithms.state import restore_randomness
-from rlathlon.algorithms.stock import actors_of, exploring_as_at_first
+from rlathlon.algorithms.base.state import restore_randomness
+from rlathlon.algorithms.base.stock import actors_of, exploring_as_at_first
 from rlathlon.common.inputs.watching import Reads
 from rlathlon.common.resources import cpu_seconds
 from rlathlon.tracking.run_folder import RunFolder, Status
-from rlathlon.training.checkpoint import Checkpoint
-from rlathlon.training.checkpoint_files import CheckpointFiles
 from rlathlon.training.divergence import require_finite
 from rlathlon.training.events import Event
+from rlathlon.training.persistence.checkpoint import Checkpoint
+from rlathlon.training.persistence.checkpoint_files import CheckpointFiles
 from rlathlon.training.recorder import Recorder
 from rlathlon.training.spec import GRACE_SECONDS, RunSpec
 from rlathlon.training.trainee import Trainee

@@ -13,8 +13,8 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.files import built_aside, read_json, write_json
-from rlathlon.common.secrets import without_passwords
-from rlathlon.tracking.mlflow_database import sqlite_uri
+from rlathlon.common.settings.secrets import without_passwords
+from rlathlon.tracking.mlflow.database import sqlite_uri
 from rlathlon.tracking.store import Store
 
 _POSTGRESQL = "postgresql"

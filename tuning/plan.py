@@ -4,20 +4,20 @@ import math
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError
-from rlathlon.suites.plan import Plan
-from rlathlon.suites.validation import UNUSABLE
+from rlathlon.common.settings.documents import KeyPath
+from rlathlon.suites.files.validation import UNUSABLE
+from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
-from rlathlon.tuning.loading import Study
+from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.pruners import Rungs
 from rlathlon.tuning.rungs import rung_steps
 from rlathlon.tuning.space_fitting import fit_space
 from rlathlon.tuning.trial_runs import PRESET, TrialRuns
 
 if TYPE_CHECKING:
-    from rlathlon.suites.calls import WorkerCalls
+    from rlathlon.execution.calls import WorkerCalls
 
 MAX_TRIALS = 100_000
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.reports.summary import Estimate
+from rlathlon.reports.statistics.summary import Estimate
 from rlathlon.tracking.manifest import TrialRecord
 
 if TYPE_CHECKING:

@@ -8,18 +8,18 @@ import optuna
 from filelock import Timeout
 
 from rlathlon.common.signals import sigterm_as_interrupt
-from rlathlon.reports.scales import Scale, published_scale
-from rlathlon.suites.cluster.connecting import Cluster, open_executor
-from rlathlon.suites.executor import Executor
-from rlathlon.suites.identities import enrol
+from rlathlon.execution.cluster.connecting import Cluster, open_executor
+from rlathlon.execution.executor import Executor
+from rlathlon.reports.statistics.scales import Scale, published_scale
+from rlathlon.suites.planning.identities import enrol
 from rlathlon.suites.running import Observer, mirroring
-from rlathlon.tracking.background_mirror import BackgroundMirror
-from rlathlon.tracking.mlflow_target import Target
+from rlathlon.tracking.mlflow.background import BackgroundMirror
+from rlathlon.tracking.mlflow.target import Target
 from rlathlon.tracking.store import Store
-from rlathlon.tuning.conclusion import conclude
+from rlathlon.tuning.conclusion.concluding import conclude
+from rlathlon.tuning.conclusion.final_test import suite_name
 from rlathlon.tuning.database import Database
-from rlathlon.tuning.final_test import suite_name
-from rlathlon.tuning.loading import Study
+from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import study_manifest
 from rlathlon.tuning.result import StudyResult

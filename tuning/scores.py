@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, pstdev
 
 from rlathlon.common.files import read_json
-from rlathlon.reports.curves import Curve
-from rlathlon.reports.scales import Scale
-from rlathlon.suites.plan import Plan
+from rlathlon.reports.statistics.curves import Curve
+from rlathlon.reports.statistics.scales import Scale
+from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec

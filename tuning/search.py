@@ -15,9 +15,9 @@ from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from rlathlon.common.errors import InputError
-from rlathlon.reports.scales import Scale
-from rlathlon.suites.executor import Executor
-from rlathlon.suites.identities import enrol
+from rlathlon.execution.executor import Executor
+from rlathlon.reports.statistics.scales import Scale
+from rlathlon.suites.planning.identities import enrol
 from rlathlon.suites.running import Observer
 from rlathlon.tracking.manifest import Member, trial_label
 from rlathlon.tracking.store import Store

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from functools import partial
 
 from rlathlon.algorithms.catalogue import canonical_algorithm
-from rlathlon.common.documents import KeyPath
 from rlathlon.common.errors import InputError, SettingsError
-from rlathlon.common.paths import with_absolute_paths
-from rlathlon.tuning.dimensions import Dimension, Range
-from rlathlon.tuning.space import ABSENT, Space, builtin_space, nested, overlap, read_space, value_at, widened
+from rlathlon.common.settings.documents import KeyPath
+from rlathlon.common.settings.paths import with_absolute_paths
+from rlathlon.tuning.spaces.dimensions import Dimension, Range
+from rlathlon.tuning.spaces.space import ABSENT, Space, builtin_space, nested, overlap, read_space, value_at, widened
 from rlathlon.tuning.trial_runs import TOLERATED_CUT, TrialRuns
 
 

@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, ValidationError
 from pydantic_core import InitErrorDetails
 
 from rlathlon.common.errors import suggest
-from rlathlon.suites.schema import Section
-from rlathlon.suites.values import read_by, word_among, words
+from rlathlon.suites.files.schema import Section
+from rlathlon.suites.files.values import read_by, word_among, words
 
 
 class Strategy(Section):

@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.common.documents import Document
 from rlathlon.common.errors import InputError
-from rlathlon.suites.loading import Suite
-from rlathlon.suites.plan import Plan, make_plan
-from rlathlon.suites.schema import AlgorithmEntry, RunKeys, SuiteFile
-from rlathlon.suites.zoo_keys import read_expressions
+from rlathlon.common.settings.documents import Document
+from rlathlon.suites.files.loading import Suite
+from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys, SuiteFile
+from rlathlon.suites.files.zoo_keys import read_expressions
+from rlathlon.suites.planning.plan import Plan, make_plan
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
-from rlathlon.tuning.dimensions import Dimension
-from rlathlon.tuning.loading import Study
-from rlathlon.tuning.space import ABSENT, nested, value_at
+from rlathlon.tuning.files.loading import Study
+from rlathlon.tuning.spaces.dimensions import Dimension
+from rlathlon.tuning.spaces.space import ABSENT, nested, value_at
 
 if TYPE_CHECKING:
-    from rlathlon.suites.calls import WorkerCalls
+    from rlathlon.execution.calls import WorkerCalls
 
 PRESET = "preset"
 TOLERATED_CUT = 0.05

@@ -8,11 +8,16 @@ import torch
 from stable_baselines3.td3.policies import Actor
 from torch import nn
 
-from rlathlon.algorithms.acting import action_bounds, copy_for_acting
-from rlathlon.algorithms.features import feature_encoder
-from rlathlon.algorithms.flat_weights import FlatWeights
+from rlathlon.algorithms.binding.acting import action_bounds, copy_for_acting
+from rlathlon.algorithms.binding.features import feature_encoder
+from rlathlon.algorithms.binding.flat_weights import FlatWeights
+from rlathlon.algorithms.binding.kernel_limits import (
+    UnsupportedError,
+    layers_of,
+    require_plain_parameters,
+    require_stock,
+)
 from rlathlon.algorithms.kernels import td3 as kernels
-from rlathlon.algorithms.support import UnsupportedError, layers_of, require_plain_parameters, require_stock
 
 _NORMALISING = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
 

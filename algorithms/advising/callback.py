@@ -10,11 +10,11 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rlathlon.algorithms.acting import Actor, actor
 from rlathlon.algorithms.advising.settings import Asking
 from rlathlon.algorithms.advising.student import Student
+from rlathlon.algorithms.binding.acting import Actor, actor
 from rlathlon.algorithms.dqn import DQN
-from rlathlon.algorithms.masks import heeds_masks
+from rlathlon.algorithms.masking.masks import heeds_masks
 from rlathlon.common.seeding import Role, derive_seed
 
 PERIODS = 5

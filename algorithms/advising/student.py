@@ -9,7 +9,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 
 from rlathlon.algorithms.advising.settings import Asking
 from rlathlon.algorithms.advising.signals import Disagreement, Experience, Novelty, Standardiser
-from rlathlon.algorithms.replay import uniform_slots
+from rlathlon.algorithms.buffers.replay import uniform_slots
 
 CALIBRATION_STEPS = 256  # their observations give the networks' inputs a scale, and no advice is asked for
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rlathlon import api
+import rlathlon
 from rlathlon.cli import completion
 from rlathlon.cli.options import (
     JsonOption,
@@ -56,7 +56,7 @@ def ui(
     port: Annotated[int | None, typer.Option(min=1, max=65535, metavar="N", help="Default: 5000, else any.")] = None,
 ) -> None:
     """Serve MLflow's pages on this machine, until Ctrl-C."""
-    from rlathlon.tracking.mlflow_ui import serve
+    from rlathlon.tracking.mlflow.ui import serve
     from rlathlon.tracking.store import Store
 
     opened = Store(store).require()
@@ -72,10 +72,10 @@ def sync(
     name: SuiteName = None, store: StoreOption = None, tracking_uri: TrackingOption = None, as_json: JsonOption = False
 ) -> None:
     """Rebuild MLflow from the run folders."""
-    from rlathlon.common.quantities import counted
+    from rlathlon.common.settings.quantities import counted
 
     with exiting_on_signals(), output_to_stderr():
-        counts = api.sync(name, store, tracking_uri=tracking_uri)
+        counts = rlathlon.sync(name, store, tracking_uri=tracking_uri)
     if as_json:
         print_json(counts)
     else:
@@ -104,7 +104,7 @@ def describe(
     from rlathlon.display.text import outline
 
     with output_to_stderr():
-        description = api.describe(task, **task_options(assignments))
+        description = rlathlon.describe(task, **task_options(assignments))
     if as_json:
         print_json(description)
     else:
@@ -113,7 +113,7 @@ def describe(
 
 def schema(kind: Annotated[FileKind, typer.Argument(help="Which kind of file.")]) -> None:
     """Print the JSON Schema of suite or study files, for an editor."""
-    print_json(api.schema(kind.value))
+    print_json(rlathlon.schema(kind.value))
 
 
 def download(
@@ -123,7 +123,7 @@ def download(
     ] = None,
 ) -> None:
     """Fetch a family's model files now, not on first use."""
-    folder = api.download(family, source)
+    folder = rlathlon.download(family, source)
     print((folder / "CREDIT.txt").read_text("utf-8"), file=sys.stderr)
     print(folder)
 
@@ -167,7 +167,7 @@ def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:
 
 
 def _tasks() -> list[dict[str, str]]:
-    return [{"id": task_id, "family": task_id.partition("/")[0]} for task_id in api.tasks()]
+    return [{"id": task_id, "family": task_id.partition("/")[0]} for task_id in rlathlon.tasks()]
 
 
 def _algorithms() -> list[dict[str, str]]:
@@ -183,7 +183,7 @@ def _algorithms() -> list[dict[str, str]]:
 
 
 def _builtin(what: Listing) -> list[dict[str, str]]:
-    from rlathlon.common.documents import read_document
+    from rlathlon.common.settings.documents import read_document
     from rlathlon.suites.builtin import builtin_suites
     from rlathlon.tuning.builtin import builtin_studies
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from rlathlon import api
+import rlathlon
 from rlathlon.common.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def studies(incomplete: str) -> list[str]:
 
 
 def tasks() -> list[str]:
-    return api.tasks()
+    return rlathlon.tasks()
 
 
 def algorithms() -> list[str]:

@@ -36,7 +36,7 @@ def set_option(examples: str) -> Any:
 
 def task_options(assignments: list[str] | None) -> dict[str, Any]:
     """The task options among `--set`'s, for commands that have no other settings."""
-    from rlathlon.suites.overrides import parse_overrides
+    from rlathlon.suites.files.overrides import parse_overrides
 
     overrides = parse_overrides(assignments or [])
     for key in overrides:

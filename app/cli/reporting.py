@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rlathlon import api_results
+import rlathlon
 from rlathlon.cli import completion
 from rlathlon.cli.options import (
     JsonOption,
@@ -33,7 +33,7 @@ def report(
 ) -> None:
     """Write a page, figures and tables that compare the runs of suites."""
     with exiting_on_signals():
-        page = api_results.report(names, out, store, thresholds=dict(map(_threshold, threshold or [])))
+        page = rlathlon.report(names, out, store, thresholds=dict(map(_threshold, threshold or [])))
     _print_path("page", page, as_json)
 
 
@@ -52,7 +52,7 @@ def video(
 ) -> None:
     """Film a run's model, and attach the video to the run. It needs no screen."""
     with exiting_on_signals(), output_to_stderr():
-        path = api_results.video(
+        path = rlathlon.video(
             run, out, store=store, episodes=episodes, seconds=seconds, best=best, trust_pickles=trust_pickles,
             tracking_uri=tracking_uri,
         )  # fmt: skip

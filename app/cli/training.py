@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from rlathlon import api
+import rlathlon
 from rlathlon.cli import completion
 from rlathlon.cli.options import (
     ClusterOption,
@@ -26,8 +26,8 @@ from rlathlon.cli.options import (
 from rlathlon.common.errors import InputError
 
 if TYPE_CHECKING:
-    from rlathlon.suites.costs import EstimatedRow
-    from rlathlon.suites.loading import Suite
+    from rlathlon.suites.files.loading import Suite
+    from rlathlon.suites.planning.costs import EstimatedRow
 
 
 def run(
@@ -43,8 +43,8 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run what is left of a suite."""
-    from rlathlon.suites.loading import load_suite
-    from rlathlon.suites.overrides import parse_overrides
+    from rlathlon.suites.files.loading import load_suite
+    from rlathlon.suites.files.overrides import parse_overrides
 
     _run(load_suite(suite, parse_overrides(assignments or [])), store, jobs, tracking_uri, cluster, dry_run, as_json)
 
@@ -67,8 +67,8 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     """Train one algorithm on one task."""
-    from rlathlon.suites.loading import single_run_suite
-    from rlathlon.suites.overrides import parse_overrides
+    from rlathlon.suites.files.loading import single_run_suite
+    from rlathlon.suites.files.overrides import parse_overrides
 
     overrides = ({} if steps is None else {"steps": steps}) | parse_overrides(assignments or [])
     _run(
@@ -93,11 +93,11 @@ def tune(
 ) -> None:
     """Run what is left of a study, and test its winner on fresh seeds."""
     from rlathlon.display.study import study_report
-    from rlathlon.suites.overrides import parse_overrides
+    from rlathlon.suites.files.overrides import parse_overrides
 
     overrides = parse_overrides(assignments or [])
     with exiting_on_signals():
-        result = api.tune(
+        result = rlathlon.tune(
             study,
             store,
             jobs=jobs,
@@ -149,13 +149,13 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a run or any SB3 zip."""
-    from rlathlon.common.quantities import number
+    from rlathlon.common.settings.quantities import number
     from rlathlon.display.text import outline
 
     if task and task_argument:
         raise InputError(f"--task {task}: the task '{task_argument}' is given too. Keep one.")
     with exiting_on_signals(), output_to_stderr():
-        scored = api.evaluate(
+        scored = rlathlon.evaluate(
             run, task or task_argument, store=store, episodes=episodes, seed=seed, deterministic=deterministic,
             options=task_options(assignments), best=best, render=render, algorithm=algorithm,
             vecnormalize=vecnormalize, raw_observations=raw_observations, frame_stack=frame_stack,
@@ -181,11 +181,11 @@ def record(
     as_json: JsonOption = False,
 ) -> None:
     """Write new episodes of a run as a Minari dataset."""
-    from rlathlon.common.quantities import number
+    from rlathlon.common.settings.quantities import number
     from rlathlon.display.text import outline
 
     with exiting_on_signals(), output_to_stderr():
-        written = api.record(
+        written = rlathlon.record(
             run, out, store=store, episodes=episodes, noise=noise, seed=seed, options=task_options(assignments),
             best=best, trust_pickles=trust_pickles,
         )  # fmt: skip
@@ -230,7 +230,7 @@ def _run(
 
 
 def _way_to_mlflow(store_path: Path | None, tracking_uri: str | None) -> str:
-    from rlathlon.tracking.mlflow_target import Target
+    from rlathlon.tracking.mlflow.target import Target
     from rlathlon.tracking.store import Store
 
     if (target := Target.choose(Store(store_path), tracking_uri)).uri:

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from rlathlon.common.quantities import counted, number
+from rlathlon.common.settings.quantities import counted, number
 from rlathlon.display.text import duration
-from rlathlon.suites.plan import Plan
+from rlathlon.suites.planning.plan import Plan
 from rlathlon.suites.time_left import TimeLeft
 from rlathlon.tracking.store import RunRow
 from rlathlon.training.events import Event

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from rlathlon.common.quantities import number
+from rlathlon.common.settings.quantities import number
 from rlathlon.display.text import table
-from rlathlon.reports.summary import INTERVAL_METHOD
+from rlathlon.reports.statistics.summary import INTERVAL_METHOD
+from rlathlon.tuning.files.schema import METRICS
 from rlathlon.tuning.records import brief
 from rlathlon.tuning.result import StudyResult, Tested
-from rlathlon.tuning.schema import METRICS
 
 
 def study_report(result: StudyResult) -> str:

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from rlathlon.common.quantities import counted, number
+from rlathlon.common.settings.quantities import counted, number
 from rlathlon.display.text import duration, size, table
-from rlathlon.reports.summary import DIVERGENCE_RULE, INTERVAL_METHOD
+from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, INTERVAL_METHOD
 from rlathlon.tracking.store import RunRow, Store
 
 if TYPE_CHECKING:
     from rlathlon.reports.cells import Cell
-    from rlathlon.suites.costs import EstimatedRow
+    from rlathlon.suites.planning.costs import EstimatedRow
 
 
 def results_table(store: Store, rows: Iterable[RunRow]) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 from rlathlon.common.inputs.file_digests import content_digest
 from rlathlon.common.inputs.watching import Reads, listed, unwatched
-from rlathlon.common.paths import relative_path
+from rlathlon.common.settings.paths import relative_path
 
 Digests = dict[str, str | None]  # by key. None for a file that does not exist
 MODULE, OPTION = "module ", "option "  # start the names of places: where a module lies, and a folder that one names

@@ -25,7 +25,7 @@ _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _COMPILERS = ("numba.", "torch._dynamo.", "torch._inductor.", "triton.")
 # What these open is their own bookkeeping: the store, caches, locks, and source lines for a traceback.
 _BOOKKEEPERS = (
-    *(f"rlathlon.{layer}." for layer in ("algorithms", "common", "suites", "tracking", "training")),
+    *(f"rlathlon.{layer}." for layer in ("algorithms", "common", "execution", "suites", "tracking", "training")),
     *("importlib.metadata.", "importlib_metadata.", "linecache.", "tokenize.", "filelock.", "pkg_resources."),
     *("matplotlib.", *_COMPILERS),
 )

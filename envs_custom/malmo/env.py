@@ -8,12 +8,12 @@ import gymnasium as gym
 import numpy as np
 
 from rlathlon.common.errors import SettingsError
-from rlathlon.envs_custom.malmo.back_end import BackEnd, Observation
 from rlathlon.envs_custom.malmo.features import Features
 from rlathlon.envs_custom.malmo.mission import reading
 from rlathlon.envs_custom.malmo.mission.rules import TICK_MILLISECONDS
 from rlathlon.envs_custom.malmo.mission.senses import Video
 from rlathlon.envs_custom.malmo.protocol.remote import RemoteWorld
+from rlathlon.envs_custom.malmo.world.back_end import BackEnd, Observation
 from rlathlon.envs_custom.malmo.world.embedded import EmbeddedWorld
 from rlathlon.envs_custom.malmo.world.stage import is_left_to_chance
 from rlathlon.envs_custom.malmo.world.terrain import Terrain

@@ -5,9 +5,9 @@ from itertools import chain
 
 import numpy as np
 
-from rlathlon.envs_custom.malmo.back_end import Observation
 from rlathlon.envs_custom.malmo.mission.blocks import BLOCK_TYPES, SOLID, touched_name
 from rlathlon.envs_custom.malmo.mission.reading import Mission
+from rlathlon.envs_custom.malmo.world.back_end import Observation
 
 _STATS = ("XPos", "YPos", "ZPos", "Pitch", "Life")
 

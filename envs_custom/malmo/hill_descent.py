@@ -11,9 +11,9 @@ import gymnasium as gym
 import numpy as np
 
 from rlathlon.common.errors import InputError
-from rlathlon.envs_custom.malmo.back_end import Observation
 from rlathlon.envs_custom.malmo.env import MalmoEnv
 from rlathlon.envs_custom.malmo.hill import GOAL, height_map, new_hill
+from rlathlon.envs_custom.malmo.world.back_end import Observation
 from rlathlon.envs_custom.malmo.world.terrain import Terrain
 
 # Of the mission's grid `sight`, which is 5x5 and reaches from 9 blocks below the feet to 1 above.

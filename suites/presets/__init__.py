@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rlathlon.common.documents import read_document
+from rlathlon.common.settings.documents import read_document
 
 
 @cache

@@ -8,8 +8,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import rlathlon
 from rlathlon.adapters import find_task
-from rlathlon.adapters.atari_actions import action_count
-from rlathlon.adapters.screen import headless_backend
+from rlathlon.adapters.families.atari_actions import action_count
+from rlathlon.adapters.generic.screen import headless_backend
 
 
 def marks_of(task):

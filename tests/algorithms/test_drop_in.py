@@ -20,7 +20,7 @@ from torch import nn
 
 import rlathlon
 from rlathlon.algorithms import PPO
-from rlathlon.algorithms.acting import deterministic_actor
+from rlathlon.algorithms.binding.acting import deterministic_actor
 from tests.helpers import Noise, box, flat_parameters
 
 QUICK = {"n_steps": 64, "n_epochs": 2, "seed": 0}

@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from rlathlon.algorithms import DDPG, DQN, SAC, TD3
-from rlathlon.algorithms.priorities import Priorities
+from rlathlon.algorithms.buffers.priorities import Priorities
 from tests.helpers import Noise, Recording, box, flat_parameters, relative_error
 
 layers = st.lists(st.integers(3, 70), max_size=3)

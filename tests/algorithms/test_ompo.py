@@ -11,9 +11,10 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 import rlathlon
-from rlathlon.algorithms import OMPO, ompo_losses
+from rlathlon.algorithms import OMPO
 from rlathlon.algorithms.kernels import ompo as kernels
 from rlathlon.algorithms.kernels.replay import Batch
+from rlathlon.algorithms.transfer import ompo_losses
 from tests.helpers import Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
 
 QUICK = {"batch_size": 16, "learning_starts": 40, "gradient_steps": 1, "buffer_size": 5000, "seed": 0}

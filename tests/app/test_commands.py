@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import rlathlon as library
-from rlathlon.tracking.mlflow_database import open_client
+from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.tracking.store import Store
 from tests.helpers import RLATHLON, curves, mlflow_statuses, rlathlon, saved_weights
 

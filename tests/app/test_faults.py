@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rlathlon.tracking.mlflow_ui import _wait_until_healthy
+from rlathlon.tracking.mlflow.ui import _wait_until_healthy
 from rlathlon.tracking.store import Store
 from tests.helpers import (
     QUICK_PPO,

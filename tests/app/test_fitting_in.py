@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 import rlathlon as library
-from rlathlon.common.documents import read_document
+from rlathlon.common.settings.documents import read_document
 from rlathlon.suites.builtin import builtin_suites
 from rlathlon.tuning.builtin import builtin_studies
 from tests.helpers import QUICK_PPO, rlathlon

@@ -12,7 +12,7 @@ import numpy as np
 
 from rlathlon.tracking.store import Store
 from rlathlon.training.build import build_trainee
-from rlathlon.training.reading import resolve_settings
+from rlathlon.training.params.reading import resolve_settings
 from tests.helpers import advance_here, flat_weights, one_spec
 
 WEIGHTS = Path(__file__).with_name("weights")

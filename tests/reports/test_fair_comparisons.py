@@ -13,7 +13,7 @@ from benchmarks.made_up import made_up_run, made_up_suite
 from rlathlon.common.files import read_json, write_json
 from rlathlon.display.tables import results_table
 from rlathlon.reports.analysis import Analysis
-from rlathlon.reports.figures import Figures
+from rlathlon.reports.figures.scores import Figures
 from tests.helpers import advance_here, plan_here, run_here
 from tests.wages import PPO, Wages
 

@@ -19,16 +19,16 @@ from scipy import stats
 import rlathlon
 from benchmarks.made_up import made_up_run, made_up_suite
 from rlathlon.adapters import find_task
-from rlathlon.adapters.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN
+from rlathlon.adapters.families.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN
 from rlathlon.common.files import read_json, write_json
 from rlathlon.reports.analysis import Analysis
-from rlathlon.reports.curves import mean_curve
 from rlathlon.reports.report import write_report
-from rlathlon.reports.scales import fallback_scale
+from rlathlon.reports.statistics.curves import mean_curve
+from rlathlon.reports.statistics.scales import fallback_scale
 from rlathlon.reports.variants import grid_table
-from rlathlon.tracking.mlflow_database import open_client
-from rlathlon.tracking.mlflow_mirror import Mirror
-from rlathlon.tracking.mlflow_target import Target
+from rlathlon.tracking.mlflow.database import open_client
+from rlathlon.tracking.mlflow.mirror import Mirror
+from rlathlon.tracking.mlflow.target import Target
 
 CART, SWING = "classic/CartPole", "classic/Pendulum"
 

@@ -11,7 +11,7 @@ import stable_baselines3 as sb3
 import rlathlon
 from rlathlon.algorithms import DQN
 from rlathlon.common import stored_names
-from rlathlon.training import checkpoint_files
+from rlathlon.training.persistence import checkpoint_files
 from tests.helpers import advance_here, one_spec, our_modules_in
 
 

@@ -11,7 +11,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 
 import rlathlon
 from rlathlon.algorithms import DARC, OMPO
-from rlathlon.common.imports import searching
+from rlathlon.common.inputs.imports import searching
 from rlathlon.tracking.store import Store
 from tests.helpers import advance_here, assert_checkpoints_name_no_module, flat_weights, plan_here, saved_weights
 from tests.stores.write_wide_store import CASES, STUDIES

@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 import rlathlon
-from rlathlon.common.imports import searching
+from rlathlon.common.inputs.imports import searching
 from rlathlon.tracking.store import FORMAT, Store
 from rlathlon.tuning.search import Search
 from tests.helpers import advance_here, plan_here

@@ -11,7 +11,7 @@ import rlathlon
 from rlathlon.common.files import read_json
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.training.build import build_trainee
-from rlathlon.training.reading import algorithm_class, resolve_settings
+from rlathlon.training.params.reading import algorithm_class, resolve_settings
 from tests.helpers import QUICK_PPO, advance_here, one_spec, plan_here
 
 HOPPER = {"id": "transfer/Hopper", "options": {"max_episode_steps": 30}}

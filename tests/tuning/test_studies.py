@@ -14,8 +14,8 @@ from optuna.trial import TrialState
 from scipy import stats
 
 import rlathlon as library
-from rlathlon.reports.summary import mean_estimate
-from rlathlon.tracking.mlflow_database import open_client
+from rlathlon.reports.statistics.summary import mean_estimate
+from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.pruners.hyperband import Brackets
 from rlathlon.tuning.scores import measured_scale

@@ -8,7 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.adapters import Task, find_task
 from rlathlon.common.info_keys import PHASE
-from rlathlon.training.guidance.settings import CurriculumSettings
+from rlathlon.training.params.guidance import CurriculumSettings
 
 
 def phase_task(task: Task, options: dict[str, Any] | None) -> Task:

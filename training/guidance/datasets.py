@@ -10,14 +10,14 @@ from statistics import fmean
 from typing import Any
 
 from rlathlon.adapters import Task
-from rlathlon.adapters.parallel_env import Team
-from rlathlon.algorithms.experience import Episode, Transitions
+from rlathlon.adapters.generic.parallel_env import Team
+from rlathlon.algorithms.buffers.experience import Episode, Transitions
 from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.inputs.watching import unwatched
-from rlathlon.common.secrets import masked
-from rlathlon.training.guidance.forms import form_of_spaces
+from rlathlon.common.settings.secrets import masked
+from rlathlon.training.guidance.compatibility import compatibility_of_spaces
 from rlathlon.training.guidance.other_runs import FinishedRun
-from rlathlon.training.spec import Form
+from rlathlon.training.spec import Compatibility
 
 
 def require_minari() -> None:
@@ -66,8 +66,12 @@ def record_run(
     with task.make() as env:
         if isinstance(env.unwrapped, Team):
             raise InputError(f"{task.id} has several agents, and a Minari dataset has one. Record another run.")
-        if options and (form := form_of_spaces(env.observation_space, env.action_space)) != _form_of(run.task({})):
-            raise InputError(f"these options give {form.observations} and {form.actions}, which the run does not fit.")
+        if options and (found := compatibility_of_spaces(env.observation_space, env.action_space)) != _spaces_of(
+            run.task({})
+        ):
+            raise InputError(
+                f"these options give {found.observations} and {found.actions}, which the run does not fit."
+            )
         spaces = env.observation_space, env.action_space
     episodes = run.play(task, noises, spec["seed"] if seed is None else seed)
     description = (
@@ -78,9 +82,9 @@ def record_run(
     return {"path": str(folder), "episodes": len(episodes), "steps": steps, "score": score}
 
 
-def _form_of(task: Task) -> Form:
+def _spaces_of(task: Task) -> Compatibility:
     with closing(task.make()) as env:
-        return form_of_spaces(env.observation_space, env.action_space)
+        return compatibility_of_spaces(env.observation_space, env.action_space)
 
 
 def _write(folder: Path, episodes: Sequence[Episode], spaces: tuple[Any, Any], metadata: dict[str, str]) -> None:

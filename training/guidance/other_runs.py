@@ -10,25 +10,25 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlathlon.adapters import Task, find_task
-from rlathlon.adapters.wrapping import Env, Step
-from rlathlon.algorithms.acting import Actor
+from rlathlon.adapters.wrappers.wrapping import Env, Step
 from rlathlon.algorithms.advising.callback import teacher_of
-from rlathlon.algorithms.experience import Episode, Transitions, each_part
-from rlathlon.algorithms.frame_replay import FrameArray
-from rlathlon.algorithms.stock import abilities_of
+from rlathlon.algorithms.base.stock import abilities_of
+from rlathlon.algorithms.binding.acting import Actor
+from rlathlon.algorithms.buffers.experience import Episode, Transitions, each_part
+from rlathlon.algorithms.buffers.frame_replay import FrameArray
 from rlathlon.common.errors import InputError
-from rlathlon.common.imports import searching
+from rlathlon.common.inputs.imports import searching
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.checkpoint_files import CheckpointFiles, DamagedError
-from rlathlon.training.evaluation import Evaluator
-from rlathlon.training.inert_pickles import NeedsTrustError, frames_or_array, rebuild
-from rlathlon.training.reading import resolve_settings
-from rlathlon.training.rescoring import spec_as_moved
-from rlathlon.training.saved_models import SavedModel, load_normalizer
+from rlathlon.training.params.reading import resolve_settings
+from rlathlon.training.persistence.checkpoint_files import CheckpointFiles, DamagedError
+from rlathlon.training.persistence.inert_pickles import NeedsTrustError, frames_or_array, rebuild
+from rlathlon.training.persistence.saved_models import SavedModel, load_normalizer
+from rlathlon.training.scoring.evaluation import Evaluator
+from rlathlon.training.scoring.rescoring import spec_as_moved
 
 
-class _Tape(gym.Wrapper[Any, Any, Any, Any]):
+class _EpisodeRecorder(gym.Wrapper[Any, Any, Any, Any]):
     """Next to the simulator. Episode k has a random action with the chance `noises[k]`."""
 
     def __init__(self, env: Env, noises: Sequence[float], seed: int) -> None:
@@ -93,15 +93,15 @@ class FinishedRun:
         self, task: Task, noises: Sequence[float], seed: int, check: Callable[[], None] = lambda: None
     ) -> list[Episode]:
         """One episode for each noise, as the task gave it. Their seeds are none that a score comes from."""
-        tape = _Tape(task.make(), noises, derive_seed(seed, Role.RECORDING, 2**31))
-        with closing(Evaluator(lambda: tape, self.normalizer, self.settings.wrapping)) as evaluator:
+        recorder = _EpisodeRecorder(task.make(), noises, derive_seed(seed, Role.RECORDING, 2**31))
+        with closing(Evaluator(lambda: recorder, self.normalizer, self.settings.wrapping)) as evaluator:
             evaluator.evaluate(
                 self.model, seed, Role.RECORDING, len(noises), deterministic=task.deterministic, check=check
             )
-        if len(tape.episodes) != len(noises):
+        if len(recorder.episodes) != len(noises):
             raise InputError(f"{self.folder.path}: its wrappers end episodes early, so they cannot be recorded whole.")
-        self.steps_played += sum(len(episode.rewards) for episode in tape.episodes)
-        return tape.episodes
+        self.steps_played += sum(len(episode.rewards) for episode in recorder.episodes)
+        return recorder.episodes
 
     def replay(self) -> Transitions:
         """From the checkpoint at its end, oldest first."""

@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import OnAGrid
-from rlathlon.adapters.wrapping import Part, Wrapping
+from rlathlon.adapters.wrappers.wrapping import Part, Wrapping
 from rlathlon.algorithms.advising.callback import Advising
 from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
 from rlathlon.common.resources import cpu_seconds
@@ -21,7 +21,7 @@ from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.devices import acting_device
 from rlathlon.training.guidance.datasets import open_dataset, read_dataset
 from rlathlon.training.guidance.other_runs import FinishedRun
-from rlathlon.training.settings import Settings
+from rlathlon.training.params.settings import Settings
 from rlathlon.training.spec import DATASET, PLANNER
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 import optuna
 from optuna.trial import FrozenTrial
 
-from rlathlon.suites.values import Count, key
+from rlathlon.suites.files.values import Count, key
 from rlathlon.tuning.pruners import Pruner
 
 _REDUCTION = 3

@@ -4,7 +4,7 @@ from typing import Literal
 
 from optuna.pruners import MedianPruner
 
-from rlathlon.suites.values import Count, Natural, key
+from rlathlon.suites.files.values import Count, Natural, key
 from rlathlon.tuning.pruners import Pruner
 
 

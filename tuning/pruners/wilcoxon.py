@@ -5,7 +5,7 @@ from typing import Literal
 
 import optuna
 
-from rlathlon.suites.values import Probability, key
+from rlathlon.suites.files.values import Probability, key
 from rlathlon.tuning.pruners import Pruner, Rungs, Stage
 
 _FIRST_PRUNABLE = 5  # a test of 4 pairs is the first to reach p < 0.1, and one run must be left to skip

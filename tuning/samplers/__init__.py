@@ -8,8 +8,8 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from rlathlon.common.seeding import Role, derive_seed
-from rlathlon.suites.values import Natural, key
-from rlathlon.tuning.space import Space
+from rlathlon.suites.files.values import Natural, key
+from rlathlon.tuning.spaces.space import Space
 from rlathlon.tuning.strategies import Strategy
 
 

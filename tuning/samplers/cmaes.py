@@ -7,10 +7,10 @@ from typing import Literal
 from optuna.samplers import CmaEsSampler
 from optuna.trial import FrozenTrial, TrialState
 
-from rlathlon.suites.values import Natural, key
-from rlathlon.tuning.dimensions import Range
+from rlathlon.suites.files.values import Natural, key
 from rlathlon.tuning.samplers import Sampler
-from rlathlon.tuning.space import Space
+from rlathlon.tuning.spaces.dimensions import Range
+from rlathlon.tuning.spaces.space import Space
 
 
 class CmaEs(Sampler):

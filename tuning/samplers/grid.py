@@ -6,7 +6,7 @@ import numpy as np
 from optuna.samplers import RandomSampler
 
 from rlathlon.tuning.samplers import Sampler
-from rlathlon.tuning.space import ABSENT, Space
+from rlathlon.tuning.spaces.space import ABSENT, Space
 
 
 class Grid(Sampler):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from optuna.samplers import TPESampler
 
-from rlathlon.suites.values import Natural, key
+from rlathlon.suites.files.values import Natural, key
 from rlathlon.tuning.samplers import Sampler
 
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 import numpy as np
 
 from rlathlon.common.errors import ServerError
-from rlathlon.envs_custom.malmo.back_end import Observation, Reply
 from rlathlon.envs_custom.malmo.mission.reading import Mission
 from rlathlon.envs_custom.malmo.mission.senses import SMALL_VIDEO, Video
 from rlathlon.envs_custom.malmo.protocol.client import Connection
 from rlathlon.envs_custom.malmo.protocol.mission_init import mission_init
 from rlathlon.envs_custom.malmo.protocol.wire import LOCK_STEP, LOOK
+from rlathlon.envs_custom.malmo.world.back_end import Observation, Reply
 from rlathlon.envs_custom.malmo.world.referee import Quotas
 from rlathlon.envs_custom.malmo.world.terrain import Terrain
 from rlathlon.envs_custom.seats import Address, Seat, find_seat

@@ -10,7 +10,6 @@ import numpy as np
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import as_text
-from rlathlon.envs_custom.malmo.back_end import Reply
 from rlathlon.envs_custom.malmo.mission.commands import NOT_SIMULATED
 from rlathlon.envs_custom.malmo.mission.document import MOST_BYTES, parse
 from rlathlon.envs_custom.malmo.mission.reading import read_mission
@@ -25,6 +24,7 @@ from rlathlon.envs_custom.malmo.protocol.wire import (
     ProtocolError,
     Wire,
 )
+from rlathlon.envs_custom.malmo.world.back_end import Reply
 from rlathlon.envs_custom.malmo.world.embedded import EmbeddedWorld
 
 _log = logging.getLogger("rlathlon")

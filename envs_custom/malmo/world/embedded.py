@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from rlathlon.envs_custom.malmo.back_end import Observation, Reply
 from rlathlon.envs_custom.malmo.mission.reading import Mission
 from rlathlon.envs_custom.malmo.mission.senses import Video
+from rlathlon.envs_custom.malmo.world.back_end import Observation, Reply
 from rlathlon.envs_custom.malmo.world.body import FULL_LIFE, Body
 from rlathlon.envs_custom.malmo.world.controls import Controls
 from rlathlon.envs_custom.malmo.world.referee import Referee

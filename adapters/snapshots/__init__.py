@@ -1,0 +1,1 @@
+"""Ways to save an environment's state in a checkpoint."""

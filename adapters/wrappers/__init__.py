@@ -1,0 +1,1 @@
+"""What an algorithm's settings put around a task."""

@@ -1,0 +1,1 @@
+"""What the algorithms inherit, and what they declare to the runner."""

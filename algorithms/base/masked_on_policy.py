@@ -1,0 +1,87 @@
+"""What PPO, A2C and TRPO add for action masks, on both paths."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import numpy as np
+import torch
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlathlon.algorithms.base.on_policy import CompiledOnPolicy
+from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
+from rlathlon.algorithms.masking.masks import Masking
+from rlathlon.algorithms.masking.torch_masks import MaskedUpdate, masked_collection
+
+
+class MaskedOnPolicy(Masking, CompiledOnPolicy):
+    _masked_update: MaskedUpdate | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A user's own `train` is masked too. Else its ratios would compare masked probabilities with plain ones."""
+        super().__init_subclass__(**kwargs)
+        if not cls.train.__module__.startswith(("rlathlon.", "stable_baselines3.", "sb3_contrib.")):
+            cls.train = _with_masks(cls.train)  # type: ignore[method-assign]
+
+    def _kernels(self, *, to_act: bool = False) -> CompiledActorCritic | None:
+        if (update := self._masked_update) is None:
+            return super()._kernels(to_act=to_act)
+        update.switch_off()  # a user's `train` has called ours, and the kernels take no hooks
+        compiled = super()._kernels(to_act=to_act)
+        update.switch_on()
+        update.was_used |= compiled is not None
+        return compiled
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_masked_update"]
+
+    def _preferences(self, observations: Any, *, deterministic: bool) -> np.ndarray:
+        parts: Any = self.policy.get_distribution(observations).distribution
+        logits = torch.cat([part.logits for part in (parts if isinstance(parts, list) else [parts])], dim=1)
+        # The largest logit after Gumbel noise is a draw from the softmax, over whichever actions are left.
+        return np.asarray(logits.cpu().numpy() + (0 if deterministic else np.random.gumbel(size=logits.shape)))
+
+    def _collect_in_torch(self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int) -> bool:
+        if self._read_masks is None:
+            return super()._collect_in_torch(env, callback, buffer, steps)
+        with masked_collection(self.policy, self._read_masks) as seen:
+            goes_on = super()._collect_in_torch(env, callback, buffer, steps)
+        cast(Any, buffer).action_masks = np.array(seen)
+        return goes_on
+
+    @contextmanager
+    def _masking_samples(self) -> Iterator[None]:
+        """For a `train` in torch."""
+        if self._read_masks is None or self._masked_update is not None:
+            yield
+            return
+        buffer, name = self.rollout_buffer, type(self).__name__
+        if (legal := getattr(buffer, "action_masks", None)) is None:
+            raise ValueError(
+                f"{name}.collect_rollouts gathers no action masks. Call the base's, or set use_masking=False"
+            )
+        before = [weight.detach().clone() for weight in self.policy.action_net.parameters()]
+        update = self._masked_update = MaskedUpdate(self.policy, buffer, legal, getattr(self, "sub_sampling_factor", 1))
+        update.switch_on()
+        try:
+            yield
+        finally:
+            update.switch_off()
+            del self._masked_update
+        if not update.was_used and not all(map(torch.equal, before, self.policy.action_net.parameters())):
+            raise ValueError(
+                f"{name}.train has learnt without the action masks that the rollout was played with. "
+                "Take its minibatches from rollout_buffer.get, or set use_masking=False"
+            )
+
+
+def _with_masks(train: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(train)
+    def masked_train(self: MaskedOnPolicy, *args: Any, **kwargs: Any) -> Any:
+        with self._masking_samples():
+            return train(self, *args, **kwargs)
+
+    return masked_train

@@ -1,0 +1,266 @@
+"""Compiled acting and storing for SB3's off-policy algorithms."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol, TypeVar, cast
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import get_action_dim, get_obs_shape, is_image_space
+from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlathlon.algorithms.base.compiled import CompiledAlgorithm, CompiledPolicy, watches_steps
+from rlathlon.algorithms.base.stock import OFF_POLICY
+from rlathlon.algorithms.base.stored_files import read_replay
+from rlathlon.algorithms.binding.features import Encoder
+from rlathlon.algorithms.binding.kernel_limits import UnsupportedError, require_not_overridden
+from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, fill
+from rlathlon.algorithms.buffers.frame_replay import ShiftingBuffer, frame_buffer, image_keys
+from rlathlon.algorithms.buffers.priorities import Priorities
+from rlathlon.algorithms.buffers.replay import batch_sampler, require_plain_replay
+from rlathlon.algorithms.kernels.replay import Batch, Scaling
+from rlathlon.common.vec_env import fastest_step
+
+
+class OffPolicyNetworks(CompiledPolicy, Protocol):
+    @property
+    def encode(self) -> Encoder: ...
+
+    @property
+    def scaling(self) -> Scaling: ...
+
+
+Networks = TypeVar("Networks", bound=OffPolicyNetworks)
+
+
+class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
+    abilities = replace(OFF_POLICY, takes_recorded_data=True, can_start_over=True)
+    replay_buffer: ReplayBuffer
+    random_shift = 0
+    offline = False  # see `preload`
+
+    def _compile_networks(self) -> Networks:
+        raise NotImplementedError
+
+    def _act(
+        self, networks: Networks, features: np.ndarray, noise: ActionNoise | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The actions for the environments, and the same as the replay buffer keeps them."""
+        raise NotImplementedError
+
+    def _compile(self) -> Networks:
+        hooks = ["_sample_action", "_store_transition", "_update_info_buffer", "predict"]
+        require_not_overridden(self, hooks, replaced=["collect_rollouts", "train", "_on_step"])
+        networks = self._compile_networks()
+        require_plain_replay(self.replay_buffer, self._vec_normalize_env)
+        if self.random_shift:
+            raise UnsupportedError("random_shift is set")
+        return networks
+
+    def _bound_objects(self) -> tuple[object, ...]:
+        return self.policy, self.replay_buffer, self._vec_normalize_env
+
+    def _example_calls(self, compiled: Networks) -> "list[partial[Any]]":
+        sample = batch_sampler(self.replay_buffer, self.gamma, self._vec_normalize_env, compiled.scaling)
+        return [partial(sample, np.empty(0, np.int64))]
+
+    def _batch_sampler(self, networks: Networks) -> Callable[[np.ndarray], Batch]:
+        sample = batch_sampler(self.replay_buffer, self.gamma, self._vec_normalize_env, networks.scaling)
+        return lambda slots: Batch._make(sample(slots))
+
+    def _setup_model(self) -> None:
+        space = self.observation_space
+        if self.random_shift < 0 or (self.random_shift and not image_keys(space)):
+            raise ValueError("random_shift takes a number of pixels, and needs images as observations")
+        shapes = [(space if key is None else space[key]).shape for key in image_keys(space)]  # type: ignore[index]
+        if self.random_shift and any(shape and shape[0] != min(shape) for shape in shapes):
+            raise ValueError("random_shift needs images with their channels first")
+        keeps_frames = (
+            cast(object, self.replay_buffer) is None
+            and is_image_space(space)
+            and self.replay_buffer_class in (None, ReplayBuffer, NStepReplayBuffer)
+            and not self.optimize_memory_usage
+        )
+        if keeps_frames:
+            self.replay_buffer = cast(Any, ())  # SB3 then chooses the class, but reserves no room for whole stacks
+        super()._setup_model()
+        if keeps_frames:
+            assert self.replay_buffer_class is not None
+            assert isinstance(space, spaces.Box)
+            self.replay_buffer = frame_buffer(
+                self.replay_buffer_class, self.buffer_size, space, self.action_space,
+                device=self.device, n_envs=self.n_envs, **self.replay_buffer_kwargs,
+            )  # fmt: skip
+
+    def preload(self, data: Transitions | Iterable[Any], *, offline: bool = False) -> None:
+        """Put recorded episodes, such as a Minari dataset, into replay. Raises ValueError.
+
+        With `offline`, `learn` never steps the environment. It counts its steps as before, for updates and schedules.
+        """
+        if obstacle := self._obstacle_to_preloading():
+            raise ValueError(f"preload cannot go with {obstacle}")
+        self._insist_on_plain_replay("preload")
+        data = data if isinstance(data, Transitions) else Transitions.of(list(data))
+        space, normalizer = self.action_space, self._vec_normalize_env
+        seen, after = (
+            as_observed_in(self.observation_space, rows) for rows in (data.observations, data.next_observations)
+        )
+        actions = data.actions.reshape(len(data.actions), -1)
+        if isinstance(space, spaces.Box) and actions.shape[1] == space.low.size:
+            actions = np.clip(self.policy.scale_action(actions.reshape(-1, *space.shape)), -1, 1)
+        elif not (actions.shape[1] == 1 and all(map(space.contains, np.unique(actions)))):
+            raise ValueError(f"the data's actions do not lie in {space}")
+        if not np.isfinite(data.rewards).all():
+            raise ValueError("the data has a reward that is NaN or infinite")
+        if offline and normalizer is not None and (normalizer.norm_reward or isinstance(seen, dict)):
+            raise ValueError("offline, VecNormalize can scale only arrays of observations; set norm_reward to false")
+        fill(self.replay_buffer, data._replace(observations=seen, actions=actions, next_observations=after))
+        Priorities.forget(self.replay_buffer)
+        self._observe_inputs(seen)
+        if normalizer is not None and normalizer.norm_obs and not isinstance(normalizer.obs_rms, dict):
+            normalizer.obs_rms.update(seen)
+        if offline:
+            self.offline, self.learning_starts = True, 0
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        """Raises ValueError for one from other spaces, whose rows the kernels would read past."""
+        loaded, shapes = read_replay(path), (get_obs_shape(self.observation_space), get_action_dim(self.action_space))
+        if not isinstance(loaded, ReplayBuffer) or (loaded.obs_shape, loaded.action_dim) != shapes:
+            raise ValueError(f"{path} holds no replay with observations and actions of the same shape as this model's")
+        if isinstance(loaded, HerReplayBuffer):
+            if self.env is None:
+                raise ValueError("hindsight replay needs the environment; give it to load, or call set_env")
+            loaded.set_env(self.env)
+            if truncate_last_traj:
+                loaded.truncate_last_trajectory()
+        self.replay_buffer, loaded.device = loaded, self.device
+
+    def _obstacle_to_preloading(self) -> str | None:
+        return None
+
+    def forget_replay(self) -> None:
+        self.replay_buffer.reset()
+        Priorities.forget(self.replay_buffer)
+
+    def restart_exploration(self) -> None:
+        """For those that explore in another way than by their first random steps."""
+
+    def _observe_inputs(self, observations: Any) -> None:
+        """For a policy that keeps their moments."""
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "offline"]
+
+    def _pass_steps(self, callback: BaseCallback, train_freq: TrainFreq) -> RolloutReturn:
+        callback.on_rollout_start()
+        for _ in range(train_freq.frequency):
+            self.num_timesteps += self.n_envs
+            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+            self._on_step()
+            if watches_steps(callback) and not callback.on_step():
+                return RolloutReturn(0, 0, continue_training=False)
+        callback.on_rollout_end()
+        return RolloutReturn(train_freq.frequency * self.n_envs, 0, continue_training=True)
+
+    def _insist_on_plain_replay(self, feature: str) -> None:
+        try:
+            require_plain_replay(self.replay_buffer, self._vec_normalize_env)
+        except UnsupportedError as obstacle:
+            raise ValueError(f"{feature} needs SB3's plain replay buffer, but {obstacle}") from None
+
+    @contextmanager
+    def _sampling_from(self, stand_in: Any) -> Iterator[None]:
+        """For SB3's `train`, which calls the buffer's `sample` and nothing else."""
+        buffer, self.replay_buffer = self.replay_buffer, stand_in
+        try:
+            yield
+        finally:
+            self.replay_buffer = buffer
+
+    def _shifting_samples(self) -> AbstractContextManager[None]:
+        buffer, pad = self.replay_buffer, self.random_shift
+        return self._sampling_from(ShiftingBuffer(buffer, pad, self._generator) if pad else buffer)
+
+    def collect_rollouts(
+        self,
+        env: VecEnv,
+        callback: BaseCallback,
+        train_freq: TrainFreq,
+        replay_buffer: ReplayBuffer,
+        action_noise: ActionNoise | None = None,
+        learning_starts: int = 0,
+        log_interval: int | None = None,
+    ) -> RolloutReturn:
+        if self.offline:
+            return self._pass_steps(callback, train_freq)
+        by_episode, n_envs = train_freq.unit is TrainFrequencyUnit.EPISODE, env.num_envs
+        is_valid = train_freq.frequency > 0 and not (by_episode and n_envs > 1)  # SB3 explains the others
+        networks = self._start_rollout(callback) if is_valid and replay_buffer is self.replay_buffer else None
+        if networks is None:
+            return super().collect_rollouts(
+                env, callback, train_freq, replay_buffer, action_noise, learning_starts, log_interval
+            )
+
+        step_env, watched, steps, episodes = fastest_step(env), watches_steps(callback), 0, 0
+        while (episodes if by_episode else steps) < train_freq.frequency:
+            if self.num_timesteps < learning_starts:
+                actions, buffer_actions = self._sample_action(learning_starts, action_noise, n_envs)
+            else:
+                actions, buffer_actions = self._act(networks, networks.encode(self._last_obs), action_noise)
+            new_obs, rewards, dones, infos = step_env(actions)
+            self.num_timesteps += n_envs
+            steps += 1
+            if watched:
+                callback.update_locals(locals() | {"num_collected_steps": steps, "num_collected_episodes": episodes})
+                if not callback.on_step():
+                    return RolloutReturn(steps * n_envs, episodes, continue_training=False)
+            any_ended = any(dones.tolist())
+            if any_ended:
+                self._update_info_buffer(infos, dones)
+                self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)  # type: ignore[arg-type]
+            else:
+                self._store_mid_episode(buffer_actions, new_obs, rewards)
+            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+            self._on_step()
+            if any_ended:
+                episodes += self._close_episodes(dones, action_noise, log_interval)
+        callback.on_rollout_end()
+        return RolloutReturn(steps * n_envs, episodes, continue_training=True)
+
+    def _store_mid_episode(self, actions: np.ndarray, new_obs: Any, rewards: np.ndarray) -> None:
+        """SB3's `_store_transition` and `add`, for a step at which no episode ends. The buffer gets raw values."""
+        buffer, normalizer = self.replay_buffer, self._vec_normalize_env
+        before: Any
+        if normalizer is None:
+            before, after = self._last_obs, new_obs
+            self._last_original_obs = before
+        else:
+            before, after, rewards = self._last_original_obs, normalizer.old_obs, normalizer.old_reward
+            self._last_original_obs = after = after.copy()
+        if before.ndim != buffer.observations.ndim - 1:  # Discrete observations are stored as vectors
+            before, after = before[:, None], after[:, None]
+        position = buffer.pos
+        buffer.observations[position], buffer.next_observations[position] = before, after
+        buffer.actions[position], buffer.rewards[position] = actions.reshape(len(rewards), -1), rewards
+        buffer.dones[position] = buffer.timeouts[position] = 0
+        buffer.pos = (position + 1) % buffer.buffer_size
+        buffer.full = buffer.full or buffer.pos == 0
+        self._last_obs = new_obs
+
+    def _close_episodes(self, dones: np.ndarray, action_noise: ActionNoise | None, log_interval: int | None) -> int:
+        ended = np.flatnonzero(dones).tolist()
+        for index in ended:
+            self._episode_num += 1
+            if action_noise is not None:
+                action_noise.reset(**({"indices": [index]} if len(dones) > 1 else {}))
+            if log_interval is not None and self._episode_num % log_interval == 0:
+                self.dump_logs()
+        return len(ended)

@@ -1,0 +1,1 @@
+"""Shares a torch policy's memory with the kernels."""

@@ -1,0 +1,1 @@
+"""Keeps a learner to the legal actions."""

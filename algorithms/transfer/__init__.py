@@ -1,0 +1,1 @@
+"""The parts of OMPO and DARC, which learn from a source domain too."""

@@ -1,0 +1,79 @@
+"""DARC's networks: SAC's, and the two classifiers that tell the domains apart."""
+
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.sac.policies import SACPolicy
+from torch import nn
+from torch.nn import functional
+
+from rlathlon.algorithms.binding.flat_weights import FlatWeights
+from rlathlon.algorithms.binding.kernel_limits import layers_of, require_stock
+from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
+from rlathlon.algorithms.sac import SoftActorAndCritics
+from rlathlon.common.stored_names import PUBLIC_MODULE
+
+
+class Classifiers(nn.Module):
+    """See `kernels.darc`, which computes the same."""
+
+    optimizer: torch.optim.Optimizer
+
+    def __init__(self, states: int, actions: int, widths: list[int]) -> None:
+        super().__init__()
+        self.prior_inputs = states + actions
+        self.prior = nn.Sequential(*create_mlp(states + actions, 2, widths))
+        self.evidence = nn.Sequential(*create_mlp(2 * states + actions, 2, widths))
+
+    def corrections(self, rows: torch.Tensor) -> torch.Tensor:
+        logits: torch.Tensor = self.evidence(rows)
+        return logits[:, 1] - logits[:, 0]
+
+    def loss(self, prior_rows: torch.Tensor, evidence_rows: torch.Tensor) -> torch.Tensor:
+        labels = (2 * torch.arange(len(prior_rows), device=prior_rows.device) >= len(prior_rows)).long()
+        prior = self.prior(prior_rows)
+        posterior = prior + self.evidence(evidence_rows)
+        return functional.cross_entropy(prior, labels) + functional.cross_entropy(posterior, labels)
+
+
+class DARCPolicy(SACPolicy):
+    """:param classifier_arch: The widths of each classifier's hidden layers. Default: one of 32."""
+
+    __module__ = PUBLIC_MODULE
+
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Box,
+        lr_schedule: Schedule,
+        *,
+        classifier_arch: list[int] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(observation_space, action_space, lr_schedule, **kwargs)
+        self.classifier_arch = [32] if classifier_arch is None else classifier_arch
+        self.classifiers = Classifiers(observation_space.shape[0], self.actor.mu.out_features, self.classifier_arch)  # type: ignore[arg-type]
+        settings: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs
+        self.classifiers.optimizer = self.optimizer_class(self.classifiers.parameters(), **settings)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"classifier_arch": self.classifier_arch}
+
+
+class CompiledDARC(SoftActorAndCritics):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        classifiers = model.policy.classifiers
+        require_stock(classifiers, Classifiers, "pair of classifiers")
+        self.classifier_weights = weights = FlatWeights(classifiers.parameters()).share()
+        self.prior, self.evidence = (
+            weights.network(layers_of(net)) for net in (classifiers.prior, classifiers.evidence)
+        )
+        weights.require_all_used()
+        self.classifier_optimizer = SharedOptimizer(classifiers.optimizer, weights)
+
+    def is_intact(self) -> bool:
+        return super().is_intact() and self.classifier_optimizer.is_intact()

@@ -1,0 +1,151 @@
+"""What OMPO and DARC share: SAC's actor, and a second environment whose steps are free."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import maybe_make_env
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.type_aliases import RolloutReturn
+from stable_baselines3.common.utils import check_for_correct_spaces
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+
+from rlathlon.algorithms.buffers.replay import batch_sampler
+from rlathlon.algorithms.kernels.replay import NO_SCALING, Batch
+from rlathlon.algorithms.sac import SAC
+from rlathlon.common.info_keys import SOURCE_STEPS, TARGET_STEPS
+from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.common.vec_env import fastest_step
+
+_UNITS = ("step", "episode")
+
+
+class TwoDomains(SAC):
+    """`env` is the target. Budgets, schedules, callbacks and episode statistics know its steps only."""
+
+    abilities = replace(SAC.abilities, takes_recorded_data=False)
+    source_env: Any = None
+    source_ratio: int
+    source_unit: str
+    source_steps = 0
+    _source_obs: np.ndarray | None = None
+    _companions: tuple[str, ...] = ()  # attributes that are saved with the replay buffer, and not in the zip
+
+    def _source_buffer(self) -> ReplayBuffer:
+        raise NotImplementedError
+
+    def _setup_model(self) -> None:
+        name, space = type(self).__name__, self.observation_space
+        if not isinstance(space, spaces.Box) or len(space.shape) != 1:
+            raise ValueError(f"{name} needs a vector of numbers as its observation, not {space}")
+        if self.n_steps != 1 or self.use_sde:
+            raise ValueError(f"{name} works on single steps of a Gaussian policy: leave n_steps and use_sde alone")
+        if self.source_unit not in _UNITS or self.source_ratio < 1:
+            raise ValueError("source_ratio is a count from 1, and source_unit is 'step' or 'episode'")
+        if self.source_env is not None:
+            self.set_source_env(self.source_env)
+        super()._setup_model()
+        self._insist_on_plain_replay(name)
+
+    def set_source_env(self, source_env: Any) -> None:
+        """Like `env`, it may be an id, a Gymnasium environment or a VecEnv. `load` takes it as `source_env=`."""
+        source = self._wrap_env(maybe_make_env(source_env, self.verbose), self.verbose)
+        check_for_correct_spaces(source, self.observation_space, self.action_space)
+        if source.num_envs != self.n_envs:
+            raise ValueError(f"source_env has {source.num_envs} environments and env {self.n_envs}; make them equal")
+        if unwrap_vec_normalize(source) is not None:
+            raise ValueError("source_env is scaled by env's VecNormalize, so give it without one of its own")
+        if self.seed is not None:
+            source.seed(derive_seed(self.seed, Role.SOURCE_ENV))
+        self.source_env, self._source_obs = source, None
+
+    def _setup_learn(
+        self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any, **kwargs: Any
+    ) -> tuple[int, BaseCallback]:
+        if self.source_env is None and (self.abilities.needs_source or self.source_steps):
+            raise ValueError(f"this {type(self).__name__} learns from a source too: give source_env=, as you give env=")
+        if self.source_env is not None and (reset_num_timesteps or self._last_obs is None or self._source_obs is None):
+            self._source_obs = self.source_env.reset()
+        if reset_num_timesteps:
+            self.source_steps = 0
+        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
+
+    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> RolloutReturn:
+        collected = super().collect_rollouts(env, *args, **kwargs)
+        if self.source_env is not None and collected.continue_training:
+            by_episode = self.source_unit == "episode"
+            in_target = collected.n_episodes if by_episode else collected.episode_timesteps
+            self._practise(self.source_ratio * in_target, by_episode=by_episode)
+        self.logger.record(TARGET_STEPS, self.num_timesteps)
+        self.logger.record(SOURCE_STEPS, self.source_steps)
+        return collected
+
+    def _practise(self, owed: int, *, by_episode: bool) -> None:
+        """So many steps or episodes in the source, with no update."""
+        if not owed:
+            return
+        step, buffer, before = fastest_step(self.source_env), self._source_buffer(), self._source_obs
+        assert before is not None
+        while owed > 0:
+            actions, scaled = self._source_actions(before)
+            after, rewards, dones, infos = step(actions)
+            assert isinstance(after, np.ndarray)
+            ended, reached = np.flatnonzero(dones), after.copy()
+            for index in ended:
+                reached[index] = infos[index]["terminal_observation"]
+            buffer.add(before, reached, scaled, rewards, dones, infos)
+            self._source_obs = before = after
+            self.source_steps += self.n_envs
+            owed -= len(ended) if by_episode else self.n_envs
+
+    def _source_actions(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the environments, and within [-1, 1]."""
+        if self.num_timesteps <= self.learning_starts:
+            scaled = self._generator.uniform(-1, 1, (self.n_envs, *(self.action_space.shape or ()))).astype(np.float32)
+            return self.policy.unscale_action(scaled), scaled
+        if (networks := self._compiled) is not None:
+            return self._act(networks, self._features(observations), None)
+        actions = self.predict(self._features(observations))[0]
+        return actions, self.policy.scale_action(actions)
+
+    def _features(self, observations: np.ndarray) -> np.ndarray:
+        normalizer = self._vec_normalize_env
+        return np.ascontiguousarray(observations if normalizer is None else normalizer.normalize_obs(observations), "f")
+
+    def _sampler(self, buffer: ReplayBuffer) -> Callable[[np.ndarray], Batch]:
+        """From slots to a batch, on either path."""
+        sample = batch_sampler(buffer, self.gamma, self._vec_normalize_env, NO_SCALING)
+        return lambda slots: Batch._make(sample(slots))
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def _obstacle_to_preloading(self) -> str:
+        return "two domains"
+
+    def _new_buffer(self, size: int) -> ReplayBuffer:
+        return ReplayBuffer(size, self.observation_space, self.action_space, self.device, self.n_envs)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "source_env", "_source_obs", *self._companions]
+
+    def save_replay_buffer(self, path: Any) -> None:
+        buffer: Any = self.replay_buffer
+        buffer.companions = {name: getattr(self, name) for name in self._companions}
+        try:
+            super().save_replay_buffer(path)
+        finally:
+            del buffer.companions
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        super().load_replay_buffer(path, truncate_last_traj)
+        vars(self).update(vars(self.replay_buffer).pop("companions", {}))
+
+
+def transition_rows(batch: Batch) -> np.ndarray:
+    """The state, the action and the next state, side by side."""
+    return np.concatenate([batch.features, batch.actions, batch.next_features], axis=1)

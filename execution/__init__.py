@@ -1,0 +1,1 @@
+"""Where runs happen: the executor, its worker processes, and a cluster."""

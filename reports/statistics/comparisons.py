@@ -1,0 +1,141 @@
+"""Whether the data shows a difference between two algorithms."""
+
+import dataclasses
+import itertools
+import math
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+from scipy.stats import ttest_ind
+
+from rlathlon.adapters.task import UNBOUNDED, ScoreRange
+from rlathlon.reports.statistics.aggregates import Scores
+from rlathlon.reports.statistics.summary import Estimate
+
+LEVEL = 0.05
+MOST_IN_ALL_PAIRS = 12  # with more algorithms, each is compared with the first
+IMPROVEMENT_METHOD = "95% Student's t interval from the variance of the ranks within tasks (Brunner and Munzel)"
+_PERMUTATIONS = 20_000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    task: str | None  # None for all tasks together
+    first: str
+    second: str
+    effect: Estimate  # on a task, the difference of the means; across tasks, the probability of improvement
+    p: float | None  # None with a single seed
+    adjusted_p: float | None = None  # by Holm's method
+    lacks_runs: bool = False  # it then has no `p`
+
+    @property
+    def verdict(self) -> str:
+        if self.lacks_runs:
+            return "No verdict, because some of the runs are unfinished or have failed."
+        if self.adjusted_p is None:
+            return f"One seed cannot show whether {self.first} and {self.second} differ."
+        if self.adjusted_p >= LEVEL and self.task is not None and self.effect.low is None and self.effect.value:
+            return f"{self.first} and {self.second} differ with no spread, on too few seeds for a rank test to tell."
+        if self.adjusted_p >= LEVEL:
+            return f"The data shows no difference between {self.first} and {self.second}."
+        leads = self.effect.value > (0.5 if self.task is None else 0)
+        better, worse = (self.first, self.second) if leads else (self.second, self.first)
+        return f"{better} scores higher than {worse}."
+
+
+def pairs(names: Sequence[str]) -> list[tuple[str, str]]:
+    if len(names) > MOST_IN_ALL_PAIRS:
+        return [(names[0], other) for other in names[1:]]
+    return list(itertools.combinations(names, 2))
+
+
+def compare_on_tasks(
+    scores: Mapping[str, Mapping[str, np.ndarray]],
+    lacking: Collection[tuple[str, str]] = (),
+    possible: Mapping[str, ScoreRange] | None = None,
+) -> list[Comparison]:
+    """`scores` and `lacking` are by task and algorithm. The correction is for all pairs on all tasks together."""
+
+    def compare(task: str, first: str, second: str) -> Comparison:
+        effect, p = welch(*(samples := (scores[task][first], scores[task][second])))
+        low, high = (possible or {}).get(task, UNBOUNDED).widened_to(np.concatenate(samples))
+        lacks_runs = (task, first) in lacking or (task, second) in lacking
+        effect = effect.within(ScoreRange(low - high, high - low))
+        return Comparison(task, first, second, effect, None if lacks_runs else p, lacks_runs=lacks_runs)
+
+    return holm([compare(task, *pair) for task, by_name in scores.items() for pair in pairs(list(by_name))])
+
+
+def compare_across_tasks(scores: Mapping[str, Scores], lacking: Collection[str] = ()) -> list[Comparison]:
+    """`scores` is by algorithm. Only ranks within a task count, so no normalisation plays a part."""
+
+    def compare(first: str, second: str) -> Comparison:
+        effect, lacks_runs = (
+            probability_of_improvement(scores[first], scores[second]),
+            first in lacking or second in lacking,
+        )
+        p = None if lacks_runs else rank_test(scores[first], scores[second])
+        return Comparison(None, first, second, effect, p, lacks_runs=lacks_runs)
+
+    return holm([compare(*pair) for pair in pairs(list(scores))])
+
+
+def welch(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float | None]:
+    difference, seeds = float(first.mean() - second.mean()), min(len(first), len(second))
+    if seeds < 2:
+        return Estimate(difference, None, None, seeds), None
+    if np.ptp(first) == np.ptp(second) == 0:  # as on a task with a ceiling: only the ranks can speak
+        p = 1.0 if first[0] == second[0] else 2 / math.comb(len(first) + len(second), len(first))
+        return Estimate(difference, None, None, seeds), p
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of one sample that has no spread
+        test = ttest_ind(first, second, equal_var=False)
+    low, high = test.confidence_interval()
+    return Estimate(difference, float(low), float(high), seeds), float(test.pvalue)
+
+
+def _wins(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each pair of runs: 1 where the first scores higher, and a half for a tie."""
+    return (np.sign(first[:, None] - second) + 1) / 2  # type: ignore[no-any-return]
+
+
+def probability_of_improvement(first: Scores, second: Scores) -> Estimate:
+    """That a run of the first beats one of the second, on a task drawn at random.
+
+    There is no interval when no task's runs are mixed, because the data then shows no spread to go by.
+    """
+    wins = [_wins(*pair) for pair in zip(first, second, strict=True)]
+    value, seeds = float(np.mean([table.mean() for table in wins])), min(min(table.shape) for table in wins)
+    if seeds < 2:
+        return Estimate(value, None, None, seeds)
+    parts = [table.mean(axis) for table in wins for axis in (0, 1)]
+    variances = np.array([part.var(ddof=1) / len(part) for part in parts]) / len(wins) ** 2
+    if variances.sum() < 1e-20:
+        return Estimate(value, None, None, seeds)
+    freedom = variances.sum() ** 2 / (variances**2 / [len(part) - 1 for part in parts]).sum()  # Satterthwaite's
+    half = float(stdtrit(freedom, 0.975)) * math.sqrt(variances.sum())
+    return Estimate(value, max(0.0, value - half), min(1.0, value + half), seeds)
+
+
+def rank_test(first: Scores, second: Scores) -> float | None:
+    """Two-sided, for the probability of improvement, by shuffling the runs between the two within each task."""
+    if min(map(len, (*first, *second))) < 2:
+        return None
+    generator, observed, shuffled = np.random.default_rng(0), 0.0, np.zeros(_PERMUTATIONS)
+    for ours, theirs in zip(first, second, strict=True):
+        both = np.concatenate([ours, theirs])
+        ranks = (_wins(both, both).sum(1) - len(both) / 2) / (len(ours) * len(theirs))
+        observed += ranks[: len(ours)].sum()
+        shuffled += generator.permuted(np.tile(np.sort(ranks), (_PERMUTATIONS, 1)), axis=1)[:, : len(ours)].sum(1)
+    return float((1 + (abs(shuffled) >= abs(observed) - 1e-12).sum()) / (1 + _PERMUTATIONS))
+
+
+def holm(comparisons: list[Comparison]) -> list[Comparison]:
+    tested = sorted((comparison.p, index) for index, comparison in enumerate(comparisons) if comparison.p is not None)
+    adjusted, highest = list(comparisons), 0.0
+    for rank, (p, index) in enumerate(tested):
+        highest = max(highest, min(1.0, p * (len(tested) - rank)))
+        adjusted[index] = dataclasses.replace(comparisons[index], adjusted_p=highest)
+    return adjusted

@@ -1,0 +1,69 @@
+"""The mean over seeds, with its interval."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+from rlathlon.adapters.task import UNBOUNDED, ScoreRange
+from rlathlon.common.settings.quantities import number
+
+INTERVAL_METHOD = "95% Student's t interval over seeds"
+DIVERGENCE_RULE = "A run that diverged counts at random play's score, or at the task's worst run's if that is lower."
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval over seeds. One seed gives no interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+    seeds: int
+
+    def __str__(self) -> str:
+        return number(self.value) + ("" if self.low is None else f" ({number(self.low)} to {number(self.high)})")
+
+    def within(self, possible: ScoreRange) -> "Estimate":
+        """The true value cannot lie outside what is possible, so cutting the interval there loses no coverage."""
+        if self.low is None or self.high is None:
+            return self
+        low, high = max(self.low, min(possible.low, self.value)), min(self.high, max(possible.high, self.value))
+        return Estimate(self.value, low, high, self.seeds)
+
+
+class Seeds(NamedTuple):
+    counted: int
+    planned: int
+
+    @property
+    def are_all_there(self) -> bool:
+        return self.counted == self.planned
+
+    def __str__(self) -> str:
+        return f"{self.counted:,}" if self.are_all_there else f"{self.counted:,} of {self.planned:,}"
+
+
+def mean_estimate(values: Sequence[float], possible: ScoreRange = UNBOUNDED) -> Estimate | None:
+    """With Student's t interval."""
+    if not len(values):
+        return None
+    mean, half = fmean(values), t_half_width(values)
+    if half is None:
+        return Estimate(mean, None, None, len(values))
+    return Estimate(mean, mean - half, mean + half, len(values)).within(possible.widened_to(values))
+
+
+def t_half_width(scores: Sequence[float]) -> float | None:
+    """Half the 95% interval of the mean. One score gives none."""
+    from scipy.special import stdtrit
+
+    if len(scores) < 2:
+        return None
+    return float(stdtrit(len(scores) - 1, 0.975)) * stdev(scores) / math.sqrt(len(scores))
+
+
+def score_of_divergence(random_scores: Iterable[float | None], scores: Iterable[float | None]) -> float | None:
+    """By `DIVERGENCE_RULE`, from all of a task's runs. None if nothing is known."""
+    return min((score for score in (*random_scores, *scores) if score is not None), default=None)

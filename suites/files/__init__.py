@@ -1,0 +1,1 @@
+"""Reading a suite file, its overrides, and RL Zoo's files."""

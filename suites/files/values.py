@@ -1,0 +1,211 @@
+"""The kinds of value in suite and study files, and the forms that people may write each in."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from types import GenericAlias
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue, StrictBool, WithJsonSchema
+
+from rlathlon.common.errors import suggest
+from rlathlon.common.settings.documents import plain_scalar
+from rlathlon.common.settings.quantities import TRUTH_WORDS, parse_count, parse_seconds
+from rlathlon.training.spec import Checkpointing
+
+MAX_SEEDS, MAX_RETRIES, MAX_GRID_POINTS = 10_000, 100, 1000
+
+
+def _positive(value: object) -> int:
+    if (count := parse_count(value)) < 1:
+        raise ValueError("must be at least 1.")
+    return count
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f"{value!r} is not text. Put it in quotes.")
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())  # text that looks alike is one name
+    if not 0 < len(text) <= 200 or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text):
+        raise ValueError("must be 1 to 200 characters, with no control codes.")
+    return text
+
+
+def read_seeds(value: object) -> tuple[int, ...]:
+    count = len(value) if isinstance(value, list) else _positive(value)
+    if not 0 < count <= MAX_SEEDS:
+        raise ValueError(f"asks for {count:,} seeds. Give a count up to {MAX_SEEDS:,}, or a list such as [7].")
+    seeds = tuple(map(parse_count, value)) if isinstance(value, list) else tuple(range(count))
+    if min(seeds) < 0 or max(seeds) >= 2**63:
+        raise ValueError("a seed must be 0 or more, and below 2^63.")
+    [(seed, uses)] = Counter(seeds).most_common(1)
+    if uses > 1:
+        raise ValueError(f"seed {seed} is there twice, and would count twice. Keep one.")
+    return seeds
+
+
+def _interval(value: object) -> Checkpointing:
+    if (seconds := parse_seconds(value)) is not None:
+        return Checkpointing(seconds=seconds)
+    # As steps, 5m would be five million, and someone who meant minutes would get no checkpoint.
+    if isinstance(value, str) and value.endswith("m"):
+        raise ValueError(f"'{value}' could be steps or minutes. Write {value[:-1]}M or {value}in.")
+    return Checkpointing(steps=_positive(value))
+
+
+def _duration(value: object) -> float:
+    seconds = value if type(value) in (int, float) else parse_seconds(value)
+    if not (isinstance(seconds, int | float) and seconds > 0):
+        raise ValueError(f"{value!r} is not a time. Write it like 90s, 30min or 2h.")
+    return float(seconds)
+
+
+def _retries(value: object) -> int:
+    if not 0 <= (count := parse_count(value)) <= MAX_RETRIES:
+        raise ValueError(f"must be from 0 to {MAX_RETRIES}.")
+    return count
+
+
+def _truth(value: object) -> object:
+    return TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _preset(value: object) -> bool | str:
+    return truth if isinstance(truth := _truth(value), bool) else _text(value)
+
+
+def _videos(value: object) -> int:
+    truth = _truth(value)
+    return MAX_SEEDS if truth is True else 0 if truth == 0 else _positive(value)
+
+
+def _path(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"{value!r} is not a file's path.")
+    return value
+
+
+def _entries(value: object) -> list[object]:
+    """One entry may stand for a list of one, and an id for a mapping."""
+    entries = value if isinstance(value, list) else [] if value is None else [value]
+    if not entries:
+        raise ValueError("is empty. Name at least one.")
+    return [entry if isinstance(entry, dict) else {"id": entry} for entry in entries]
+
+
+def _mapping(value: object) -> object:
+    return {} if value is None else value
+
+
+def _grids(value: object) -> list[dict[str, list[Any]]] | None:
+    """One grid may stand for a list of one."""
+    if value is None:
+        return None
+    grids: list[dict[str, list[Any]]] = []
+    for grid in value if isinstance(value, list) else [value] if value else []:
+        if not isinstance(grid, dict) or not 0 < len(grid) <= 2:
+            raise ValueError("must name one or two options, each with its values, like {gravity: [5, 10, 15]}.")
+        if any(grid.keys() == other.keys() for other in grids):
+            raise ValueError(f"has two grids of {' and '.join(grid)}. Put their values together.")
+        grids.append({name: _axis(name, values) for name, values in grid.items()})
+    if (points := sum(math.prod(map(len, grid.values())) for grid in grids)) > MAX_GRID_POINTS:
+        raise ValueError(f"has {points:,} points, and the limit is {MAX_GRID_POINTS:,}. Give fewer values.")
+    return grids
+
+
+def _axis(name: str, given: object) -> list[Any]:
+    if isinstance(given, dict) and given.keys() == {"low", "high", "points"}:
+        low, high, points = _number(given["low"]), _number(given["high"]), parse_count(given["points"])
+        if isinstance(low, int | float) and isinstance(high, int | float) and 2 <= points <= MAX_GRID_POINTS:
+            given = [float(f"{low + (high - low) * index / (points - 1):.12g}") for index in range(points)]
+    values = [_number(value) for value in (given if isinstance(given, list) else [given])]
+    if not values or any(isinstance(value, list | dict | None) for value in values):
+        raise ValueError(f"{name} needs a list of single values, or {{low: 5, high: 15, points: 3}}.")
+    if len(set(values)) < len(values):
+        raise ValueError(f"{name} has a value twice. Keep one.")
+    return values
+
+
+def _number(value: object) -> object:
+    """A number may come in quotes."""
+    return read if isinstance(value, str) and type(read := plain_scalar(value)) in (int, float) else value
+
+
+def read_by(reader: Callable[[Any], Any], written_as: Any) -> BeforeValidator:
+    """`written_as` is the type that the JSON Schema shows."""
+    return BeforeValidator(reader, json_schema_input_type=written_as)
+
+
+def key(description: str, default: Any = ...) -> Any:
+    return Field(default, description=description)
+
+
+def _shaped(pattern: str, *kinds: str) -> Any:
+    return Annotated[Any, WithJsonSchema({"type": [*kinds, "string"], "pattern": pattern})]
+
+
+def one_or_more(kind: Any) -> Any:
+    return kind | GenericAlias(list, kind)
+
+
+def entries_of(entry: Any) -> BeforeValidator:
+    return read_by(_entries, one_or_more(str | entry))
+
+
+def section_of(section: Any) -> BeforeValidator:
+    return read_by(_mapping, section | None)
+
+
+WrittenCount = _shaped(r"^\s*[0-9][0-9_.eE+]* ?[kKmMbBgG]?\s*$", "integer")
+_WrittenTime = _shaped(r"^\s*[0-9][0-9_.eE+-]* ?[A-Za-z]*\s*$", "number")
+_WrittenTruth = _shaped("^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$", "boolean")
+_Mapping = dict[str, Any]
+
+Count = Annotated[int, read_by(_positive, WrittenCount)]
+Text = Annotated[str, read_by(_text, str | float)]
+Truth = Annotated[StrictBool, read_by(_truth, _WrittenTruth)]
+Duration = Annotated[float, read_by(_duration, _WrittenTime)]
+Data = Annotated[dict[str, JsonValue], read_by(_mapping, _Mapping | None)]
+OptionGrid = Annotated[Any, read_by(_grids, one_or_more(_Mapping) | None)]
+Seeds = Annotated[tuple[int, ...], read_by(read_seeds, one_or_more(WrittenCount))]
+FilePath = Annotated[str, read_by(_path, str)]
+Preset = Annotated[Any, read_by(_preset, bool | str)]
+Interval = Annotated[Checkpointing, read_by(_interval, _WrittenTime)]
+Retries = Annotated[int, read_by(_retries, WrittenCount)]
+Videos = Annotated[int, read_by(_videos, _WrittenTruth | WrittenCount)]
+FreeText = Annotated[str, read_by(lambda value: "" if value is None else str(value), Any)]
+
+
+def word_among(*names: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = "none" if value is None or value is False else str(value).lower().replace("cma-es", "cmaes")
+        if word not in names:
+            raise ValueError(f"'{value}' is not known. {suggest(word, names)}")
+        return word
+
+    return read
+
+
+def _natural(value: object) -> int:
+    if (count := parse_count(value)) < 0:
+        raise ValueError("must be 0 or more.")
+    return count
+
+
+def _probability(value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 < number < 1:
+        raise ValueError(f"{value!r} does not fit. Give a number between 0 and 1.")
+    return number
+
+
+def words(*names: str) -> Any:
+    return Annotated[Any, WithJsonSchema({"enum": list(names)})]
+
+
+Natural = Annotated[int, read_by(_natural, WrittenCount)]
+Probability = Annotated[float, read_by(_probability, float | str)]

@@ -1,0 +1,119 @@
+"""One algorithm on one task: its settings from a preset or a Zoo file and from the suite, and its budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rlathlon.adapters import Task, find_task
+from rlathlon.adapters.abilities import HasOpponents, scoring_options_of
+from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.common.errors import InputError, SettingsError, suggest
+from rlathlon.common.settings.documents import Document, KeyPath
+from rlathlon.suites.files.schema import AlgorithmEntry
+from rlathlon.suites.files.zoo import ZooEntry, find_entry, read_zoo_file
+from rlathlon.suites.files.zoo_keys import read_expressions, translate
+from rlathlon.suites.presets import find_preset, overlay, preset_files
+
+
+@dataclass(frozen=True)
+class Combination:
+    task: Task | None  # with any options that the algorithm's settings add
+    params: dict[str, Any]
+    steps: int | None  # from n_timesteps
+    source: str | None  # of the settings that the suite does not give
+    notes: list[str]
+    problems: dict[str, str]  # by key of `params`
+    zoo: ZooEntry | None
+
+
+class AlgorithmSettings:
+    """An entry of `algorithms`, which lies at `path` in `document`."""
+
+    def __init__(
+        self,
+        entry: AlgorithmEntry,
+        name: str,
+        document: Document,
+        path: KeyPath,
+        folder: Path,
+        locate: Callable[[Any], Any],
+    ) -> None:
+        """`locate` finds the files that settings name."""
+        self.entry, self.name, self.path, self._document = entry, name, path, document
+        self._locate = locate
+        self._own = read_expressions(locate(entry.params))
+        self._zoo_file = cache(lambda: read_zoo_file(folder / Path(str(entry.zoo)).expanduser()))
+
+    def source_problems(self) -> list[str]:
+        entry = self.entry
+        if isinstance(entry.preset, str) and entry.zoo is not None:
+            return [self._document.problem((*self.path, "preset"), "cannot go with `zoo`. Keep one.")]
+        if isinstance(entry.preset, str) and entry.preset.lower() not in preset_files():
+            hint = suggest(entry.preset, [*preset_files(), "false"])
+            return [
+                self._document.problem((*self.path, "preset"), f"there are no presets for '{entry.preset}'. {hint}")
+            ]
+        try:
+            if entry.zoo is not None:
+                self._zoo_file()
+        except InputError as error:
+            return [self._document.problem((*self.path, "zoo"), problem) for problem in error.problems]
+        return []
+
+    def on(self, task: Task | None) -> Combination:
+        """With no task, only the suite's own `params`. Raises InputError when a Zoo file has no entry for it."""
+        source, zoo, base = None, None, read_expressions({})
+        if task is not None and self.entry.zoo is not None:
+            zoo = find_entry(self._zoo_file(), task)
+            source, base = zoo.name, read_expressions(self._locate(zoo.params))
+        elif task is not None and self.entry.preset is not False:
+            source, base.params = find_preset(
+                self.name if self.entry.preset is True else self.entry.preset.lower(), task.preset_keys()
+            )
+        translated = translate(overlay(base.params, self._own.params), task)
+        known = catalogue_entry(self.name)
+        if isinstance(task, HasOpponents) and known is not None and known.actions == "continuous":
+            translated.options = task.continuous_options() | translated.options
+        problems = {key: text for key, text in base.problems.items() if key not in self.entry.params}
+        problems |= self._own.problems | translated.problems
+        notes = [*([zoo.note] if zoo and zoo.note else []), *translated.notes]
+        if task is not None and translated.options:
+            try:
+                task = self._with_options(task, translated.options, notes)
+            except SettingsError as error:
+                problems["env_kwargs" if "env_kwargs" in base.params | self._own.params else "env_wrapper"] = str(error)
+        return Combination(task, translated.params, translated.steps, source, notes, problems, zoo)
+
+    def _with_options(self, task: Task, wanted: dict[str, Any], notes: list[str]) -> Task:
+        """The task's own options win, except over what the suite asks for this algorithm's training alone."""
+        asked = self._own.params.get("env_kwargs")
+        asked = asked if isinstance(asked, dict) else {}
+        private = {key: value for key, value in asked.items() if key in task.training_only}
+        changed = find_task(task.id, scoring_options_of(task) | wanted | task.options | private)
+        before, after = (each.default_options() | each.options for each in (task, changed))
+        notes += [
+            f"its settings give the task {key}: {after[key]}." for key in wanted if after.get(key) != before.get(key)
+        ]
+        notes += [
+            f"its env_kwargs.{key} is IGNORED: the task's own {after[key]} holds."
+            for key in asked
+            if key in task.options and after[key] != asked[key] and key not in private
+        ]
+        return changed
+
+    def problem(self, combination: Combination, key: str, text: str) -> str:
+        """It names the place that the setting came from. The key "" stands for the whole entry."""
+        parts: list[Any] = [int(part) if part.isdecimal() else part for part in key.split(".")]
+        zoo = combination.zoo
+        if not key:
+            return self._document.problem(self.path, text)
+        if zoo is not None and parts[0] in zoo.params and not _has(self._own.params, parts, self.entry.params):
+            return zoo.document.problem((*zoo.path, *parts), text)
+        return self._document.problem((*self.path, "params", *parts), text)
+
+
+def _has(params: dict[str, Any], parts: list[str], as_written: dict[str, Any]) -> bool:
+    inner = params.get(parts[0])
+    return parts[1] in inner if isinstance(inner, dict) and len(parts) > 1 else parts[0] in as_written

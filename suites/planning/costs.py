@@ -1,0 +1,73 @@
+"""A rough estimate of what is left of a plan: its CPU time on this machine, and its room on the disk."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from rlathlon.common.inputs.fingerprints import digest
+from rlathlon.suites.planning.plan import Plan
+from rlathlon.tracking.store import RunRow
+from rlathlon.training.spec import RunSpec
+
+if TYPE_CHECKING:
+    from rlathlon.execution.calls import WorkerCalls
+
+_BYTES_PER_WEIGHT, _MODEL_COPIES = 12, 4  # with Adam's moments; the final and the best model, here and in MLflow
+_CURVE_BYTES = 700_000  # in the journal and in MLflow's database
+
+
+class _Prices(NamedTuple):
+    """Rough seconds. docs/reproduction.md holds the estimates against real runs."""
+
+    step: float
+    decision: float
+    update: float
+    weight: float  # in each update
+    efficiency: float  # beside one large matrix product
+
+
+_COMPILED, _TORCH = _Prices(4e-6, 6e-6, 3e-5, 1e-9, 0.7), _Prices(3e-5, 3e-4, 2e-3, 4e-9, 0.5)
+
+
+@dataclass(frozen=True)
+class EstimatedRow(RunRow):
+    estimated_cpu_seconds: float  # that are left, counted as `cpu_seconds` is
+    estimated_bytes: int  # that it will add for good
+    estimated_checkpoint_bytes: int  # more while it trains
+
+
+def with_estimates(plan: Plan, rows: Sequence[RunRow], worker: "WorkerCalls") -> list[RunRow]:
+    """A run that two labels share is counted with the first."""
+    left = {row.id: plan.specs[row.id] for row in rows if not row.is_settled}
+    tasks = {spec.setup_digest: spec.task for spec in left.values()}
+    kinds = {setup: digest(task.likeness()) for setup, task in tasks.items()}
+    examples = {kinds[setup]: task for setup, task in tasks.items()}
+    simulating = {kind: worker.seconds_per_step(task) for kind, task in examples.items()}
+    speed = worker.operations_per_second() if left else 0.0
+    estimated: list[RunRow] = []
+    for row in rows:
+        seconds, kept, passing = 0.0, 0, 0
+        if (spec := left.pop(row.id, None)) is not None:
+            share_left = max(0.0, 1 - row.steps / row.budget)
+            seconds = share_left * cpu_seconds(spec, simulating[kinds[spec.setup_digest]], speed)
+            kept, passing = _bytes(spec)
+        estimated.append(
+            EstimatedRow(
+                **asdict(row), estimated_cpu_seconds=seconds, estimated_bytes=kept, estimated_checkpoint_bytes=passing
+            )
+        )
+    return estimated
+
+
+def cpu_seconds(spec: RunSpec, seconds_per_step: float, operations_per_second: float) -> float:
+    work, prices = spec.setup.workload, _COMPILED if spec.setup.backend == "compiled" else _TORCH
+    forward = work.operations / (prices.efficiency * operations_per_second)
+    playing = spec.setup.intake * (seconds_per_step + prices.step + forward) + work.decisions * prices.decision
+    learning = work.passes * forward + work.updates * (prices.update + work.weights * prices.weight)
+    return spec.steps * playing + max(0, spec.steps - spec.setup.learning_starts) * learning
+
+
+def _bytes(spec: RunSpec) -> tuple[int, int]:
+    model = _BYTES_PER_WEIGHT * spec.setup.workload.weights
+    kept, checkpoints = _MODEL_COPIES * model + _CURVE_BYTES, 3 * model + spec.replay_bytes  # two, and the best model
+    return (kept + checkpoints, 0) if spec.checkpointing.keep else (kept, checkpoints)

@@ -1,0 +1,166 @@
+"""Preloading, training offline, TD3+BC and the coach."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.env_util import make_vec_env
+
+from rlathlon.algorithms import DDPG, DQN, SAC, TD3
+from rlathlon.algorithms.buffers.experience import Episode
+from rlathlon.algorithms.buffers.replay import torch_batch
+from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
+from tests.helpers import Noise, box, flat_parameters, on_the_torch_path, relative_error
+
+
+def quick():
+    return {"batch_size": 16, "seed": 0, "buffer_size": 500, "policy_kwargs": {"net_arch": [16]}}  # SAC adds to it
+
+
+class Untouchable(Noise):
+    def step(self, action):
+        raise AssertionError("offline, nothing steps")
+
+
+def counting(tag, length, ending):
+    """Its observations are its tag and the step. It pays 1 for each."""
+    last = np.arange(length) == length - 1
+    seen = np.float32([[tag, step] for step in range(length + 1)])
+    return Episode(
+        seen, np.full((length, 1), 1.0), np.ones(length), last & (ending == "ends"), last & (ending == "limit")
+    )
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 6), st.sampled_from(["ends", "limit", "stops"])), min_size=1, max_size=5),
+    st.integers(1, 3),
+)
+@settings(max_examples=15)
+def test_preloaded_returns_stay_within_their_episodes_and_bootstrap_unless_those_terminated(shapes, n_envs):
+    model = TD3(
+        "MlpPolicy", make_vec_env(lambda: Noise(box(2, high=9), box(1)), n_envs), n_steps=3, gamma=0.5, **quick()
+    )
+    model.preload([counting(tag, *shape) for tag, shape in enumerate(shapes)])
+    batch = torch_batch(model.replay_buffer, 0.5, None, np.arange(model.replay_buffer.size() * n_envs))
+    assert {tuple(row) for row in batch.observations.tolist()} == {
+        (tag, at) for tag, (length, _) in enumerate(shapes) for at in range(length)
+    }
+    assert batch.actions.unique().tolist() == [0.5]
+    for (tag, start), (same_tag, end), reward, discount in zip(
+        *(batch[at].tolist() for at in (0, 2, 4, 5)), strict=True
+    ):
+        has_ended = shapes[int(tag)] == (end, "ends")
+        assert (same_tag, reward, discount) == (
+            tag,
+            [2 - 2 * 0.5 ** (end - start)],
+            [0.5 ** (end - start) * (not has_ended)],
+        )
+
+
+@pytest.mark.parametrize("path", ["compiled", "torch"])
+@pytest.mark.parametrize(
+    ("algorithm", "more"), [(DQN, {"prioritized_replay": True}), (DDPG, {}), (TD3, {"bc_alpha": 2.5}), (SAC, {})]
+)
+def test_offline_it_learns_without_a_step(algorithm, more, path):
+    model = algorithm(
+        "MlpPolicy", Untouchable(box(2), gym.spaces.Discrete(2) if algorithm is DQN else box(1)), **quick(), **more
+    )
+    data = counting(0, 20, "ends")
+    model.preload([data._replace(actions=np.ones(20, int)) if algorithm is DQN else data], offline=True)
+    before = flat_parameters((on_the_torch_path(model) if path == "torch" else model).policy)
+    assert (model.learn(24)._n_updates, model.replay_buffer.size()) == (6 if algorithm is DQN else 24, 20)
+    assert (flat_parameters(model.policy) != before).any()
+    model.save("model")
+    assert not algorithm.load("model").offline
+
+
+def test_the_kernels_of_td3_bc_match_autograd(monkeypatch):
+    generator = np.random.default_rng(0)
+    episode = Episode(
+        generator.normal(size=(17, 3)), generator.uniform(-2, 2, (16, 2)), generator.normal(size=16), *np.zeros((2, 16))
+    )
+    models = [
+        TD3("MlpPolicy", Noise(box(3), box(2)), bc_alpha=alpha, target_policy_noise=0, **quick())
+        for alpha in (2.5, 2.5, 0.1)
+    ]
+    monkeypatch.setattr("rlathlon.algorithms.td3.uniform_slots", lambda *_: np.arange(16))
+    monkeypatch.setattr(ReplayBuffer, "sample", lambda buffer, *_, **__: buffer._get_samples(np.arange(16)))
+    start = flat_parameters(models[0].policy)
+    for model in (models[0], on_the_torch_path(models[1]), models[2]):
+        model.preload([episode], offline=True)
+        model.learn(10)
+    ours, torchs, other = (flat_parameters(model.policy) - start for model in models)
+    assert (models[0].backend, relative_error(ours, torchs) < 1e-3, relative_error(other, torchs) > 0.1) == (
+        "compiled",
+        True,
+        True,
+    )
+    assert models[0].logger.name_to_value["train/actor_loss"] == pytest.approx(
+        models[1].logger.name_to_value["train/actor_loss"], rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"observations": np.zeros((4, 3))}, r"observations are \(3,\)"),
+        ({"actions": np.zeros((3, 2))}, "actions do not lie"),
+        ({"rewards": np.full(3, np.nan)}, "NaN"),
+        (counting(0, 501, "ends")._asdict(), "raise buffer_size"),
+    ],
+)
+def test_data_that_does_not_fit(change, message):
+    with pytest.raises(ValueError, match=message):
+        TD3("MlpPolicy", Noise(box(2), box(1)), **quick()).preload([counting(0, 3, "ends")._replace(**change)])
+
+
+def test_the_coach_predicts_how_an_episode_ends_from_what_only_its_window_shows():
+    """A falling count ends badly at 0, a rising one well at 9, and a still one is cut off."""
+
+    def lesson(values, is_good, ending):
+        episode = counting(0, len(values) - 1, ending)._replace(observations=np.float32(values)[:, None])
+        return episode, labels(episode, is_good, 0.9)
+
+    lessons = [
+        lesson(range(9, -1, -1), False, "ends"),
+        lesson(range(10), True, "ends"),
+        lesson([5] * 10, True, "limit"),
+    ]
+    before = torch.get_rng_state()
+    coach, explained = Coach.fitted(box(1), lessons, window=2, updates=300, seed=0)
+    assert coach(torch.tensor([[6.0, 5], [4, 5], [5, 5]])[..., None]).tolist() == pytest.approx(
+        [-(0.9**4), 0.9**3, 0], abs=0.1
+    )
+    assert (explained > 0.95, torch.equal(torch.get_rng_state(), before)) == (True, True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_coachs_shaping_telescopes(seed):
+    plain, coach = Noise(box(2), box(1)), Coach(box(2), 3).requires_grad_(False)
+    coached, steps = Coached(Noise(box(2), box(1)), coach, offset=20, slope=50, gamma=0.9), []
+    plain.reset(seed=seed), coached.reset(seed=seed)
+    first = coached._potential
+    while not (steps and any(steps[-1][1:])):
+        _, reward, *flags, _ = coached.step(np.float32([0]))
+        steps.append((reward - plain.step(np.float32([0]))[1], *flags))
+    last = 0 if steps[-1][1] else 0.9 ** len(steps) * coached._predict()
+    assert (sum(0.9**at * step[0] for at, step in enumerate(steps)), first != 0) == (
+        pytest.approx(last - first, abs=1e-4),
+        True,
+    )
+
+
+@pytest.mark.parametrize(("reward", "is_good", "line"), [(1, False, (10, 9)), (-1, True, (-10, 9))])
+def test_a_label_is_worth_the_return_that_follows(reward, is_good, line):
+    """With k steps left the label is 0.9^(k - 1), and the return is reward * (1 - 0.9^k) / 0.1."""
+
+    def lesson(steps, has_ended):
+        last = np.arange(steps) == steps - 1
+        episode = Episode(None, np.zeros(steps), np.full(steps, reward), last & has_ended, last & (not has_ended))
+        return episode, labels(episode, is_good, 0.9)
+
+    assert worth_of_labels([lesson(5, True), lesson(20, False), lesson(12, True)], 0.9) == pytest.approx(line, rel=1e-4)
+    assert worth_of_labels([lesson(20, False)], 0.9) == (0, 0)

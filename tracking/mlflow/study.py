@@ -1,0 +1,102 @@
+"""A study in MLflow: a parent run, with a child for each trial. The trials' own runs lie under those."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from rlathlon.common.inputs.fingerprints import digest
+from rlathlon.common.settings.secrets import masked
+from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, trial_label
+from rlathlon.tracking.mlflow.files import FILES_OWED, Attachments, secrets_of
+from rlathlon.tracking.mlflow.values import all_runs, flatten, milliseconds, new_points, points
+from rlathlon.tracking.store import Store
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Run
+
+_STATUS = {"complete": "FINISHED", "diverged": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_STORE_TAG, _PART_TAG, _VERSION_TAG = "mirror.study_store", "mirror.part", "mirror.version"
+
+
+class StudyMirror:
+    def __init__(
+        self, client: "MlflowClient", store: Store, manifest: Manifest, experiment_id: str, files: Attachments
+    ) -> None:
+        self._files = files
+        self._client, self._store, self._manifest, self._experiment_id = client, store, manifest, experiment_id
+        self._runs: dict[str, Run] = {}
+        self._thorough = False
+
+    def sync(self, *, thorough: bool = False) -> dict[str, str]:
+        """The MLflow run of each run's trial, by run id."""
+        study = self._manifest.study
+        assert study is not None
+        self._runs, self._thorough = self._search(), thorough
+        unfinished = "RUNNING" if self._store.is_searching(self._manifest.name) else "KILLED"
+        parent = self._sync_study(study, "FINISHED" if study.done else unfinished)
+        trials = {
+            trial_label(trial.number): self._sync_trial(trial, _STATUS.get(trial.state, unfinished), parent)
+            for trial in study.trials
+            if trial.settings
+        }
+        return {member.id: trials[member.algorithm] for member in reversed(self._manifest.members)}
+
+    def _search(self) -> dict[str, "Run"]:
+        runs = all_runs(self._client, self._experiment_id, f"tags.`{_STORE_TAG}` = '{self._store.id}'")
+        return {run.data.tags[_PART_TAG]: run for run in runs}
+
+    def _sync_study(self, study: StudyRecord, status: str) -> str:
+        run = self._run(
+            "study", self._manifest.name, {"level": "study"}, study.trials[0].started if study.trials else None
+        )
+        if self._is_behind(run, version := digest([study.results, study.done, status])) or FILES_OWED in run.data.tags:
+            if study.done:
+                folders = (self._store.run(member.id) for member in self._manifest.members)
+                files = sorted(self._store.study_folder(self._manifest.name).glob("[!.]*"))
+                self._files.owe(run.info.run_id, files, set().union(*map(secrets_of, folders)))
+            self._write(run, flatten(study.description), new_points(run, study.results), {}, status, version)
+        return str(run.info.run_id)
+
+    def _sync_trial(self, trial: TrialRecord, status: str, parent: str) -> str:
+        # Params cannot be changed. If optuna.db was deleted, a number comes again with other settings.
+        part = f"{trial.number} {digest(trial.settings, 8)}"
+        place = {"level": "trial", "trial": str(trial.number), "mlflow.parentRunId": parent}
+        run = self._run(part, trial_label(trial.number), place, trial.started)
+        if self._is_behind(run, version := digest([asdict(trial), status, parent])):
+            values = {"objective": trial.score, "cpu_seconds": trial.cpu_seconds}
+            metrics = new_points(run, {key: value for key, value in values.items() if value is not None})
+            for stage, score in enumerate(trial.stage_scores, 1):  # with one time, so that a repeat is stored once
+                metrics += points({"stage_score": score}, stage, run.info.start_time / 1000)
+            tags = {"state": trial.state, "error": trial.error or "", "mlflow.parentRunId": parent}
+            self._write(run, flatten(masked(trial.settings)), metrics, tags, status, version, trial.ended)
+        return str(run.info.run_id)
+
+    def _run(self, part: str, name: str, tags: Mapping[str, str], started: float | None) -> "Run":
+        if part not in self._runs:
+            tags = {**tags, _STORE_TAG: self._store.id, _PART_TAG: part}
+            self._runs[part] = self._client.create_run(self._experiment_id, milliseconds(started), tags, name)
+        return self._runs[part]
+
+    def _is_behind(self, run: "Run", version: str) -> bool:
+        return self._thorough or run.data.tags.get(_VERSION_TAG) != version
+
+    def _write(
+        self,
+        run: "Run",
+        params: Mapping[str, str],
+        metrics: list["Metric"],
+        tags: Mapping[str, str],
+        status: str,
+        version: str,
+        ended: float | None = None,
+    ) -> None:
+        from mlflow.entities import Param, RunTag
+
+        new_params = [Param(key, value) for key, value in params.items() if key not in run.data.params]
+        self._client.log_batch(run.info.run_id, metrics, new_params, [RunTag(*item) for item in tags.items()])
+        if status == "RUNNING":
+            self._client.update_run(run.info.run_id, status)
+        else:
+            self._client.set_terminated(run.info.run_id, status, milliseconds(ended))
+        self._client.set_tag(run.info.run_id, _VERSION_TAG, version)

@@ -1,0 +1,1 @@
+"""A suite's `params`, checked and turned into typed values."""

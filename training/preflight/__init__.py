@@ -1,0 +1,1 @@
+"""What a plan has a worker find out before anything is trained."""

@@ -1,0 +1,1 @@
+"""Playing a model to score or film it."""

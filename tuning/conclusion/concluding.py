@@ -1,0 +1,125 @@
+"""What follows the search: the final test, the warnings and the files."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+
+import optuna
+from optuna.trial import FrozenTrial
+
+from rlathlon.common.files import write_bytes
+from rlathlon.common.settings.variables import as_written
+from rlathlon.execution.executor import Executor
+from rlathlon.reports.statistics.scales import Scale
+from rlathlon.suites.running import Observer, run_plan
+from rlathlon.tracking.mlflow.target import Target
+from rlathlon.training.spec import TOLERATED_OVERSHOOT
+from rlathlon.tuning.conclusion.final_test import judge_final_test, plan_final_test
+from rlathlon.tuning.conclusion.write_up import best_suite, methods, overshoot_sentence
+from rlathlon.tuning.plan import StudyPlan
+from rlathlon.tuning.records import best_trial, score_of, study_manifest, trial_record
+from rlathlon.tuning.result import TUNED, StudyResult, Tested
+from rlathlon.tuning.scores import with_comparable_curves
+
+_TESTED = "winners_tested"
+
+
+def conclude(
+    plan: StudyPlan,
+    study: optuna.Study,
+    scales: Mapping[str, Scale],
+    target: Target,
+    executor: Executor,
+    observer: Observer,
+) -> StudyResult:
+    settings, store, trials = plan.settings, target.store, study.get_trials(deepcopy=False)
+    result = StudyResult(settings.name, settings.objective, plan.space.to_json(), tuple(map(trial_record, trials)))
+    if (best := best_trial(trials)) is None:
+        store.save_manifest(study_manifest(plan, trials, done=True))
+        return result
+    winner = plan.space.values(best.params)
+    test: list[Tested] = []
+    runs = plan.example
+    if settings.test_seeds:
+        runs = plan_final_test(plan, winner)
+        runs = with_comparable_curves(runs, store) if settings.metric == "auc" else runs
+        _remember_test(study, best.number, settings.test_seeds)
+        observer.planned(runs, store.rows(runs.manifest), executor.cores)
+        run_plan(runs, target, executor, observer)
+        test = judge_final_test(runs, store, settings.metric, scales)
+    longest = {
+        "a trial": max(trial.user_attrs.get("overshoot", 0) for trial in trials),
+        "the winner": best.user_attrs["overshoot"],
+    }
+    for row in store.rows(runs.manifest) if test else ():
+        if row.algorithm != TUNED:
+            longest[f"the {row.algorithm}"] = max(longest.get(f"the {row.algorithm}", 0), row.steps / row.budget - 1)
+    overshoots = {who: share for who, share in longest.items() if share > TOLERATED_OVERSHOOT}
+    result = dataclasses.replace(
+        result,
+        best_trial=best.number,
+        best_params=as_written(plan.entry(winner).params, plan.study.variables),
+        tuning_score=score_of(best),
+        test_score=test[0].score if test else None,
+        test=tuple(test),
+        front=_front(study) if settings.counts_cost else (),
+        warnings=(*_warnings(plan, best, test, overshoots), *(runs.notes if test else ())),
+    )
+
+    from rlathlon.tuning.conclusion.plots import draw_plots  # matplotlib is slow to import
+
+    score_name = ("normalised " if len(scales) > 1 else "") + {"final": "final score", "auc": "mean curve height"}[
+        settings.metric
+    ]
+    contents = draw_plots(study, plan.space, result, score_name) | {
+        "best.yaml": best_suite(plan, winner).encode(),
+        "methods.md": methods(plan, result, scales, _winners_tested(study, settings.test_seeds), overshoots).encode(),
+        "result.json": json.dumps(dataclasses.asdict(result), indent=1).encode(),
+    }
+    folder = store.study_folder(settings.name)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in contents.items():
+        write_bytes(folder / name, content)
+    store.save_manifest(study_manifest(plan, trials, _headlines(result), done=True))
+    return dataclasses.replace(result, files={name: str(folder / name) for name in sorted(contents)})
+
+
+def _remember_test(study: optuna.Study, winner: int, seeds: Sequence[int]) -> None:
+    tested = study.user_attrs.get(_TESTED, {})
+    study.set_user_attr(_TESTED, tested | {str(winner): sorted({*tested.get(str(winner), ()), *seeds})})
+
+
+def _winners_tested(study: optuna.Study, seeds: Sequence[int]) -> int:
+    """Seeds that have judged several winners are no longer quite fresh."""
+    return sum(not set(seeds).isdisjoint(used) for used in study.user_attrs.get(_TESTED, {}).values())
+
+
+def _front(study: optuna.Study) -> tuple[int, ...]:
+    front = [trial for trial in study.best_trials if score_of(trial) is not None]
+    return tuple(trial.number for trial in sorted(front, key=lambda trial: trial.values[1]))
+
+
+def _warnings(plan: StudyPlan, best: FrozenTrial, test: Sequence[Tested], overshoots: Mapping[str, float]) -> list[str]:
+    warnings = [
+        f"the winner lies at the {edge} edge of {dimension}. A wider range may hold better settings."
+        for dimension in plan.space.dimensions
+        if (edge := dimension.edge(best.params[dimension.name]))
+    ]
+    if overshoots:
+        warnings.append(overshoot_sentence(overshoots))
+    for line in test:
+        if line.task == test[0].task and line.not_counted:
+            warnings.append(f"{line.algorithm} failed on {line.not_counted} test seeds, which its score leaves out.")
+        if line.task == test[0].task and line.diverged:
+            warnings.append(f"{line.algorithm} diverged on {line.diverged} test seeds, which count as random play.")
+    return warnings
+
+
+def _headlines(result: StudyResult) -> dict[str, float]:
+    """For the study's run in MLflow."""
+    values = {"tuning_score": result.tuning_score, "best_trial": result.best_trial, "trials": len(result.trials)}
+    for line in result.test:
+        if line.task == result.test[0].task and line.score is not None:
+            key = f"test/{line.algorithm}"
+            values |= {key: line.score.value, f"{key}_low": line.score.low, f"{key}_high": line.score.high}
+    return {key: value for key, value in values.items() if value is not None}
