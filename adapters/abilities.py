@@ -2,12 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rlathlon.adapters.task import Task
-
-if TYPE_CHECKING:
-    import gymnasium as gym
+from rlathlon.adapters.task import Env, Task
 
 
 class HasVariants(Task):
@@ -28,7 +25,7 @@ class MayDrift(Task):
     """It can change while it is being trained on."""
 
     @abstractmethod
-    def situation(self, training_env: "gym.Env[Any, Any]") -> dict[str, Any]:
+    def situation(self, training_env: Env) -> dict[str, Any]:
         """Where it has got to, as plain data for `at`. Empty if it does not change."""
 
     @abstractmethod
@@ -70,7 +67,7 @@ def source_of(task: Task) -> Task | None:
     return task.source() if isinstance(task, HasSource) else None
 
 
-def situation_of(task: Task, training_env: "gym.Env[Any, Any]") -> dict[str, Any]:
+def situation_of(task: Task, training_env: Env) -> dict[str, Any]:
     return task.situation(training_env) if isinstance(task, MayDrift) else {}
 
 

@@ -2,14 +2,11 @@
 
 import importlib.util
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 from rlathlon.adapters.task import Task
 from rlathlon.common.errors import InputError, install_hint
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,7 @@ class Family:
     rendering_mend: str = "Reinstall pygame-ce."  # what `doctor` advises when no frame can be drawn
     extras: tuple[Extra, ...] = ()  # each of its tasks needs one of them
     missing_program: Callable[[], str | None] = lambda: None  # how to install what pip cannot
+    gymnasium_ids: Mapping[str, str] = field(default_factory=dict)  # by name: the ids that stand for its tasks
 
     @property
     def example(self) -> str:

@@ -2,23 +2,10 @@
 
 from collections.abc import Mapping
 from functools import cache
+from importlib import import_module
 from typing import Any
 
-from rlathlon.adapters.families import (
-    atari,
-    board,
-    box2d,
-    classic,
-    grid,
-    malmo,
-    minatar,
-    mujoco,
-    muscle,
-    parallel,
-    ple,
-    torcs,
-    transfer,
-)
+from rlathlon.adapters.families import atari, board, parallel, ple
 from rlathlon.adapters.family import Family
 from rlathlon.adapters.generic.gymnasium_task import find_registered, is_users_entry, other_task, registered_ids
 from rlathlon.adapters.generic.plugin_task import plugin_task
@@ -26,17 +13,15 @@ from rlathlon.adapters.task import Task
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.plugins import find_plugin, task_plugins
 
-FAMILIES = {
-    module.FAMILY.name: module.FAMILY
-    for module in (classic, box2d, mujoco, atari, transfer, muscle, malmo, ple, minatar, grid, board, torcs)
+# Each is a file in families/, with its `FAMILY`. Lists show them in this order.
+_FAMILY_NAMES = "classic box2d mujoco atari transfer muscle malmo ple minatar grid board torcs"
+FAMILIES: dict[str, Family] = {
+    name: import_module(f"rlathlon.adapters.families.{name}").FAMILY for name in _FAMILY_NAMES.split()
 }
 # For `family/PATH`. Each gives None where the rest is no path.
 _BY_PATH = {"ple": ple.imported_task, "board": board.imported_task, "parallel": parallel.imported_task}
-
 _BY_GYMNASIUM_ID = {
-    gymnasium_id: f"{module.FAMILY.name}/{name}"
-    for module in (classic, box2d, mujoco, transfer, muscle, malmo, ple, grid, torcs)
-    for name, gymnasium_id in module.GYMNASIUM_IDS.items()
+    known: f"{family.name}/{name}" for family in FAMILIES.values() for name, known in family.gymnasium_ids.items()
 }
 
 
@@ -72,8 +57,5 @@ def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
 
 @cache
 def _catalogue() -> dict[str, tuple[str, Family, str]]:
-    return {
-        f"{family.name}/{name}".lower(): (f"{family.name}/{name}", family, name)
-        for family in FAMILIES.values()
-        for name in family.task_names()
-    }
+    tasks = [(f"{family.name}/{name}", family, name) for family in FAMILIES.values() for name in family.task_names()]
+    return {task[0].lower(): task for task in tasks}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from rlathlon.common.errors import InputError, SettingsError, one_line
 from rlathlon.common.inputs.sources import users_frames
@@ -16,7 +16,11 @@ from rlathlon.common.settings.quantities import parse_count
 
 if TYPE_CHECKING:
     import gymnasium as gym
+    from gymnasium.envs.registration import EnvSpec
 
+# Listing the tasks must not wait for Gymnasium.
+Env: TypeAlias = "gym.Env[Any, Any]"
+Registration: TypeAlias = "EnvSpec"
 TIME_LIMIT = "max_episode_steps"
 # Without a time limit, a policy that walks into a wall would be evaluated for ever.
 FALLBACK_TIME_LIMIT = 10_000
@@ -53,9 +57,8 @@ class ScoreRange(NamedTuple):
     def widened_to(self, scores: Iterable[float]) -> "ScoreRange":
         """An end that some score has passed does not hold here."""
         seen = list(scores)
-        return ScoreRange(
-            self.low if min(seen) >= self.low else -math.inf, self.high if max(seen) <= self.high else math.inf
-        )
+        low = self.low if min(seen) >= self.low else -math.inf
+        return ScoreRange(low, self.high if max(seen) <= self.high else math.inf)
 
 
 UNBOUNDED = ScoreRange()
@@ -92,11 +95,11 @@ class Task(ABC):
     def default_options(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         """The environment that is scored: raw rewards, whole episodes."""
 
     @abstractmethod
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         """The same environment with any training-only wrappers. It is also `Resumable`."""
 
     @abstractmethod
@@ -111,9 +114,8 @@ class Task(ABC):
         except InputError:
             raise
         except Exception as error:
-            raise InputError(
-                f"{self.id} cannot be started ({one_line(error)}). Check its options." + users_frames(error)
-            ) from error
+            problem = f"{self.id} cannot be started ({one_line(error)}). Check its options."
+            raise InputError(problem + users_frames(error)) from error
 
     def gymnasium_ids(self) -> Sequence[str]:
         """What other tools' settings call this task."""

@@ -5,19 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
-import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack
 
 from rlathlon.adapters.generic.parallel_env import EachAgent, Team
-from rlathlon.adapters.task import Resumable
+from rlathlon.adapters.task import Env, Resumable
 from rlathlon.adapters.wrappers.wrapping import Wrapping
 from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.common.vec_env import LeanVecEnv, LeanVecNormalize
 
 
-def vectorize(
-    makers: Sequence[Callable[[], gym.Env[Any, Any]]], wrapping: Wrapping, normalize: Mapping[str, Any] | None
-) -> VecEnv:
+def vectorize(makers: Sequence[Callable[[], Env]], wrapping: Wrapping, normalize: Mapping[str, Any] | None) -> VecEnv:
     """`normalize` holds VecNormalize's arguments."""
     lean = LeanVecEnv([partial(lambda make: wrapping.around(make()), make) for make in makers])
     first = lean.envs[0].unwrapped

@@ -19,18 +19,9 @@ class A2C(MaskedOnPolicy, stable_baselines3.A2C):
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """
 
-    @extending(stable_baselines3.A2C)
-    def __init__(self, *args: Any, use_masking: bool = True, **kwargs: Any) -> None:
-        self.use_masking = use_masking
-        super().__init__(*args, **kwargs)
+    __init__ = extending(stable_baselines3.A2C)(MaskedOnPolicy.__init__)
 
-    def train(self) -> None:
-        compiled = self._kernels()
-        if compiled is None:
-            with self._masking_samples():
-                super().train()
-            return
-        self._update_learning_rate(self.policy.optimizer)
+    def _train_compiled(self, compiled: CompiledActorCritic) -> None:
         rollout = compiled.rollout(self.rollout_buffer)
         policy_loss, value_loss, entropy_loss = self._update(compiled, rollout)()
         self._n_updates += 1

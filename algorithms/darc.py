@@ -87,9 +87,8 @@ class DARC(TwoDomains):
     def reward_correction(self, observations: Any, actions: Any, next_observations: Any) -> np.ndarray:
         """The estimate of log p_target(s' | s, a) - log p_source(s' | s, a), for batches in the task's own units."""
         scaled = self.policy.scale_action(np.asarray(actions)).astype(np.float32).reshape(len(actions), -1)
-        rows = np.hstack(
-            [self._features(np.asarray(observations)), scaled, self._features(np.asarray(next_observations))]
-        )
+        before, after = self._features(np.asarray(observations)), self._features(np.asarray(next_observations))
+        rows = np.hstack([before, scaled, after])
         return self._corrections(rows)
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
@@ -135,14 +134,11 @@ class DARC(TwoDomains):
 
     def _train_classifiers(self, rows: np.ndarray) -> float:
         classifiers, noise = self.policy.classifiers, np.float32(self.classifier_noise)
-        inputs = [
-            part + noise * self._generator.standard_normal(part.shape, np.float32)
-            for part in (rows[:, : classifiers.prior_inputs], rows)
-        ]
+        parts = (rows[:, : classifiers.prior_inputs], rows)
+        inputs = [part + noise * self._generator.standard_normal(part.shape, np.float32) for part in parts]
         if isinstance(networks := self._compiled, CompiledDARC):
-            return kernels.update(
-                networks.classifier_optimizer.for_kernels(), networks.prior, networks.evidence, *inputs
-            )
+            optimizer = networks.classifier_optimizer.for_kernels()
+            return kernels.update(optimizer, networks.prior, networks.evidence, *inputs)
         return descend(classifiers.optimizer, classifiers.loss(*map(self._tensor, inputs)))
 
     def _corrections(self, rows: np.ndarray) -> np.ndarray:

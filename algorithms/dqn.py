@@ -77,10 +77,8 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         super()._setup_model()
         if self.exploration_decay not in ("linear", "exponential"):
             raise ValueError(f"exploration_decay is 'linear' or 'exponential', not {self.exploration_decay!r}")
-        if (
-            self.exploration_decay == "exponential"
-            and min(self.exploration_initial_eps, self.exploration_final_eps) <= 0
-        ):
+        least_epsilon = min(self.exploration_initial_eps, self.exploration_final_eps)
+        if self.exploration_decay == "exponential" and least_epsilon <= 0:
             raise ValueError("an exponential decay needs exploration_initial_eps and exploration_final_eps above 0")
         if self.prioritized_replay:
             self._insist_on_plain_replay("prioritized_replay")
@@ -161,13 +159,7 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             store_next_masks(self.replay_buffer, self._read_masks())
 
     def _store_transition(
-        self,
-        replay_buffer: ReplayBuffer,
-        buffer_action: np.ndarray,
-        new_obs: np.ndarray | dict[str, np.ndarray],
-        reward: np.ndarray,
-        dones: np.ndarray,
-        infos: list[dict[str, Any]],
+        self, replay_buffer: ReplayBuffer, buffer_action: Any, new_obs: Any, reward: Any, dones: Any, infos: list[Any]
     ) -> None:
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         if self._read_masks is not None:
@@ -194,15 +186,13 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         return start * (end / start) ** ((1 - remaining) / fraction) if 1 - remaining < fraction else end
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if self._probe_states is None and (
-            self.replay_buffer.full or self.replay_buffer.pos * self.n_envs >= PROBE_STATES
-        ):
+        has_enough = self.replay_buffer.full or self.replay_buffer.pos * self.n_envs >= PROBE_STATES
+        if self._probe_states is None and has_enough:
             with separate_randomness(self, 0):
                 self._probe_states = self.replay_buffer.sample(PROBE_STATES).observations
         networks = self._kernels()
-        if networks is None and not (
-            self.double_q or self.prioritized_replay or self.trained_with_masks or self._advise
-        ):
+        is_stock = not (self.double_q or self.prioritized_replay or self.trained_with_masks or self._advise)
+        if networks is None and is_stock:
             with self._shifting_samples():
                 super().train(gradient_steps, batch_size)
             return
@@ -234,13 +224,8 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         return uniform_slots(self.replay_buffer, self._generator, batch_size), _UNWEIGHTED
 
     def _update(self, networks: CompiledQNetworks) -> "partial[Any]":
-        return partial(
-            pinned(kernels.update),
-            networks.optimizer.for_kernels(),
-            networks.target.flat,
-            networks.network,
-            networks.value,
-        )
+        optimizer = networks.optimizer.for_kernels()
+        return partial(pinned(kernels.update), optimizer, networks.target.flat, networks.network, networks.value)
 
     def _compiled_step(
         self, update: Any, sample: Any, slots: np.ndarray | None, legal: np.ndarray | None, importance: np.ndarray
@@ -252,11 +237,10 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         self, batch_size: int, slots: np.ndarray | None, legal: np.ndarray | None, importance: np.ndarray
     ) -> tuple[float, np.ndarray]:
         buffer, normalizer = self.replay_buffer, self._vec_normalize_env
-        batch = (
-            buffer.sample(batch_size, normalizer)
-            if slots is None
-            else torch_batch(buffer, self.gamma, normalizer, slots)
-        )
+        if slots is None:
+            batch = buffer.sample(batch_size, normalizer)
+        else:
+            batch = torch_batch(buffer, self.gamma, normalizer, slots)
         if self.random_shift:
             batch = shift_samples(batch, self.observation_space, self.random_shift, self._generator)
         with torch.no_grad():
@@ -286,11 +270,10 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
     def _mean_max_q(self) -> float:
         """Over states drawn once, as soon as an update finds enough in replay (Mnih et al. 2013, section 5.1)."""
         states = self._probe_states
-        states = (
-            {key: part.cpu().numpy() for key, part in states.items()}
-            if isinstance(states, dict)
-            else states.cpu().numpy()
-        )
+        if isinstance(states, dict):
+            states = {key: part.cpu().numpy() for key, part in states.items()}
+        else:
+            states = states.cpu().numpy()
         if self._vec_normalize_env is not None:
             states = self._vec_normalize_env.normalize_obs(states)
         if (networks := self._compiled) is not None:

@@ -38,9 +38,8 @@ class SmallCNN(BaseFeaturesExtractor):
             convolutions += [nn.Conv2d(depth, channels, 3, stride), nn.ReLU()]
             depth, height, width = channels, (height - 3) // stride + 1, (width - 3) // stride + 1
         self.cnn = nn.Sequential(*convolutions, nn.Flatten())
-        self.linear = nn.Sequential(
-            nn.Linear(depth * height * width, features_dim), nn.LayerNorm(features_dim), nn.Tanh()
-        )
+        inputs = depth * height * width
+        self.linear = nn.Sequential(nn.Linear(inputs, features_dim), nn.LayerNorm(features_dim), nn.Tanh())
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.linear(self.cnn(observations))  # type: ignore[no-any-return]

@@ -141,12 +141,8 @@ class OMPO(TwoDomains):
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         networks, policy, logged = self._kernels(), self.policy, defaultdict(list)
-        optimizers = (
-            self.actor.optimizer,
-            self.critic.optimizer,
-            self.ent_coef_optimizer,
-            policy.discriminator_optimizer,
-        )
+        of_sac = (self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer)
+        optimizers = (*of_sac, policy.discriminator_optimizer)
         self._update_learning_rate([optimizer for optimizer in optimizers if optimizer is not None])
         if self.correction and self.local_buffer.full:
             self.logger.record("train/discriminator_loss", self._train_discriminator())
@@ -176,10 +172,8 @@ class OMPO(TwoDomains):
             for _ in range(self.discriminator_steps):
                 ours, others = (rows[generator.permutation(len(rows))[:count]] for rows in (recent, past))
                 shares = self._tensor(generator.random(count, np.float32))
-                loss = descend(
-                    policy.discriminator_optimizer,
-                    losses.discriminator_loss(policy.discriminator, ours, others, shares, self.gradient_penalty),
-                )
+                penalised = losses.discriminator_loss(policy.discriminator, ours, others, shares, self.gradient_penalty)
+                loss = descend(policy.discriminator_optimizer, penalised)
         return loss
 
     def _training_rewards(self, batch: Batch) -> np.ndarray:
@@ -212,9 +206,8 @@ class OMPO(TwoDomains):
         if with_actor:
             yield "actor_loss", update_actor(objective, batch, starts, self._normal(2 * len(starts)))
             if learnt is not None:
-                log_probs = sac.act(
-                    networks.actor_weights.flat, networks.actor, batch.features, self._normal(len(starts))
-                )[1]
+                noise = self._normal(len(starts))
+                _, log_probs = sac.act(networks.actor_weights.flat, networks.actor, batch.features, noise)
                 yield "ent_coef_loss", self._update_temperature(learnt, log_probs.mean() - objective.log_scale)
             networks.follow_critics(self.tau)
 
@@ -241,15 +234,11 @@ class OMPO(TwoDomains):
 
         self.policy.set_training_mode(True)
         yield "ent_coef", objective.temperature
-        yield (
-            "critic_loss",
-            descend(self.critic.optimizer, losses.critic_loss(objective, *terms(for_actor=False))),
-        )
+        critic_loss = losses.critic_loss(objective, *terms(for_actor=False))
+        yield "critic_loss", descend(self.critic.optimizer, critic_loss)
         if with_actor:
-            yield (
-                "actor_loss",
-                descend(self.actor.optimizer, losses.actor_loss(objective, *terms(for_actor=True))),
-            )
+            actor_loss = losses.actor_loss(objective, *terms(for_actor=True))
+            yield "actor_loss", descend(self.actor.optimizer, actor_loss)
             if learnt is not None and self.ent_coef_optimizer is not None:
                 with torch.no_grad():
                     excess = act(states)[1].mean() - objective.log_scale + float(self.target_entropy)

@@ -208,10 +208,7 @@ class ParallelDDPG(DDPG):
         if self.test_episodes and factory is not None:
             tester = Tester(ActorCopy(self.actor), factory, self.test_episodes, self._actors_seed or 0)
         if self.helper_processes and factory is not None:
-            actor, noises = ActorCopy(self.actor), self.actor_noises
-            with closing(
-                InProcesses(self, actor, noises, factory, tester, self.rebuild_every, self.actor_timeout)
-            ) as team:
+            with closing(InProcesses(self, ActorCopy(self.actor), self.actor_noises, factory, tester)) as team:
                 team.start()
                 yield team
         else:

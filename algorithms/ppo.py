@@ -23,18 +23,9 @@ class PPO(MaskedOnPolicy, stable_baselines3.PPO):
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """
 
-    @extending(stable_baselines3.PPO)
-    def __init__(self, *args: Any, use_masking: bool = True, **kwargs: Any) -> None:
-        self.use_masking = use_masking
-        super().__init__(*args, **kwargs)
+    __init__ = extending(stable_baselines3.PPO)(MaskedOnPolicy.__init__)
 
-    def train(self) -> None:
-        compiled = self._kernels()
-        if compiled is None:
-            with self._masking_samples():
-                super().train()
-            return
-        self._update_learning_rate(self.policy.optimizer)
+    def _train_compiled(self, compiled: CompiledActorCritic) -> None:
         optimizer, objective = compiled.optimizer.for_kernels(), self._objective()
         rollout = compiled.rollout(self.rollout_buffer)
         size, epochs = len(rollout.returns), []

@@ -15,7 +15,7 @@ from rlathlon.algorithms.base.continuous import ActorAndCritics
 from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.binding.features import feature_encoder
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError, layers_of, require_stock
+from rlathlon.algorithms.binding.limits import UnsupportedError, layers_of, require_stock
 from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
 from rlathlon.algorithms.buffers.replay import uniform_slots
 from rlathlon.algorithms.kernels import mlp
@@ -98,15 +98,11 @@ class SAC(CompiledOffPolicy[SoftActorAndCritics], stable_baselines3.SAC):
             return
         optimizers = [self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer]
         self._update_learning_rate([optimizer for optimizer in optimizers if optimizer is not None])
-        draw_batch, update_critics, update_actor = (
-            self._batch_source(networks),
-            networks.critic_update(),
-            networks.actor_update(kernels.update_actor),
-        )
+        draw_batch, update_critics = self._batch_source(networks), networks.critic_update()
+        update_actor = networks.actor_update(kernels.update_actor)
         temperature = None if networks.temperature is None else networks.temperature.for_kernels()
-        totals = dict.fromkeys(
-            ["ent_coef", "actor_loss", "critic_loss"] + ([] if temperature is None else ["ent_coef_loss"]), 0.0
-        )
+        names = ["ent_coef", "actor_loss", "critic_loss", *([] if temperature is None else ["ent_coef_loss"])]
+        totals = dict.fromkeys(names, 0.0)
 
         for step in range(gradient_steps):
             batch = draw_batch(batch_size)

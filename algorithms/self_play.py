@@ -48,11 +48,8 @@ class SelfPlay(BaseCallback):
         steps, latest = self.model.num_timesteps, self._snapshots[-1]["step"] if self._snapshots else 0
         if steps // self.every == latest // self.every:
             return
-        snapshot = {
-            "step": steps,
-            "weights": copy.deepcopy(self.model.policy.state_dict()),
-            "normalizer": pickle.dumps(self.model.get_vec_normalize_env()),  # a copy of one cannot be pickled again
-        }
+        normalizer = pickle.dumps(self.model.get_vec_normalize_env())  # a copy of one cannot be pickled again
+        snapshot = {"step": steps, "weights": copy.deepcopy(self.model.policy.state_dict()), "normalizer": normalizer}
         self._snapshots = [*self._snapshots, snapshot][-self.keep :]
         self._players = [*self._players, self._player(snapshot)][-self.keep :]
         self.training_env.env_method("set_opponents", self._players)

@@ -19,7 +19,7 @@ from rlathlon.algorithms.base.continuous import ActorAndCritics
 from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.base.warm_up import scaled_ranges
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import layers_of, require_same_layout, require_stock
+from rlathlon.algorithms.binding.limits import layers_of, require_same_layout, require_stock
 from rlathlon.algorithms.buffers.replay import uniform_slots
 from rlathlon.algorithms.kernels import td3 as kernels
 from rlathlon.algorithms.kernels.optimizers import polyak
@@ -96,11 +96,8 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
             self.critic.optimizer.param_groups[0]["weight_decay"] = self.weight_decay
         if self.normalize_inputs:
             space, normalizer = self.observation_space, self._vec_normalize_env
-            if (
-                not isinstance(space, spaces.Box)
-                or len(space.shape) > 2
-                or type(self.actor.features_extractor) is not FlattenExtractor
-            ):
+            is_flattened = type(self.actor.features_extractor) is FlattenExtractor
+            if not (isinstance(space, spaces.Box) and len(space.shape) <= 2 and is_flattened):
                 raise ValueError("normalize_inputs needs an MlpPolicy on a Box of numbers, not images")
             if normalizer is not None and normalizer.norm_obs:
                 raise ValueError("normalize_inputs and VecNormalize would both scale the observations; use one")
@@ -141,10 +138,11 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
 
     def _update_learning_rate(self, optimizers: list[torch.optim.Optimizer] | torch.optim.Optimizer) -> None:
         super()._update_learning_rate(optimizers)
-        for name, rate, network in (
-            ("actor", self.actor_learning_rate, self.actor),
-            ("critic", self.critic_learning_rate, self.critic),
-        ):
+        own_rates = {
+            "actor": (self.actor_learning_rate, self.actor),
+            "critic": (self.critic_learning_rate, self.critic),
+        }
+        for name, (rate, network) in own_rates.items():
             if rate is not None:
                 now = self._scheduled(rate)
                 update_learning_rate(network.optimizer, now)
@@ -166,16 +164,14 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
             self._n_updates += 1
             batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size))
             normal = self._generator.standard_normal(batch.actions.shape, np.float32)
-            next_actions = kernels.smoothed_actions(
-                networks.actor_target.flat, networks.actor, batch.next_features, normal, *smoothing
-            )
+            target = networks.actor_target.flat
+            next_actions = kernels.smoothed_actions(target, networks.actor, batch.next_features, normal, *smoothing)
             critic_loss += update_critics(batch, next_actions, np.zeros(len(normal)), 1.0)
             if self._n_updates % self.policy_delay == 0:
-                actor_losses.append(
-                    networks.actor_update(kernels.update_actor)(batch.features)
-                    if self.bc_alpha is None
-                    else update_actor_with_cloning(networks, batch, self.bc_alpha)
-                )
+                if self.bc_alpha is None:
+                    actor_losses.append(networks.actor_update(kernels.update_actor)(batch.features))
+                else:
+                    actor_losses.append(update_actor_with_cloning(networks, batch, self.bc_alpha))
                 networks.follow_critics(self.tau)
                 polyak(networks.actor_weights.flat, networks.actor_target.flat, float(self.tau))
 

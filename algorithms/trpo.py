@@ -11,7 +11,7 @@ import sb3_contrib
 from rlathlon.algorithms.base.constructors import extending
 from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
 from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError, require_not_overridden
+from rlathlon.algorithms.binding.limits import UnsupportedError, require_not_overridden
 from rlathlon.algorithms.kernels import mlp
 from rlathlon.algorithms.kernels import trpo as kernels
 from rlathlon.algorithms.kernels.acting import NO_MASKS, forbid
@@ -91,10 +91,7 @@ class TRPO(MaskedOnPolicy, sb3_contrib.TRPO):
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """
 
-    @extending(sb3_contrib.TRPO)
-    def __init__(self, *args: Any, use_masking: bool = True, **kwargs: Any) -> None:
-        self.use_masking = use_masking
-        super().__init__(*args, **kwargs)
+    __init__ = extending(sb3_contrib.TRPO)(MaskedOnPolicy.__init__)
 
     def _compile(self) -> CompiledActorCritic:
         require_not_overridden(self, ["_compute_actor_grad", "hessian_vector_product"], replaced=[])
@@ -103,13 +100,7 @@ class TRPO(MaskedOnPolicy, sb3_contrib.TRPO):
             raise UnsupportedError("the actor has a LayerNorm layer")
         return compiled
 
-    def train(self) -> None:
-        compiled = self._kernels()
-        if compiled is None:
-            with self._masking_samples():
-                super().train()
-            return
-        self._update_learning_rate(self.policy.optimizer)
+    def _train_compiled(self, compiled: CompiledActorCritic) -> None:
         rollout = compiled.rollout(self.rollout_buffer)
         objective, divergence, succeeded = self._update_actor(compiled, rollout)
         epoch = partial(kernels.critic_epoch, compiled.optimizer.for_kernels(), compiled.networks.critic, rollout)

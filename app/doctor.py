@@ -40,9 +40,9 @@ def examine(store: Store) -> Iterator[Finding]:
     yield Finding("versions", "ok", versions)
     yield Finding("processor", "ok", f"{machine()['processor']}, {available_cores()} cores available")
     yield _examine_store(store)
-    for extra, module in _OTHER_EXTRAS.items():
+    for name, module in _OTHER_EXTRAS.items():
         is_there = importlib.util.find_spec(module) is not None
-        yield Finding(f"{extra} extra", "ok", "installed" if is_there else "not installed; it is optional")
+        yield Finding(f"{name} extra", "ok", "installed" if is_there else "not installed; it is optional")
     probes = [_Probe("kernels", python_command(train_briefly)), _Probe("mlflow", python_command(track_briefly))]
     for family in FAMILIES.values():
         if missing := family.missing_program():
@@ -56,9 +56,8 @@ def examine(store: Store) -> Iterator[Finding]:
                 examples[extra.name] = extra.example
         for name, example in examples.items():
             probes.append(_Probe(name, python_command(play, example)))
-            probes.append(
-                _Probe(f"{name} rendering", python_command(render, example), "warning", family.rendering_mend)
-            )
+            rendering = python_command(render, example)
+            probes.append(_Probe(f"{name} rendering", rendering, "warning", family.rendering_mend))
     with ThreadPoolExecutor(min(4, available_cores())) as pool:
         yield from pool.map(_run_probe, probes)
 
@@ -78,9 +77,8 @@ def _examine_store(store: Store) -> Finding:
 def _run_probe(probe: _Probe) -> Finding:
     subject, command, failure, mend = probe
     try:
-        result = subprocess.run(
-            command, capture_output=True, text=True, timeout=300, env=os.environ | QUIET_ENVIRONMENT
-        )
+        environment = os.environ | QUIET_ENVIRONMENT
+        result = subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment)
     except subprocess.TimeoutExpired:
         return Finding(subject, failure, f"no answer in 5 minutes. {mend}")
     if result.returncode == 0:

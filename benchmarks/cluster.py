@@ -149,9 +149,9 @@ def traffic(folder: Path, cases: list[str]) -> None:
         os.environ.update(machines.environment)
         from distributed import Client
 
+        from rlathlon.suites.coordinator import Launch
         from rlathlon.suites.files.loading import load_suite
         from rlathlon.suites.running import run_suite
-        from rlathlon.tracking.store import Store
 
         # Each worker's own watch on the process would be repeated 200 times in it.
         quiet = {"WORKER__PROFILE__ENABLED": "False", "ADMIN__TICK__INTERVAL": "5s", "ADMIN__TICK__LIMIT": "1h"}
@@ -169,7 +169,7 @@ def traffic(folder: Path, cases: list[str]) -> None:
                 suite |= {"steps": 64 * seconds, "report": False}
                 print(f"{runs:,} runs of {seconds} s", flush=True)
                 meter, scheduler_before = Meter(folder / case), sum(scheduler.cpu_times()[:2])
-                run_suite(load_suite(suite), Store(folder / case), meter, cluster=client)
+                run_suite(load_suite(suite), Launch(folder / case, cluster=client), meter)
                 busy, delays = runs * seconds / WORKERS / meter.seconds, sorted(meter.delays)
                 print(
                     f"  {meter.done / meter.seconds:.1f} runs a second, workers {busy:.0%} busy; a result reached the "

@@ -47,10 +47,8 @@ def flat_kernel(function: Function) -> Function:
 
 def _compile(function: Function, **options: bool) -> Function:
     function.__qualname__ += "_" + _sources_digest(Path(function.__code__.co_filename).parent)
-    return cast(
-        Function,
-        numba.njit(function, cache=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy", **options),
-    )
+    compile_lazily = numba.njit(cache=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    return cast(Function, compile_lazily(function))
 
 
 def pinned(function: Function) -> Function:

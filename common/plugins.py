@@ -16,10 +16,8 @@ class Plugin(NamedTuple):
 
 def task_plugins() -> list[Plugin]:
     """A name with no family gets its package's name for one."""
-    return [
-        plugin if "/" in plugin.name else plugin._replace(name=f"{plugin.package}/{plugin.name}")
-        for plugin in _installed("rlathlon.tasks")
-    ]
+    plugins = _installed("rlathlon.tasks")
+    return [each if "/" in each.name else each._replace(name=f"{each.package}/{each.name}") for each in plugins]
 
 
 def algorithm_plugins() -> list[Plugin]:

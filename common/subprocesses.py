@@ -48,11 +48,8 @@ class PipedProcess:
     """The parent's end. `variables` are added to the environment, and `options` go to Popen."""
 
     def __init__(self, command: list[str], inbox: Inbox, variables: Mapping[str, str], **options: Any) -> None:
-        options |= {
-            "stdin": subprocess.PIPE,
-            "stdout": subprocess.PIPE,
-            "env": {**os.environ, **ONE_THREAD, **variables},
-        }
+        environment = {**os.environ, **ONE_THREAD, **variables}
+        options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": environment}
         self.process: subprocess.Popen[Any] = subprocess.Popen(command, **options)
         self._reader = threading.Thread(target=self._forward, args=(inbox,), daemon=True)
         self._reader.start()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 
 from rlathlon.adapters.abilities import servers_of
 from rlathlon.common.errors import InputError, InputsChangedError
@@ -18,7 +18,7 @@ from rlathlon.common.inputs.footprint import Footprint
 from rlathlon.common.resources import available_cores, available_memory
 from rlathlon.common.settings.secrets import masked_text
 from rlathlon.common.subprocesses import Exit, Inbox
-from rlathlon.execution.jobs import SPENT, STOPPED, AdvanceJob, CallJob, Job, Ready, remote_calls
+from rlathlon.execution.jobs import SPENT, STOPPED, AdvanceJob, CallJob, InWorker, Job, Ready, remote_calls
 from rlathlon.execution.worker_process import WorkerProcess
 from rlathlon.tracking.run_folder import LeaseHeldError
 from rlathlon.tracking.store import Store
@@ -30,9 +30,6 @@ _POLL_SECONDS, _BUSY_SECONDS = 1.0, 2.0
 _START_SECONDS = 600.0
 _LEAST_CALL_SECONDS = 20.0  # a simulator's first start may compile too
 _MOST_FRAMES = 6
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 
 class Worker(Protocol):
@@ -98,7 +95,7 @@ class Executor:
             raise InputError(*(f"params.device: {problem}" for problem in problems))
         self._gpus = self.in_worker().gpu_count() if devices else 0
 
-    def in_worker(self, timeout: float = 0.0) -> "WorkerCalls":
+    def in_worker(self, timeout: float = 0.0) -> InWorker:
         """Its calls happen in an idle worker, or in a new one. Each may take `timeout`, or else `call_timeout`."""
         return remote_calls(partial(self._call, timeout=timeout))
 
@@ -116,9 +113,8 @@ class Executor:
                 if not isinstance(answer, Exit):
                     return answer
                 if worker.has_hung:
-                    raise InputError(
-                        f"it hung for {seconds:g} s as it was checked. Mend it, or raise `timeout`.{_stack(log)}"
-                    )
+                    problem = f"it hung for {seconds:g} s as it was checked. Mend it, or raise `timeout`."
+                    raise InputError(problem + _stack(log))
             raise InputError(f"the worker process {answer} while this was being checked.{_stack(log)}")
 
     def _answer_from(self, worker: Worker, seconds: float) -> Any:

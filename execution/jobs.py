@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, cast
 
 import cloudpickle
 
@@ -13,6 +13,7 @@ from rlathlon.training.spec import RunSpec
 if TYPE_CHECKING:
     from rlathlon.execution.calls import WorkerCalls
 
+InWorker: TypeAlias = "WorkerCalls"  # for the coordinator, which must not import torch
 STOPPED = 75  # the exit code of a worker that was told to stop; a simulator may well exit with 0
 SPENT = 76  # that of one which has read files that its next run must not be taken to have read
 
@@ -43,14 +44,14 @@ class Ready:
     """The libraries that a call needs are imported. From here on it should be quick."""
 
 
-def remote_calls(have_called: Callable[[Callable[[], object]], Any]) -> "WorkerCalls":
+def remote_calls(have_called: Callable[[Callable[[], object]], Any]) -> InWorker:
     """A stand-in for `WorkerCalls`, which this process need not import. It hands each call to `have_called`."""
 
     class StandIn:
         def __getattr__(self, name: str) -> Callable[..., Any]:
             return lambda *arguments, **keywords: have_called(partial(_call, name, *arguments, **keywords))
 
-    return cast("WorkerCalls", StandIn())
+    return cast(InWorker, StandIn())
 
 
 def _call(name: str, /, *arguments: Any, **keywords: Any) -> Any:

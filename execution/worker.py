@@ -86,7 +86,7 @@ class _Worker:
         import torch
 
         from rlathlon.training.advance import advance
-        from rlathlon.training.supervisor import Control
+        from rlathlon.training.attempt import Control
 
         if job.gpu is not None:
             torch.cuda.set_device(job.gpu)

@@ -55,11 +55,8 @@ class Analysis:
     @cached_property
     def aggregates(self) -> dict[str, dict[str, Estimate]]:
         """By algorithm and statistic."""
-        weights = {
-            index: c.reference.atari5_weight
-            for index, c in enumerate(self.common)
-            if c.reference and c.reference.atari5_weight
-        }
+        references = dict(enumerate(condition.reference for condition in self.common))
+        weights = {index: each.atari5_weight for index, each in references.items() if each and each.atari5_weight}
         has_atari5 = sorted(weights.values()) == sorted(ATARI5_WEIGHTS.values())
         return {
             name: {key: self._possible(statistic, tasks) for key, statistic in AGGREGATES.items()}
@@ -83,13 +80,8 @@ class Analysis:
 
     def _possible(self, statistic: Callable[[Scores], np.ndarray], tasks: Scores) -> Estimate:
         """Its interval ends where every run would have its task's lowest or highest score."""
-        ends = [
-            [
-                self.scales[condition.name](end)
-                for end in condition.score_range.widened_to(np.concatenate([*self.scores[condition.name].values()]))
-            ]
-            for condition in self.common
-        ]
+        seen = {c.name: np.concatenate([*self.scores[c.name].values()]) for c in self.common}
+        ends = [[self.scales[c.name](end) for end in c.score_range.widened_to(seen[c.name])] for c in self.common]
         extremes = (
             float(statistic([np.full(len(task), end) for task, end in zip(tasks, side, strict=True)]))
             for side in np.clip(ends, -_NO_END, _NO_END).T
@@ -119,9 +111,8 @@ class Analysis:
         common: dict[str, Condition] = {}
         for condition in self.conditions:
             if missing := [name for name in scored if name not in self.scores[condition.name]]:
-                self.notes.append(
-                    f"{condition.name} is left out across tasks: it has no score for {', '.join(missing[:5])}."
-                )
+                listed = ", ".join(missing[:5])
+                self.notes.append(f"{condition.name} is left out across tasks: it has no score for {listed}.")
             elif scored and (first := common.setdefault(condition.game, condition)) is not condition:
                 self.notes.append(f"{condition.name} is left out across tasks, which have it already as {first.name}.")
         return list(common.values())
@@ -134,14 +125,12 @@ class Analysis:
         own, found = {label.lower(): score for label, score in given.items()}, {}
         for condition in self.conditions:
             reference, scale = condition.reference or Reference(""), self.scales.get(condition.name)
+            fallback = scale.zero + _FALLBACK_THRESHOLD * (scale.one - scale.zero) if scale else None
             candidates = [
                 (own.get(condition.label.lower()), "as given"),
                 (reference.solved, "the solved threshold"),
                 (reference.human, "a human's score"),
-                (
-                    scale.zero + _FALLBACK_THRESHOLD * (scale.one - scale.zero) if scale else None,
-                    "fallback: 0.9 when normalised",
-                ),
+                (fallback, "fallback: 0.9 when normalised"),
             ]
             for score, source in reversed(candidates):
                 if score is not None:
@@ -152,9 +141,8 @@ class Analysis:
 def _notes_on_missing_scores(cells: Sequence[Cell]) -> list[str]:
     notes = []
     if diverged := [f"{cell.diverged} of {cell.algorithm} on {cell.condition.name}" for cell in cells if cell.diverged]:
-        notes.append(
-            f"Some runs diverged: {', '.join(diverged[:10])}{', and more' if diverged[10:] else ''}. {DIVERGENCE_RULE}"
-        )
+        listed = ", ".join(diverged[:10]) + (", and more" if diverged[10:] else "")
+        notes.append(f"Some runs diverged: {listed}. {DIVERGENCE_RULE}")
     missing = (run for cell in cells for run in cell.runs if cell.condition.score_of(run) is None)
     if listed := ", ".join(f"{count} {state}" for state, count in Counter(run.row.state for run in missing).items()):
         notes.append(

@@ -31,7 +31,6 @@ def curves_frame(store: Store, rows: Iterable[RunRow], metric: str | None) -> pd
 
 
 def estimates_frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
-    frame = pd.DataFrame.from_dict(
-        {name: dataclasses.asdict(estimate) for name, estimate in estimates.items()}, orient="index"
-    )
+    by_name = {name: dataclasses.asdict(estimate) for name, estimate in estimates.items()}
+    frame = pd.DataFrame.from_dict(by_name, orient="index")
     return frame.astype({"low": float, "high": float}).rename_axis("statistic")

@@ -99,9 +99,8 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
         task = _known_task(spec)
         declared = (ScoreRange(*ends) for i in group if (ends := (runs[i].scored or {}).get("score_range")))
         possible = next(declared, task.score_range() if task else UNBOUNDED)
-        conditions.append(
-            condition := Condition(label, label, facts[group[0]], task.reference() if task else None, possible)
-        )
+        condition = Condition(label, label, facts[group[0]], task.reference() if task else None, possible)
+        conditions.append(condition)
         # Suites share runs, and a run counts once.
         unique: dict[tuple[str, str, int], Run] = {}
         for run in (runs[index] for index in group):
@@ -120,13 +119,8 @@ def _completeness(run: Run) -> tuple[bool, bool]:
 
 def _read(store: Store, row: RunRow) -> Run:
     folder = store.run(row.id)
-    return Run(
-        row,
-        folder,
-        read_json(folder.spec),
-        read_json(folder.score(row.score_key)),
-        folder.written_status(),
-    )
+    spec, scored = read_json(folder.spec), read_json(folder.score(row.score_key))
+    return Run(row, folder, spec, scored, folder.written_status())
 
 
 def _own_facts(run: Run, options: Mapping[str, Any]) -> dict[str, str]:
@@ -144,12 +138,10 @@ def _with_files_that_differ(runs: Sequence[Run], facts: list[dict[str, str] | No
     for run in runs:
         if run.files_read:
             by_label[run.row.task].append(run.files_read)
-    differing = {
-        label: [
-            key for key in first if all(key in read for read in rest) and any(read[key] != first[key] for read in rest)
-        ]
-        for label, (first, *rest) in by_label.items()
-    }
+    differing = {}
+    for label, (first, *rest) in by_label.items():
+        shared = [key for key in first if all(key in read for read in rest)]
+        differing[label] = [key for key in shared if any(read[key] != first[key] for read in rest)]
 
     def files(run: Run) -> dict[str, str]:
         keys = differing[run.row.task] if run.files_read else []
@@ -168,12 +160,9 @@ def _facts_of_all(runs: Sequence[Run]) -> list[dict[str, str]]:
     options = {run.row.setup: run.spec["protocol"]["options"] for run in runs if run.spec}
     own = _with_files_that_differ(runs, [_own_facts(run, options[run.row.setup]) if run.spec else None for run in runs])
     known = {key: facts for run, facts in zip(runs, own, strict=True) if facts for key in likes(run.row)}
-    scoring = {
-        run.row.score_key: f"{scored['episodes']} episodes, "
-        + ("deterministic" if scored["deterministic"] else "sampled")
-        for run in runs
-        if (scored := run.scored)
-    }
+    scored = {run.row.score_key: run.scored for run in runs if run.scored}
+    acting = {True: "deterministic", False: "sampled"}
+    scoring = {key: f"{each['episodes']} episodes, {acting[each['deterministic']]}" for key, each in scored.items()}
     return [
         (facts or next((known[key] for key in likes(run.row) if key in known), {"task": run.row.task}))
         | {"budget": f"{run.row.budget:,}", "scoring": scoring.get(run.row.score_key, f"key {run.row.score_key}")}
@@ -214,13 +203,8 @@ def _algorithm_notes(condition: Condition) -> list[str]:
             "steps to threshold, and not on final scores."
         )
     for name, runs in condition.runs.items():
-        if wrappers := [
-            run.spec["protocol"][key]
-            for run in runs[:1]
-            if run.spec
-            for key in WRAPPER_KEYS
-            if key in run.spec["protocol"]
-        ]:
+        protocols = [run.spec["protocol"] for run in runs[:1] if run.spec]
+        if wrappers := [protocol[key] for protocol in protocols for key in WRAPPER_KEYS if key in protocol]:
             listed = ", ".join(path for parts in wrappers for part in parts for path in part)
             notes.append(
                 f"{name} meets {condition.label} through wrappers, which may change its steps or episodes: {listed}."
@@ -243,11 +227,8 @@ def _version_notes(condition: Condition) -> list[str]:
     versions = [each for runs in condition.runs.values() for run in runs for each in run.versions]
     found = {name: sorted({each[name] for each in versions if name in each}) for name in _LEARNERS_LIBRARIES}
     mixed = "; ".join(f"{name} {' and '.join(numbers)}" for name, numbers in found.items() if numbers[1:])
-    return (
-        [f"The runs on {condition.label} are pooled, but were trained with different libraries: {mixed}."]
-        if mixed
-        else []
-    )
+    note = f"The runs on {condition.label} are pooled, but were trained with different libraries: {mixed}."
+    return [note] if mixed else []
 
 
 def _name_apart(conditions: Sequence[Condition], notes: list[str]) -> None:
@@ -268,9 +249,8 @@ def _name_apart(conditions: Sequence[Condition], notes: list[str]) -> None:
 
 
 def _distinction(facts: Mapping[str, str], keys: Sequence[str]) -> str:
-    text = ", ".join(
-        f"{key.removeprefix('options.').removeprefix('versions.')} {facts.get(key, 'none')}" for key in keys
-    )
+    names = {key: key.removeprefix("options.").removeprefix("versions.") for key in keys}
+    text = ", ".join(f"{name} {facts.get(key, 'none')}" for key, name in names.items())
     return text if len(text) <= 50 else f"{text[:40]}... {digest(text, 4)}"
 
 

@@ -31,10 +31,8 @@ from rlathlon.tracking.store import Store
 def write_report(store: Store, names: Sequence[str], out: Path, thresholds: Mapping[str, float] | None = None) -> Path:
     """Returns the page. Raises InputError rather than replace a file of the user's."""
     analysis = Analysis(store, names, thresholds)
-    index = {
-        "summaries": [asdict(summary) for summary in _summaries(analysis.cells)],
-        "scores": {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs},
-    }
+    scores = {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs}
+    index = {"summaries": [asdict(summary) for summary in _summaries(analysis.cells)], "scores": scores}
     write_files(out, _Files(analysis).all(), index, is_ours=out == store.report_folder(names[0]))
     return out / "index.html"
 
@@ -46,18 +44,7 @@ class _Files:
 
     def all(self) -> dict[str, bytes]:
         analysis, figures = self._analysis, self._figures
-        of_cells = tables.scores_table, variants.outcomes_table, variants.transfer_table, variants.grid_table
-        whole = [make(analysis.cells) for make in of_cells]
-        whole += [
-            make(analysis)
-            for make in (
-                tables.aggregates_table,
-                tables.improvement_table,
-                tables.differences_table,
-                tables.normalisation_table,
-                tables.unfinished_table,
-            )
-        ]
+        whole = [make(analysis) for make in tables.ALL]
         self._files["results.csv"] = tables.runs_table(analysis).csv()
         for table in (table for table in whole if table.rows):
             formats = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
@@ -84,11 +71,8 @@ class _Files:
 
     def _fallback_note(self) -> list[str]:
         names = [c.name for c in self._analysis.common if self._analysis.scales[c.name].source.startswith("FALLBACK")]
-        return (
-            [f"With no reference scores, these are normalised by a fallback (see Methods): {', '.join(names)}."]
-            if names
-            else []
-        )
+        note = f"With no reference scores, these are normalised by a fallback (see Methods): {', '.join(names)}."
+        return [note] if names else []
 
     def _tasks(self) -> Iterator[dict[str, Any]]:
         analysis = self._analysis

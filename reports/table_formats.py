@@ -72,10 +72,8 @@ class Table:
 
         is_text = [any(isinstance(row[header], str) for row in self.rows) for header in self.headers]
         lines = [r"% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}.", r"\begin{table}", r"\centering"]
-        lines += [
-            rf"\caption{{{_latex(self.caption)}}}",
-            rf"\begin{{tabular}}{{{''.join('rl'[text] for text in is_text)}}}",
-        ]
+        alignment = "".join("l" if text else "r" for text in is_text)
+        lines += [rf"\caption{{{_latex(self.caption)}}}", rf"\begin{{tabular}}{{{alignment}}}"]
         lines += [r"\toprule", line(self.headers), r"\midrule", *map(line, self.cells()), r"\bottomrule"]
         return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""]).encode()
 

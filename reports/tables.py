@@ -1,5 +1,6 @@
 """A report's tables."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -10,6 +11,7 @@ from rlathlon.reports.statistics.aggregates import AGGREGATE_METHOD
 from rlathlon.reports.statistics.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
 from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, INTERVAL_METHOD
 from rlathlon.reports.table_formats import Table
+from rlathlon.reports.variants import grid_table, outcomes_table, transfer_table
 
 TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap", "atari5": "Atari-5 (%)"}
 _NO_PROOF = "No difference shown is no proof of equality."
@@ -111,14 +113,7 @@ def normalisation_table(analysis: Analysis) -> Table:
 def improvement_table(analysis: Analysis) -> Table:
     comparisons = [comparison for comparison in analysis.comparisons if comparison.task is None]
     rows: list[dict[str, Any]] = [
-        {
-            "A": each.first,
-            "B": each.second,
-            "P(A beats B)": each.effect,
-            "Adjusted p": each.adjusted_p,
-            "Verdict": each.verdict,
-        }
-        for each in comparisons
+        {"A": each.first, "B": each.second, "P(A beats B)": each.effect} | _judgement(each) for each in comparisons
     ]
     caption = (
         f"The probability that a run of A beats a run of B on a random task. In brackets: {IMPROVEMENT_METHOD}, not "
@@ -131,8 +126,7 @@ def improvement_table(analysis: Analysis) -> Table:
 def differences_table(analysis: Analysis, task: str | None = None) -> Table:
     comparisons = [comparison for comparison in analysis.comparisons if comparison.task is not None]
     rows: list[dict[str, Any]] = [
-        {"Task": each.task, "A": each.first, "B": each.second, "A minus B": each.effect}
-        | {"Adjusted p": each.adjusted_p, "Verdict": each.verdict}
+        {"Task": each.task, "A": each.first, "B": each.second, "A minus B": each.effect} | _judgement(each)
         for each in comparisons
         if task in (None, each.task)
     ]
@@ -144,5 +138,20 @@ def differences_table(analysis: Analysis, task: str | None = None) -> Table:
     return Table("differences", caption, rows)
 
 
+def _judgement(comparison: Comparison) -> dict[str, Any]:
+    return {"Adjusted p": comparison.adjusted_p, "Verdict": comparison.verdict}
+
+
+def _of_cells(make: Callable[[list[Cell]], Table]) -> Callable[[Analysis], Table]:
+    return lambda analysis: make(analysis.cells)
+
+
 def _tests(comparisons: list[Comparison]) -> str:
     return counted(sum(comparison.p is not None for comparison in comparisons), "comparison")
+
+
+# Each one that has rows is written to tables/. Those that page.html gives no place of their own are shown at its end.
+ALL: list[Callable[[Analysis], Table]] = [
+    *map(_of_cells, (scores_table, outcomes_table, transfer_table, grid_table)),
+    *(aggregates_table, improvement_table, differences_table, normalisation_table, unfinished_table),
+]

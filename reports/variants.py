@@ -71,12 +71,10 @@ def grids(cells: Sequence[Cell]) -> list[GridScores]:
 def _means(cell: Cell, names: tuple[str, ...], scores: dict[str, dict[Any, list[float]]]) -> dict[Any, Estimate]:
     """`scores` is by algorithm and point."""
     possible = UNBOUNDED if {TIME_LIMIT, "task"}.intersection(names) else cell.condition.score_range
-    means = {
-        point: _with_the_diverged(
-            cell, own, [each for points in scores.values() for each in points.get(point, ())], possible
-        )
-        for point, own in scores[cell.algorithm].items()
-    }
+    means = {}
+    for point, own in scores[cell.algorithm].items():
+        of_all = [each for points in scores.values() for each in points.get(point, ())]
+        means[point] = _with_the_diverged(cell, own, of_all, possible)
     return {point: mean for point, mean in means.items() if mean}
 
 
@@ -114,7 +112,7 @@ def transfer_table(cells: Sequence[Cell]) -> Table:
         f"{INTERVAL_METHOD}. Steps and updates are means per run; PPO counts its epochs as updates."
     )
     any_episode = " A drifting target is scored where training left it, and at any episode of its schedule."
-    return Table("transfer", caption + any_episode * drifts, rows)
+    return Table("transfer", caption + any_episode if drifts else caption, rows)
 
 
 def _counts(cell: Cell) -> dict[str, int | None]:

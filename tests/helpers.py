@@ -33,7 +33,7 @@ from rlathlon.suites.presets import preset_files
 from rlathlon.tracking.journal import Journal
 from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.training.advance import advance
-from rlathlon.training.supervisor import Control
+from rlathlon.training.attempt import Control
 from rlathlon.tuning.files.loading import load_study
 from rlathlon.tuning.plan import StudyPlan
 

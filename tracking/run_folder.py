@@ -44,33 +44,26 @@ class ModelFiles(NamedTuple):
     normalizer: Path  # exists only for a run that normalises
 
 
+class _Named:
+    """A path within the run's folder. It is made only when asked for, because a store may have very many runs."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: "RunFolder", owner: type) -> Path:
+        return folder.path / self._name
+
+
 class RunFolder:
+    spec, provenance, inputs = _Named("spec.json"), _Named("provenance.json"), _Named("inputs.json")
+    log, checkpoints, best_score = _Named("log.txt"), _Named("checkpoints"), _Named("best.json")
+
     def __init__(self, path: Path) -> None:
         self.path = path
-
-    @property
-    def spec(self) -> Path:
-        return self.path / "spec.json"
-
-    @property
-    def provenance(self) -> Path:
-        return self.path / "provenance.json"
-
-    @property
-    def inputs(self) -> Path:
-        return self.path / "inputs.json"
 
     def footprint(self) -> Footprint:
         """The user's files that it has read and written, apart from those that its id hashes."""
         return Footprint.from_json(read_json(self.inputs))
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.txt"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
 
     def checkpoint(self, step: int) -> Path:
         return self.checkpoints / f"{step}.pkl"
@@ -95,10 +88,6 @@ class RunFolder:
         return ModelFiles(self.path / "best_model.zip", self.path / "best_vecnormalize.pkl")
 
     @property
-    def best_score(self) -> Path:
-        return self.path / "best.json"
-
-    @property
     def records(self) -> tuple[Path, ...]:
         """What training writes as it goes. A resume puts these back as they were at the checkpoint."""
         return self.journal.path, self.best.normalizer, self.best.model, self.best_score
@@ -112,9 +101,8 @@ class RunFolder:
         return self.path / (f"best_video.{kind}" if best else f"video.{kind}")
 
     def videos(self) -> list[Path]:
-        return [
-            path for kind in VIDEO_KINDS for best in (False, True) if (path := self.video(kind, best=best)).exists()
-        ]
+        paths = (self.video(kind, best=best) for kind in VIDEO_KINDS for best in (False, True))
+        return [path for path in paths if path.exists()]
 
     def score(self, key: str) -> Path:
         """The final model's score under the evaluation settings that `key` stands for."""

@@ -5,7 +5,6 @@ import shutil
 import time
 import traceback
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -23,7 +22,8 @@ from rlathlon.common.inputs.watching import watching
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.settings.paths import relative_path
 from rlathlon.common.settings.secrets import masked
-from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder, Status
+from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder
+from rlathlon.training.attempt import Attempt, Control, Paused, Trainee
 from rlathlon.training.budget import learn_to_budget
 from rlathlon.training.build import backend_of, build_trainee
 from rlathlon.training.devices import require_device, require_on_device
@@ -33,30 +33,29 @@ from rlathlon.training.guidance.preparing import Guidance
 from rlathlon.training.input_guard import InputGuard
 from rlathlon.training.params.reading import resolve_settings
 from rlathlon.training.params.settings import Settings
-from rlathlon.training.persistence.saved_models import save_model
+from rlathlon.training.persistence.saved_models import SavedModel, save_model
 from rlathlon.training.provenance import machine
 from rlathlon.training.recorder import Recorder
-from rlathlon.training.scoring.final_score import score_file
+from rlathlon.training.scoring.final_score import Scoring, score_model
 from rlathlon.training.scoring.random_play import random_returns
 from rlathlon.training.spec import RunSpec
-from rlathlon.training.supervisor import Control, Paused, Supervisor
-from rlathlon.training.trainee import Trainee
+from rlathlon.training.supervisor import Supervisor
 
 
 def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
     """Do what is left of the run, or stop early as `control` says. Returns the run's last event."""
     try:
         with folder.lease(), watching() as reads:
-            return _Advance(spec, folder, control, InputGuard(spec, folder, reads, control.earlier_reads)).run()
+            guard = InputGuard(spec, folder, reads, control.earlier_reads)
+            return _Advance(Attempt(spec, folder, folder.written_status(), control, guard)).run()
     except LeaseHeldError:
         return Event(spec.id, "busy", folder.written_status().steps)
 
 
 class _Advance:
-    def __init__(self, spec: RunSpec, folder: RunFolder, control: Control, guard: InputGuard) -> None:
-        self._spec, self._folder, self._control, self._guard = spec, folder, control, guard
-        self._status: Status = folder.written_status()
-        self._check = partial(control.check, spec.id)
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self._spec, self._folder, self._status = attempt, attempt.spec, attempt.folder, attempt.status
+        self._control, self._guard, self._check = attempt.control, attempt.guard, attempt.check
 
     def run(self) -> Event:
         spec, status = self._spec, self._status
@@ -127,21 +126,10 @@ class _Advance:
         if not spec.checkpointing.keep and folder.checkpoints.exists() and folder.saved_steps() < status.steps:
             shutil.rmtree(folder.checkpoints)
 
-        scored = score_file(
-            folder.final.model,
-            settings.algorithm_class,
-            spec.task,
-            normalizer=folder.final.normalizer if settings.normalization else None,
-            wrapping=settings.wrapping,
-            seed=spec.seed,
-            episodes=spec.evaluation.final_episodes,
-            deterministic=spec.evaluation.deterministic,
-            trust_pickles=not trained,  # only a file that this very call has written
-            of_a_run=True,
-            device=spec.device,
-            grid=spec.evaluation.grid,
-            check=self._check,
-        )
+        saved = SavedModel(folder.final.model, trust_pickles=not trained, of_a_run=True)  # this very call's own file
+        normalizer, asked = folder.final.normalizer if settings.normalization else None, spec.evaluation
+        how = Scoring(normalizer, settings.wrapping, spec.seed, asked.final_episodes, asked.deterministic, asked.grid)
+        scored = score_model(saved, settings.algorithm_class, spec.task, how._replace(device=spec.device), self._check)
         self._guard.check()
         write_json(score_path, masked(scored, spec.variables))
 
@@ -160,16 +148,15 @@ class _Advance:
         spec, folder, status = self._spec, self._folder, self._status
         sources = {key: folder.path.parent / place for key, place in spec.sources.items()}
         guidance = Guidance(spec.task, settings, spec.seed, sources, self._check, self._tell)
-        trainee = build_trainee(
-            spec.task, settings, spec.seed, cleanup, None, guidance.wrappers(), guidance.callbacks()
-        )
+        wrappers, callbacks = guidance.wrappers(), guidance.callbacks()
+        trainee = build_trainee(spec.task, settings, spec.seed, cleanup, None, wrappers, callbacks)
         model = trainee.model
         if settings.device is not None:
             require_on_device(model, settings.device)
-        recorder = Recorder(spec, folder, model, settings.wrapping, self._guard.check)
+        recorder = Recorder(self._attempt, model, settings.wrapping)
         model.set_logger(Logger(None, [recorder, *self._own_outputs(model)]))
         with closing(model.logger):
-            supervisor = Supervisor(spec, folder, status, trainee, recorder, self._control, self._guard.check)
+            supervisor = Supervisor(self._attempt, trainee, recorder)
             was_repeatable = status.repeatable or not folder.checkpoint_steps()
             status.repeatable = was_repeatable and self._is_vouched_for(settings, model)
             resumed = self._resume(supervisor, trainee)
@@ -184,9 +171,8 @@ class _Advance:
             self._control.report(Event(spec.id, "started", status.steps, recorder.latest_score))
             learn_to_budget(model, spec, [supervisor, *trainee.callbacks], resumed=resumed)
             if model.num_timesteps < spec.steps or not supervisor.has_been_called:
-                raise RuntimeError(
-                    f"learn() returned at step {model.num_timesteps} of {spec.steps}, or ignored its callback"
-                )
+                reached = f"step {model.num_timesteps} of {spec.steps}"
+                raise RuntimeError(f"learn() returned at {reached}, or ignored its callback")
             supervisor.finish()
         folder.write_status(status)
         for advising in (each for each in trainee.callbacks if isinstance(each, Advising) and each.periods):

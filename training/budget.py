@@ -21,9 +21,10 @@ class _BudgetSpent(BaseException):
 def learn_to_budget(model: BaseAlgorithm, spec: RunSpec, callbacks: list[BaseCallback], *, resumed: bool) -> None:
     abilities = abilities_of(type(model))
     keeper: BaseCallback | None = None
-    if spec.setup.passes(spec.steps):
-        is_regular = spec.setup.rollout is not None and not abilities.has_actors
-        keeper = _ShorterRollout(spec.steps, spec.setup.rollout or 1) if is_regular else _Stop(spec.steps, at_once=True)
+    if spec.setup.model.passes(spec.steps):
+        is_regular = spec.setup.model.rollout is not None and not abilities.has_actors
+        rollout = spec.setup.model.rollout or 1
+        keeper = _ShorterRollout(spec.steps, rollout) if is_regular else _Stop(spec.steps, at_once=True)
     # SB3 adds the steps already taken, so its schedules keep the whole budget as their horizon.
     steps = spec.steps - model.num_timesteps
     if abilities.counts_anew:
@@ -112,9 +113,8 @@ class _ShorterRollout(BaseCallback):
     def _off_policy(self, model: Any, *arguments: Any, train_freq: TrainFreq, **keywords: Any) -> Any:
         """Its updates shrink with its steps."""
         rounds = self._rounds_left(train_freq.frequency)
-        collected = model.collect_rollouts(
-            *arguments, train_freq=TrainFreq(rounds, TrainFrequencyUnit.STEP), **keywords
-        )
+        shorter = TrainFreq(rounds, TrainFrequencyUnit.STEP)
+        collected = model.collect_rollouts(*arguments, train_freq=shorter, **keywords)
         if model.gradient_steps > 0:
             self._before = {"gradient_steps": model.gradient_steps}
             model.gradient_steps = -(-model.gradient_steps * rounds // train_freq.frequency)

@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import set_random_seed
@@ -16,6 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import self_play_of, source_of
+from rlathlon.adapters.task import Env
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrappers.phases import Phased
 from rlathlon.adapters.wrappers.wrapping import Part
@@ -26,13 +26,13 @@ from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.settings.arguments import Signature
 from rlathlon.common.spaces import why_not_plain
+from rlathlon.training.attempt import Trainee
 from rlathlon.training.domains import TargetClock, choose_domains
 from rlathlon.training.guidance.curriculum import Curriculum, phase_task
 from rlathlon.training.learners_returns import TasksReturns
 from rlathlon.training.params.action_noise import action_noise
 from rlathlon.training.params.guidance import CurriculumSettings
 from rlathlon.training.params.settings import Settings
-from rlathlon.training.trainee import Trainee
 
 
 class OddSpacesError(Exception):
@@ -44,7 +44,7 @@ def build_trainee(
     settings: Settings,
     seed: int,
     cleanup: ExitStack,
-    make: Callable[[Task], gym.Env[Any, Any]] | None = None,
+    make: Callable[[Task], Env] | None = None,
     wrappers: Sequence[Part] = (),
     more_callbacks: Sequence[BaseCallback] = (),
 ) -> Trainee:
@@ -69,7 +69,7 @@ def build_trainee(
     return Trainee(build_model(settings, venvs[0], seed, *venvs[1:], env_factory=own), venvs, callbacks)
 
 
-def _training_env(curriculum: CurriculumSettings | None, task: Task) -> gym.Env[Any, Any]:
+def _training_env(curriculum: CurriculumSettings | None, task: Task) -> Env:
     if curriculum is None:
         return task.make_training()
     return Phased([*(phase_task(task, phase.options) for phase in curriculum.phases), task])

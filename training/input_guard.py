@@ -37,7 +37,7 @@ class InputGuard:
             if is_within(key, written) or self._is_in_own_folder(key):
                 continue
             # A loaded module stays as it is, but a helper process loads it anew.
-            if path not in reads.imported or self._spec.setup.helpers:
+            if path not in reads.imported or self._spec.setup.model.helpers:
                 seen = seen | {self._places.present([key])[key]}
             is_steady = len(seen | {expected[key]}) == 1 if key in expected else self._is_old(path, seen, reads)
             if is_steady:

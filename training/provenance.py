@@ -15,9 +15,8 @@ def git_state(folder: Path) -> dict[str, Any] | None:
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, check=True, timeout=20
-        ).stdout.strip()
+        ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True, timeout=20)
+        return ended.stdout.strip()
 
     try:
         return {"commit": git("rev-parse", "HEAD"), "dirty": bool(git("status", "--porcelain", "--untracked-files=no"))}

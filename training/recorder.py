@@ -15,11 +15,10 @@ from rlathlon.algorithms.base.stock import actors_of
 from rlathlon.common.files import read_json, write_json
 from rlathlon.common.seeding import Role
 from rlathlon.tracking.journal import Record
-from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.attempt import Attempt
 from rlathlon.training.divergence import require_finite
 from rlathlon.training.persistence.saved_models import SITUATION, save_model
 from rlathlon.training.scoring.evaluation import Episodes, Evaluator, info_means
-from rlathlon.training.spec import RunSpec
 
 # MLflow takes in a few thousand points a second, so a curve is thinned to this many.
 TRAINING_RECORDS = 100
@@ -28,19 +27,12 @@ TRAINING_RECORDS = 100
 class Recorder(KVWriter):
     """What is recorded depends on the step count alone, never on the clock, so a resumed run draws the same curves."""
 
-    def __init__(
-        self,
-        spec: RunSpec,
-        folder: RunFolder,
-        model: BaseAlgorithm,
-        wrapping: Wrapping,
-        check_inputs: Callable[[], None],
-    ) -> None:
-        self._check_inputs = check_inputs
-        self._spec, self._folder, self._model, self._wrapping = spec, folder, model, wrapping
+    def __init__(self, attempt: Attempt, model: BaseAlgorithm, wrapping: Wrapping) -> None:
+        self._spec, self._folder, self._check_inputs = attempt.spec, attempt.folder, attempt.guard.check
+        self._model, self._wrapping = model, wrapping
         self._evaluator: Evaluator | None = None
         self._situation: dict[str, Any] = {}
-        self._stride = -(-spec.steps // TRAINING_RECORDS)
+        self._stride = -(-attempt.spec.steps // TRAINING_RECORDS)
         self._logged: dict[str, Any] = {}
         self._trained_at, self._evaluated_at, self._offered_step = 0, -1, -1
         self.latest_score: float | None = None
@@ -59,9 +51,8 @@ class Recorder(KVWriter):
         return self._passed(self._trained_at, self._stride) or self._is_evaluation_due(self._spec.evaluation.every)
 
     def _is_evaluation_due(self, interval: int) -> bool:
-        is_at_a_rung = any(
-            self._evaluated_at < step <= self._model.num_timesteps for step in self._spec.evaluation.also_at
-        )
+        rungs = self._spec.evaluation.also_at
+        is_at_a_rung = any(self._evaluated_at < step <= self._model.num_timesteps for step in rungs)
         return is_at_a_rung or self._passed(self._evaluated_at, interval)
 
     def record(self, cpu_seconds: float, check: Callable[[], None], *, last: bool = False) -> None:
@@ -95,11 +86,8 @@ class Recorder(KVWriter):
     def _logged_numbers(self) -> dict[str, float]:
         # SB3 holds the last update's values back until after the next rollout; they belong to this step.
         logged = self._logged | self._model.logger.name_to_value
-        return {
-            key: float(value)
-            for key, value in logged.items()
-            if isinstance(value, numbers.Real) and not key.startswith("time/")
-        }
+        timeless = {key: value for key, value in logged.items() if not key.startswith("time/")}
+        return {key: float(value) for key, value in timeless.items() if isinstance(value, numbers.Real)}
 
     def _training_metrics(self) -> dict[str, float]:
         metrics, episodes = self._logged_numbers(), self._model.ep_info_buffer
@@ -139,11 +127,9 @@ class Recorder(KVWriter):
         return {f"eval/{key}": value for key, value in metrics.items()}
 
     def _play(self, check: Callable[[], None]) -> Episodes:
-        spec, settings = self._spec, self._spec.evaluation
-        played = self._present_evaluator().evaluate(
-            self._model, spec.seed, Role.PERIODIC_EVALUATION, settings.episodes,
-            deterministic=settings.deterministic, check=check,
-        )  # fmt: skip
+        seed, settings, role = self._spec.seed, self._spec.evaluation, Role.PERIODIC_EVALUATION
+        evaluator = self._present_evaluator()
+        played = evaluator.evaluate(self._model, seed, role, settings.episodes, settings.deterministic, check)
         self._check_inputs()
         return played
 

@@ -65,36 +65,43 @@ class Lineage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setup:
-    """An algorithm with its settings on a task, checked by building it once. See `training.inspection`."""
+class ModelFacts:
+    """What a model showed when it was built once."""
 
-    algorithm: str
-    params: dict[str, Any]  # as spec.json has them. The worker reads them into `Settings` again
-    defaults: dict[str, Any]  # of the settings that were not given
     policy_defaults: dict[str, Any]  # the policy's `net_arch` and `activation_fn`, given or not
-    identity: dict[str, Any]  # all that the algorithm and its settings add to a run's id
-    protocol: dict[str, Any]
     rollout: int | None  # the steps between updates, where that is fixed
+    longest_rollout: int | None  # where rollouts are whole episodes
     learning_starts: int
     replay_size: int  # in transitions; 0 without replay
     transition_bytes: int
     intake: int  # transitions stored for each step of the budget
     backend: str
-    notes: tuple[str, ...]
-    helpers: int = 0  # processes that the algorithm starts
-    compatibility: Compatibility = field(default_factory=Compatibility)
-    workload: Workload = field(default_factory=Workload)
-    code: Code = field(default_factory=Code)
-    longest_rollout: int | None = None  # where rollouts are whole episodes
-    device: str = "cpu"  # with "auto", SB3 takes a GPU if there is one
-    n_envs: int = 1
-    easier_steps: int = 0  # that a curriculum's phases take, whatever the scores
-    idle_keys: dict[str, str] = field(default_factory=dict)  # of `params`, each with why it would change nothing
+    helpers: int  # processes that the algorithm starts
+    compatibility: Compatibility
+    workload: Workload
 
     def passes(self, budget: int) -> bool:
         """Whether a whole last rollout could pass the budget by more than is tolerated. It is then cut short."""
         beyond = -budget % self.rollout if self.rollout else (self.longest_rollout or 1) - 1
         return beyond > TOLERATED_OVERSHOOT * budget
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An algorithm with its settings on a task, as `preflight.inspection` has checked it."""
+
+    algorithm: str
+    params: dict[str, Any]  # as spec.json has them. The worker reads them into `Settings` again
+    defaults: dict[str, Any]  # of the settings that were not given
+    identity: dict[str, Any]  # all that the algorithm and its settings add to a run's id
+    protocol: dict[str, Any]
+    model: ModelFacts
+    code: Code
+    device: str  # with "auto", SB3 takes a GPU if there is one
+    n_envs: int
+    easier_steps: int  # that a curriculum's phases take, whatever the scores
+    notes: tuple[str, ...]
+    idle_keys: dict[str, str]  # of `params`, each with why it would change nothing
 
 
 @dataclass(frozen=True)
@@ -161,7 +168,7 @@ class RunSpec:
 
     @property
     def cores_taken(self) -> int:
-        return self.cores + self.setup.helpers
+        return self.cores + self.setup.model.helpers
 
     @property
     def device(self) -> str:
@@ -182,7 +189,8 @@ class RunSpec:
     @property
     def replay_bytes(self) -> int:
         """As far as the budget fills it."""
-        return self.setup.transition_bytes * min(self.steps * self.setup.intake, self.setup.replay_size)
+        model = self.setup.model
+        return model.transition_bytes * min(self.steps * model.intake, model.replay_size)
 
     def to_json(self) -> dict[str, Any]:
         settings = {"options": self.task.options, "params": self.setup.params}

@@ -1,9 +1,7 @@
 """The callback through which the runner watches, checkpoints and pauses any SB3 algorithm."""
 
-import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,51 +9,20 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.algorithms.base.state import restore_randomness
 from rlathlon.algorithms.base.stock import actors_of, exploring_as_at_first
-from rlathlon.common.inputs.watching import Reads
 from rlathlon.common.resources import cpu_seconds
-from rlathlon.tracking.run_folder import RunFolder, Status
+from rlathlon.training.attempt import SECONDS_BETWEEN_REPORTS, Attempt, Paused, Trainee
 from rlathlon.training.divergence import require_finite
 from rlathlon.training.events import Event
 from rlathlon.training.persistence.checkpoint import Checkpoint
 from rlathlon.training.persistence.checkpoint_files import CheckpointFiles
 from rlathlon.training.recorder import Recorder
-from rlathlon.training.spec import GRACE_SECONDS, RunSpec
-from rlathlon.training.trainee import Trainee
+from rlathlon.training.spec import GRACE_SECONDS
 
-_SECONDS_BETWEEN_REPORTS, _SECONDS_BETWEEN_STATUSES = 0.25, 5.0
+_SECONDS_BETWEEN_STATUSES = 5.0
 # A timed checkpoint waits at least this many times as long as the last one took to write.
 _CHECKPOINT_PATIENCE = 50
 # An update that takes longer may not end within the grace of a stop, so each such one gets a checkpoint.
 _SLOW_UPDATE_SECONDS = GRACE_SECONDS / 2
-
-
-class Paused(BaseException):
-    """Leaves `learn()` or an evaluation. Not an Exception, so that no algorithm's own handler swallows it."""
-
-
-@dataclass
-class Control:
-    """The link between a run and whoever is advancing it."""
-
-    report: Callable[[Event], None]
-    stop: threading.Event
-    until: int | None = None  # pause at the first update at or past this step
-    earlier_reads: Reads = field(default_factory=Reads)  # of the process, before this run
-    _next_sign: float = 0.0
-
-    def should_pause(self, steps: int) -> bool:
-        return self.stop.is_set() or (self.until is not None and steps >= self.until)
-
-    def check(self, run_id: str) -> None:
-        """For long work between updates: it shows that the run has not hung, and breaks off on a stop."""
-        if self.stop.is_set():
-            raise Paused
-        self.show_life(run_id)
-
-    def show_life(self, run_id: str) -> None:
-        if (now := time.monotonic()) >= self._next_sign:
-            self._next_sign = now + _SECONDS_BETWEEN_REPORTS
-            self.report(Event(run_id, "alive"))
 
 
 class Supervisor(BaseCallback):
@@ -63,21 +30,11 @@ class Supervisor(BaseCallback):
 
     needs_steps = has_been_called = False
 
-    def __init__(
-        self,
-        spec: RunSpec,
-        folder: RunFolder,
-        status: Status,
-        trainee: Trainee,
-        recorder: Recorder,
-        control: Control,
-        check_inputs: Callable[[], None],
-    ) -> None:
+    def __init__(self, attempt: Attempt, trainee: Trainee, recorder: Recorder) -> None:
         super().__init__()
-        self._check_inputs = check_inputs
-        self._spec, self._folder, self._status, self._trainee = spec, folder, status, trainee
-        self._recorder, self._control, self._check = recorder, control, partial(control.check, spec.id)
-        self._files = CheckpointFiles(folder)
+        self._spec, self._folder, self._status = attempt.spec, attempt.folder, attempt.status
+        self._control, self._check, self._check_inputs = attempt.control, attempt.check, attempt.guard.check
+        self._trainee, self._recorder, self._files = trainee, recorder, CheckpointFiles(attempt.folder)
         self._between_updates = False  # whether this algorithm has ever called on_rollout_start
         self._resumed_randomness: dict[str, Any] | None = None
         self._checkpointed_at = 0
@@ -143,7 +100,7 @@ class Supervisor(BaseCallback):
             raise Paused
         if now >= self._next_report:
             self._control.report(Event(self._spec.id, "progress", steps, self._recorder.latest_score))
-            self._next_report = now + _SECONDS_BETWEEN_REPORTS
+            self._next_report = now + SECONDS_BETWEEN_REPORTS
         if now >= self._next_status:
             self._folder.write_status(self._status)
             self._next_status = now + _SECONDS_BETWEEN_STATUSES

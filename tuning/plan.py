@@ -2,10 +2,10 @@
 
 import math
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.settings.documents import KeyPath
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.validation import UNUSABLE
 from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.store import Store
@@ -16,14 +16,11 @@ from rlathlon.tuning.rungs import rung_steps
 from rlathlon.tuning.space_fitting import fit_space
 from rlathlon.tuning.trial_runs import PRESET, TrialRuns
 
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
-
 MAX_TRIALS = 100_000
 
 
 class StudyPlan(TrialRuns):
-    def __init__(self, study: Study, worker: "WorkerCalls", store: Store | None = None) -> None:
+    def __init__(self, study: Study, worker: InWorker, store: Store | None = None) -> None:
         """Raises InputError with every problem found."""
         super().__init__(study, worker, store)
         self.notes: list[str] = []
@@ -33,9 +30,8 @@ class StudyPlan(TrialRuns):
             self._problem(("space", *path), text)
         self.trials = self._count_trials()
         self.example = self.preset or self._plan_example()
-        self.rungs: Rungs = {
-            task: rung_steps(self.settings.pruner, spec) for task, spec in self.one_run_per_task().items()
-        }
+        specs = self.one_run_per_task()
+        self.rungs: Rungs = {task: rung_steps(self.settings.pruner, spec) for task, spec in specs.items()}
         if any(len(set(steps)) < len(steps) for steps in self.rungs.values()):
             self._problem(("pruner", "rungs"), "are so many that some would lie on the same step. Lower it.")
         if not self._problems:
@@ -59,10 +55,8 @@ class StudyPlan(TrialRuns):
         """A corner that cannot be built may be a trial that fails. If neither can, all trials would."""
         for corner in (0, -1):
             try:
-                self.runs(
-                    {"trial": self.entry({part.key: part.samples()[corner] for part in self.space.dimensions})},
-                    seeds=(0,),
-                )
+                settings = {part.key: part.samples()[corner] for part in self.space.dimensions}
+                self.runs({"trial": self.entry(settings)}, seeds=(0,))
                 return
             except InputError as error:
                 problems = error.problems
@@ -98,7 +92,6 @@ class StudyPlan(TrialRuns):
         settings = self.settings
         self.notes += [note.replace(f"{PRESET} on ", "on ", 1) for note in self.example.notes]
         if outside := [part.key for part in self.space.dimensions if part.name not in self.first_points]:
-            self.notes.append(
-                f"the first trial is the preset but for {', '.join(outside)}, which it has outside the space."
-            )
+            listed = ", ".join(outside)
+            self.notes.append(f"the first trial is the preset but for {listed}, which it has outside the space.")
         self.notes += settings.pruner.notes(len(self.example.manifest.members)) + settings.sampler.notes(self.space)

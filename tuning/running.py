@@ -7,14 +7,9 @@ from dataclasses import asdict
 import optuna
 from filelock import Timeout
 
-from rlathlon.common.signals import sigterm_as_interrupt
-from rlathlon.execution.cluster.connecting import Cluster, open_executor
-from rlathlon.execution.executor import Executor
 from rlathlon.reports.statistics.scales import Scale, published_scale
+from rlathlon.suites.coordinator import Coordinator, Launch, Observer, coordinating
 from rlathlon.suites.planning.identities import enrol
-from rlathlon.suites.running import Observer, mirroring
-from rlathlon.tracking.mlflow.background import BackgroundMirror
-from rlathlon.tracking.mlflow.target import Target
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.conclusion.concluding import conclude
 from rlathlon.tuning.conclusion.final_test import suite_name
@@ -30,34 +25,20 @@ from rlathlon.tuning.storage import find_study, open_study
 _SCALES = "scales"
 
 
-def run_study(
-    source: Study,
-    store: Store,
-    observer: Observer,
-    *,
-    jobs: int | None = None,
-    dry_run: bool = False,
-    tracking_uri: str | None = None,
-    cluster: "Cluster | None" = None,
-    storage_url: str | None = None,
-) -> StudyResult:
-    """On Ctrl-C or SIGTERM, the runs under way are saved before KeyboardInterrupt is passed on."""
-    store.exists()  # refuses a store of another format before the slow part
-    target, name = Target.choose(store, tracking_uri), source.settings.name
-    database = Database.choose(store, storage_url)
+def run_study(source: Study, launch: Launch, observer: Observer, storage_url: str | None = None) -> StudyResult:
+    name, database = source.settings.name, Database.choose(Store(launch.store), storage_url)
     database.require_to_be_that_of(name)
-    opened = open_executor(store, jobs, source.folder, cluster, observer.note)
-    with sigterm_as_interrupt(), opened as executor, ExitStack() as lock:
-        executor.call_timeout = source.settings.timeout
+    with coordinating(launch, observer, source.folder, source.settings.timeout) as coordinator, ExitStack() as lock:
+        store, executor = coordinator.store, coordinator.executor
         plan = StudyPlan(source, executor.in_worker(), store)
         store.require_free_name(name, "study")
         store.require_free_name(suite_name(name), "final test")
         if database.exists():
             with database.open() as storage:
                 find_study(storage, plan, database)
-        executor.prepare(plan.example.specs.values(), wait=not dry_run)
+        executor.prepare(plan.example.specs.values(), wait=not launch.dry_run)
         _announce(plan, executor.cores, observer.note)
-        if dry_run:
+        if launch.dry_run:
             return StudyResult(name, plan.settings.objective, plan.space.to_json())
 
         lock.enter_context(_alone_with(store.create(), name, observer.note))
@@ -66,10 +47,10 @@ def run_study(
             study = open_study(storage, plan, database)
             store.save_manifest(study_manifest(plan, study.get_trials(deepcopy=False)))
             # The lock goes before the mirror's last copy, which would else find the study still running.
-            with mirroring(BackgroundMirror(target, name, observer.note), executor, observer) as mirror, lock:
-                scales = _scales(plan, study, store, executor, observer.note)
-                Search(plan, storage, study, scales, store, executor, observer).run(mirror.notice)
-                return conclude(plan, study, scales, target, executor, observer)
+            with coordinator.mirroring(name) as mirror, lock:
+                scales = _scales(plan, study, coordinator)
+                Search(plan, storage, study, scales, coordinator).run(mirror.notice)
+                return conclude(plan, study, scales, coordinator)
 
 
 def _announce(plan: StudyPlan, cores: int, note: Callable[[str], None]) -> None:
@@ -99,35 +80,28 @@ def _alone_with(store: Store, name: str, note: Callable[[str], None]) -> Iterato
         lock.release()
 
 
-def _scales(
-    plan: StudyPlan, study: optuna.Study, store: Store, executor: Executor, note: Callable[[str], None]
-) -> dict[str, Scale]:
+def _scales(plan: StudyPlan, study: optuna.Study, coordinator: Coordinator) -> dict[str, Scale]:
     """By task. They are settled before the first trial, and kept with the study."""
-    specs = plan.one_run_per_task()
+    specs, store, executor = plan.one_run_per_task(), coordinator.store, coordinator.executor
     if len(specs) == 1:
         return {task: Scale() for task in specs}
     if _SCALES not in study.user_attrs:
         scales = {task: published_scale(spec.task.reference()) for task, spec in specs.items()}
         members = [m for m in plan.preset.manifest.members if scales[m.task] is None] if plan.preset else []
-        if members:
-            note(
-                f"training the preset first, to scale the scores of {', '.join(dict.fromkeys(m.task for m in members))}"
-            )
+        if unscaled := ", ".join(dict.fromkeys(member.task for member in members)):
+            coordinator.observer.note(f"training the preset first, to scale the scores of {unscaled}")
         for member in members:
             executor.advance(plan.example.specs[member.id])
         for event in executor.events():
             if event.kind == "paused":
                 executor.advance(plan.example.specs[event.run_id])
             elif event.kind == "failed" and not store.run(event.run_id).written_status().diverged:
-                raise OSError(
-                    f"the preset's run {event.run_id} is needed to scale the scores, and failed: {event.message}"
-                )
+                which = f"the preset's run {event.run_id}"
+                raise OSError(f"{which} is needed to scale the scores, and failed: {event.message}")
         settled = {}
         for task, scale in scales.items():
             scores = [final_score(plan.example.specs[m.id], store.run(m.id)) for m in members if m.task == task]
-            settled[task] = scale or measured_scale(
-                executor.in_worker().random_returns(specs[task].task),
-                [score for score in scores if score is not None],
-            )
+            known = [score for score in scores if score is not None]
+            settled[task] = scale or measured_scale(executor.in_worker().random_returns(specs[task].task), known)
         study.set_user_attr(_SCALES, {task: asdict(scale) for task, scale in settled.items()})
     return {task: Scale(**scale) for task, scale in study.user_attrs[_SCALES].items()}

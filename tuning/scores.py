@@ -34,12 +34,10 @@ def evaluated_at(rungs: Rungs, runs: Plan) -> Plan:
 
 def with_comparable_curves(runs: Plan, store: Store) -> Plan:
     """A run whose curve was drawn under other evaluation settings is trained anew, under another id."""
-    specs = {
-        run_id: dataclasses.replace(spec, own_curve=True)
-        if set(store.run(run_id).written_status().curve_keys) - {spec.evaluation.curve_key}
-        else spec
-        for run_id, spec in runs.specs.items()
-    }
+    specs = dict(runs.specs)
+    for run_id, spec in runs.specs.items():
+        if set(store.run(run_id).written_status().curve_keys) - {spec.evaluation.curve_key}:
+            specs[run_id] = dataclasses.replace(spec, own_curve=True)
     members = tuple(dataclasses.replace(member, id=specs[member.id].id) for member in runs.manifest.members)
     manifest = dataclasses.replace(runs.manifest, members=members)
     return Plan(manifest, {spec.id: spec for spec in specs.values()}, runs.notes)

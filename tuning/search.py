@@ -10,17 +10,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import optuna
+from optuna import Study
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from rlathlon.common.errors import InputError
-from rlathlon.execution.executor import Executor
 from rlathlon.reports.statistics.scales import Scale
+from rlathlon.suites.coordinator import Coordinator
 from rlathlon.suites.planning.identities import enrol
-from rlathlon.suites.running import Observer
 from rlathlon.tracking.manifest import Member, trial_label
-from rlathlon.tracking.store import Store
 from rlathlon.training.events import Cause, Event
 from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.plan import StudyPlan
@@ -40,17 +38,10 @@ class _Trial:
 
 class Search:
     def __init__(
-        self,
-        plan: StudyPlan,
-        storage: RDBStorage,
-        study: optuna.Study,
-        scales: Mapping[str, Scale],
-        store: Store,
-        executor: Executor,
-        observer: Observer,
+        self, plan: StudyPlan, storage: RDBStorage, study: Study, scales: Mapping[str, Scale], coordinator: Coordinator
     ) -> None:
         self._plan, self._storage, self._study, self._scales = plan, storage, study, scales
-        self._store, self._executor, self._observer = store, executor, observer
+        self._store, self._executor, self._observer = coordinator.store, coordinator.executor, coordinator.observer
         self._study_id = storage.get_study_id_from_name(study.study_name)
         self._pruner = plan.settings.pruner.for_optuna()
         self._stages = plan.settings.pruner.stages(len(plan.example.manifest.members), plan.rungs)
@@ -98,14 +89,11 @@ class Search:
 
     def _fill(self) -> None:
         limit, trials = self._plan.settings.time_limit or math.inf, self._plan.trials or math.inf
-        while (
-            self._executor.has_room()
-            and self._storage.get_n_trials(self._study_id) < trials
-            and self._seconds() < limit
-        ):
-            self._study.add_trial(
-                self._plan.settings.sampler.draw(self._study, self._plan.space, self._plan.first_points)
-            )
+        while self._executor.has_room() and self._storage.get_n_trials(self._study_id) < trials:
+            if self._seconds() >= limit:
+                return
+            sampler = self._plan.settings.sampler
+            self._study.add_trial(sampler.draw(self._study, self._plan.space, self._plan.first_points))
             self._take_up(self._study.get_trials(deepcopy=False)[-1])
 
     def _take_up(self, trial: FrozenTrial) -> None:
@@ -177,16 +165,10 @@ class Search:
             scores = [self._score(member, spec, self._stages[-1]) for member, spec in trial.runs]
             statuses = [self._store.run(spec.id).written_status() for _, spec in trial.runs]
             cost = sum(status.cpu_seconds for status in statuses) / len(statuses)
-            overshoot = (
-                max(status.steps / spec.steps for status, (_, spec) in zip(statuses, trial.runs, strict=True)) - 1
-            )
+            longest = max(status.steps / spec.steps for status, (_, spec) in zip(statuses, trial.runs, strict=True))
             values = [self._mean(trial.runs, scores), cost][: len(settings.objective)]
-            self._end(
-                trial.number,
-                TrialState.COMPLETE,
-                values,
-                {"scores": scores, "cpu_seconds": cost, "overshoot": overshoot},
-            )
+            details = {"scores": scores, "cpu_seconds": cost, "overshoot": longest - 1}
+            self._end(trial.number, TrialState.COMPLETE, values, details)
         elif self._pruner and self._pruner.prune(self._study, self._storage.get_trial(trial_id)):
             self._end(trial.number, TrialState.PRUNED, [], {})
         else:

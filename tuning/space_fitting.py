@@ -38,11 +38,8 @@ def _fitted(trials: TrialRuns, dimensions: list[Dimension]) -> list[Dimension]:
     """A built-in space without what is fixed or cannot apply, and wide enough for the preset."""
     specs = trials.preset.specs.values() if trials.preset else ()
     is_mlp = all(str((spec.setup.defaults | spec.setup.params)["policy"]).startswith("Mlp") for spec in specs)
-    kept = [
-        dimension
-        for dimension in dimensions
-        if not _is_fixed(trials, dimension.key) and (is_mlp or not dimension.key.startswith("policy_kwargs."))
-    ]
+    free = [dimension for dimension in dimensions if not _is_fixed(trials, dimension.key)]
+    kept = [dimension for dimension in free if is_mlp or not dimension.key.startswith("policy_kwargs.")]
     values = trials.preset_values(kept)
     # One number cannot stand for a preset's value for each action.
     kept = [part for part in kept if not (isinstance(part, Range) and isinstance(values.get(part.key), list))]

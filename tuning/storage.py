@@ -50,9 +50,8 @@ def open_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> optu
     """The plan gets the study's rungs."""
     study = find_study(storage, plan, database) or _create_study(storage, plan, database)
     if _RUNGS not in study.user_attrs:  # one of release 0.1 keeps the rungs that its trials were judged at
-        rungs = {
-            task: nearest_evaluations(plan.settings.pruner, spec) for task, spec in plan.one_run_per_task().items()
-        }
+        pruner = plan.settings.pruner
+        rungs = {task: nearest_evaluations(pruner, spec) for task, spec in plan.one_run_per_task().items()}
         study.set_user_attr(_DEFINITION, definition(plan))
         study.set_user_attr(_RUNGS, rungs)
     plan.rungs = study.user_attrs[_RUNGS]

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.settings.documents import Document
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys, SuiteFile
 from rlathlon.suites.files.zoo_keys import read_expressions
@@ -16,9 +17,6 @@ from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.spaces.dimensions import Dimension
 from rlathlon.tuning.spaces.space import ABSENT, nested, value_at
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 PRESET = "preset"
 TOLERATED_CUT = 0.05
@@ -35,7 +33,7 @@ class _AsSuite(Document):
 
 
 class TrialRuns:
-    def __init__(self, study: Study, worker: "WorkerCalls", store: Store | None = None) -> None:
+    def __init__(self, study: Study, worker: InWorker, store: Store | None = None) -> None:
         self.study, self.settings, self.worker, self._store = study, study.settings, worker, store
         self.fixed = read_expressions(self.settings.algorithm.params).params
         self.preset: Plan | None = None  # none when the algorithm cannot be built without what the space gives it
@@ -64,7 +62,7 @@ class TrialRuns:
         """The largest share of its budget that is cut from the last rollout of a run with these values."""
         with suppress(InputError):
             specs = self.runs({"trial": self.entry(values)}, seeds=(0,)).specs.values()
-            return max(-spec.steps % (spec.setup.rollout or 1) / spec.steps for spec in specs)
+            return max(-spec.steps % (spec.setup.model.rollout or 1) / spec.steps for spec in specs)
         return 0.0
 
     def preset_values(self, dimensions: Sequence[Dimension]) -> dict[str, Any]:
@@ -78,5 +76,5 @@ class TrialRuns:
 
 
 def _effective(spec: RunSpec, key: str) -> Any:
-    layers = (spec.setup.params, spec.setup.defaults, {"policy_kwargs": spec.setup.policy_defaults})
+    layers = (spec.setup.params, spec.setup.defaults, {"policy_kwargs": spec.setup.model.policy_defaults})
     return next((value for layer in layers if (value := value_at(layer, key)) is not ABSENT), ABSENT)

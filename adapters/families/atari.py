@@ -6,18 +6,14 @@ import json
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.adapters.families.atari_actions import ALL_ACTIONS, action_count
 from rlathlon.adapters.families.atari_options import FRAME_SIZE, FRAME_SKIP, FRAME_STACK, AtariOptions
 from rlathlon.adapters.families.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN, SOURCE
 from rlathlon.adapters.family import Family
-from rlathlon.adapters.task import UNBOUNDED, Reference, ScoreRange, Task
+from rlathlon.adapters.task import UNBOUNDED, Env, Reference, Registration, ScoreRange, Task
 from rlathlon.common.settings.arguments import Signature, without_defaults
-
-if TYPE_CHECKING:
-    import gymnasium as gym
-    from gymnasium.envs.registration import EnvSpec
 
 ENTRY_POINT = "ale_py.env:AtariEnv"
 _SCORE_RANGES = {  # of the games whose rules end them at a score, or whose scores lie near 0
@@ -46,7 +42,7 @@ class AtariTask(Task):
     def default_options(self) -> dict[str, Any]:
         return dataclasses.asdict(AtariOptions())
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         from gymnasium.wrappers import HumanRendering
 
         from rlathlon.adapters.families.atari_env import AtariGame
@@ -55,7 +51,7 @@ class AtariTask(Task):
             return HumanRendering(self.make("rgb_array"))
         return AtariGame(_roms()[self._name], self._options, render_mode)
 
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         from rlathlon.adapters.families.atari_env import AtariGame, AtariTraining
 
         return AtariTraining(AtariGame(_roms()[self._name], self._options), self._options)
@@ -87,7 +83,7 @@ class AtariTask(Task):
         return Reference(SOURCE, random=random, human=human, atari5_weight=ATARI5_WEIGHTS.get(self._name))
 
 
-def task_from_gymnasium(spec: "EnvSpec", options: Mapping[str, Any]) -> Task:
+def task_from_gymnasium(spec: Registration, options: Mapping[str, Any]) -> Task:
     """The game of an id such as `ALE/Pong-v5`. The id's own frame skip would come on top of ours, so it is dropped."""
     task = AtariTask(_game_name(spec.kwargs["game"]), options)
     sticky = (task.default_options() | task.options)["sticky_actions"]

@@ -42,9 +42,7 @@ class AtariGame(gym.Env[np.ndarray, int]):
         self._frames = np.zeros((FRAME_STACK, FRAME_SIZE, FRAME_SIZE), np.uint8)
         self._held_action, self._steps = int(ale_py.Action.NOOP.value), 0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
             self.ale.restoreState(self._switched_on)  # some games carry memory over from the last game
@@ -110,9 +108,7 @@ class AtariTraining(gym.Wrapper[np.ndarray, int, np.ndarray, int]):
         self._options, self._lives = options, 0
         self._unfinished_game: tuple[np.ndarray, dict[str, Any]] | None = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         unfinished, self._unfinished_game = self._unfinished_game, None
         observation, info = unfinished if unfinished and seed is None else self.env.reset(seed=seed, options=options)
         self._lives = info["lives"]

@@ -1,12 +1,8 @@
 """The protocol of every Atari task: what is fixed, and what its options may change."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import SettingsError
-
-if TYPE_CHECKING:
-    pass
 
 FRAME_SKIP, FRAME_STACK, FRAME_SIZE = 4, 4, 84
 

@@ -2,16 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.adapters.abilities import HasOpponents, HasVariants
 from rlathlon.adapters.family import Family
 from rlathlon.adapters.generic.pettingzoo_task import PettingZooTask, full_path
-from rlathlon.adapters.task import Reference, ScoreRange, Task
+from rlathlon.adapters.task import Env, Reference, ScoreRange, Task
 from rlathlon.common.errors import SettingsError, suggest
-
-if TYPE_CHECKING:
-    import gymnasium as gym
 
 _GAMES = {"TicTacToe": "classic/tictactoe-v3", "ConnectFour": "classic/connect_four-v3"}
 _FIXED_OPPONENTS = ("random", "scripted")
@@ -62,20 +59,19 @@ class BoardTask(PettingZooTask, HasOpponents, HasVariants):
             if getattr(self._own, name) == "scripted" and "scripted" not in self.fixed_opponents:
                 raise SettingsError({name: "only tic-tac-toe and Connect Four have a scripted player. Take random."})
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         return self._seat(self._scored_against, render_mode)
 
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         return self._seat(self._own.opponent, None)
 
-    def _seat(self, opponent: str, render_mode: str | None) -> "gym.Env[Any, Any]":
+    def _seat(self, opponent: str, render_mode: str | None) -> Env:
         from rlathlon.adapters.families.board_env import Seat
         from rlathlon.adapters.families.board_players import SCRIPTED, random_move
 
         player = None if opponent == "self" else SCRIPTED[self._path] if opponent == "scripted" else random_move
-        return Seat(
-            self._game(render_mode), player, self._own.side, self._own.actions == "continuous", self._time_limit
-        )
+        is_continuous = self._own.actions == "continuous"
+        return Seat(self._game(render_mode), player, self._own.side, is_continuous, self._time_limit)
 
     def continuous_options(self) -> dict[str, Any]:
         return {"actions": "continuous"}
@@ -89,10 +85,8 @@ class BoardTask(PettingZooTask, HasOpponents, HasVariants):
         return {argument: getattr(self._own, option) for option, argument in _SELF_PLAY.items()}
 
     def variants(self) -> Mapping[str, Task]:
-        return {
-            f"against_{name}": type(self)(self.id, self._path, self.options | {"scored_against": name})
-            for name in self.fixed_opponents
-        }
+        options = {name: self.options | {"scored_against": name} for name in self.fixed_opponents}
+        return {f"against_{name}": type(self)(self.id, self._path, own) for name, own in options.items()}
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"options": self.options | self.scoring_options()}

@@ -1,34 +1,24 @@
 """Gymnasium's Box2D tasks."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family
-from rlathlon.adapters.task import UNBOUNDED, ScoreRange
+from rlathlon.adapters.task import UNBOUNDED, Env, ScoreRange
 
-if TYPE_CHECKING:
-    import gymnasium as gym
-
-GYMNASIUM_IDS = {
-    "BipedalWalker": "BipedalWalker-v3",
-    "BipedalWalkerHardcore": "BipedalWalkerHardcore-v3",
-    "CarRacing": "CarRacing-v3",
-    "LunarLander": "LunarLander-v3",
-    "LunarLanderContinuous": "LunarLanderContinuous-v3",
-}
-# Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
-_RANDOM_SCORES = {
-    "BipedalWalker": -102.1,
-    "BipedalWalkerHardcore": -109.5,
-    "CarRacing": -32.6,
-    "LunarLander": -192.0,
-    "LunarLanderContinuous": -212.7,
+# With random play's mean over 100 episodes, from `python -m benchmarks.baselines --random-only`.
+_TASKS = {
+    "BipedalWalker": ("BipedalWalker-v3", -102.1),
+    "BipedalWalkerHardcore": ("BipedalWalkerHardcore-v3", -109.5),
+    "CarRacing": ("CarRacing-v3", -32.6),
+    "LunarLander": ("LunarLander-v3", -192.0),
+    "LunarLanderContinuous": ("LunarLanderContinuous-v3", -212.7),
 }
 
 
 class Box2DTask(GymnasiumTask):
     packages = ("gymnasium", "box2d")
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         from rlathlon.adapters.families.box2d_world import FreshWorld, keeps_its_world
 
         env = super().make(render_mode)
@@ -41,4 +31,4 @@ class Box2DTask(GymnasiumTask):
         return super().rules() | {"physics": "a new Box2D world for every episode"}
 
 
-FAMILY = gymnasium_family("box2d", GYMNASIUM_IDS, _RANDOM_SCORES, Box2DTask)
+FAMILY = gymnasium_family("box2d", _TASKS, Box2DTask)

@@ -5,20 +5,13 @@ import math
 from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family
 from rlathlon.adapters.task import ScoreRange
 
-GYMNASIUM_IDS = {
-    "Acrobot": "Acrobot-v1",
-    "CartPole": "CartPole-v1",
-    "MountainCar": "MountainCar-v0",
-    "MountainCarContinuous": "MountainCarContinuous-v0",
-    "Pendulum": "Pendulum-v1",
-}
-# Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
-_RANDOM_SCORES = {
-    "Acrobot": -497.1,
-    "CartPole": 23.7,
-    "MountainCar": -200.0,
-    "MountainCarContinuous": -33.3,
-    "Pendulum": -1207.6,
+# With random play's mean over 100 episodes, from `python -m benchmarks.baselines --random-only`.
+_TASKS = {
+    "Acrobot": ("Acrobot-v1", -497.1),
+    "CartPole": ("CartPole-v1", 23.7),
+    "MountainCar": ("MountainCar-v0", -200.0),
+    "MountainCarContinuous": ("MountainCarContinuous-v0", -33.3),
+    "Pendulum": ("Pendulum-v1", -1207.6),
 }
 
 _PENDULUMS_WORST_STEP = -(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2)  # hanging down, at full speed and torque
@@ -34,4 +27,4 @@ class ClassicTask(GymnasiumTask):
         }.get(self.id, ScoreRange(-steps, 0))
 
 
-FAMILY = gymnasium_family("classic", GYMNASIUM_IDS, _RANDOM_SCORES, ClassicTask)
+FAMILY = gymnasium_family("classic", _TASKS, ClassicTask)

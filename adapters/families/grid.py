@@ -4,12 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlathlon.adapters.abilities import OnAGrid
-from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family
+from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family, own_tasks
 from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.settings.arguments import Signature
-from rlathlon.envs_custom.registration import GRID_TASKS, gymnasium_id
-
-GYMNASIUM_IDS = {name: gymnasium_id(name) for name in GRID_TASKS}
+from rlathlon.envs_custom.registration import GRID_TASKS
 
 
 class GridTask(GymnasiumTask, OnAGrid):
@@ -36,11 +34,8 @@ class GridTask(GymnasiumTask, OnAGrid):
         return ScoreRange(0, 1)
 
     def reference(self) -> Reference | None:
-        return (
-            None
-            if self.options
-            else Reference("by dynamic programming; the expert is optimal", random=0.0, expert=0.831)
-        )
+        source = "by dynamic programming; the expert is optimal"
+        return None if self.options else Reference(source, random=0.0, expert=0.831)
 
 
-FAMILY = gymnasium_family("grid", GYMNASIUM_IDS, {}, GridTask, rendering_mend="Reinstall rlathlon.")
+FAMILY = gymnasium_family("grid", own_tasks(GRID_TASKS, {}), GridTask, rendering_mend="Reinstall rlathlon.")

@@ -3,20 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from rlathlon.adapters.abilities import servers_of
-from rlathlon.adapters.family import Family
-from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask
+from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family, own_tasks
 from rlathlon.adapters.generic.served import Served
-from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Reference, Task
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Reference, Registration, Task
 from rlathlon.common.inputs.fingerprints import digest
-from rlathlon.envs_custom.registration import MALMO_TASKS, gymnasium_id, register
+from rlathlon.envs_custom.registration import MALMO_TASKS
 
-if TYPE_CHECKING:
-    from gymnasium.envs.registration import EnvSpec
-
-GYMNASIUM_IDS = {name: gymnasium_id(name) for name in MALMO_TASKS}
 # Means of 1,000 episodes, from `python -m benchmarks.baselines --random-only --episodes 1000`.
 _RANDOM_SCORES = {"CliffWalking": -110.7, "HillDescent": -8163.0, "Maze": -78.6}
 
@@ -27,10 +22,8 @@ class EmbeddedTask(GymnasiumTask):
     incidental = ("address", "timeout", "retries", "moves_folder")
     _back_end: ClassVar[str] = "rlathlon's embedded block world, which is not Minecraft"
 
-    def __init__(
-        self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
-    ) -> None:
-        super().__init__(task_id, spec, options, random_score)
+    def __init__(self, task_id: str, *more: Any) -> None:
+        super().__init__(task_id, *more)
         env = self.creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
         mission, self._actions = env.definition, env.get_action_meanings()
         self._xml, self._is_visual = mission.document.xml(), len(env.observation_space.shape) > 1
@@ -99,12 +92,8 @@ class ServerTask(Served, EmbeddedTask):
     _back_end = "a MalmoEnv server: Minecraft, or whatever else answered at the address"
 
 
-def _task(name: str, options: Mapping[str, Any]) -> Task:
-    import gymnasium as gym
-
-    register()
-    kind = EmbeddedTask if options.get("address") is None else ServerTask
-    return kind(f"malmo/{name}", gym.spec(GYMNASIUM_IDS[name]), options, _RANDOM_SCORES.get(name))
+def _task(task_id: str, spec: Registration, options: Mapping[str, Any], random_score: float | None) -> Task:
+    return (EmbeddedTask if options.get("address") is None else ServerTask)(task_id, spec, options, random_score)
 
 
-FAMILY = Family("malmo", lambda: list(MALMO_TASKS), _task, rendering_mend="Reinstall numba.")
+FAMILY = gymnasium_family("malmo", own_tasks(MALMO_TASKS, _RANDOM_SCORES), _task, rendering_mend="Reinstall numba.")

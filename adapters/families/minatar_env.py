@@ -7,6 +7,7 @@ import gymnasium as gym
 import minatar
 import numpy as np
 
+from rlathlon.adapters.families.minatar_options import MinAtarOptions
 from rlathlon.common.seeding import legacy_generator
 
 _ZOOM = 40
@@ -17,24 +18,15 @@ class MinAtarGame(gym.Env[np.ndarray, int]):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15, "channels_order": "first"}  # noqa: RUF012
 
-    def __init__(
-        self,
-        name: str,
-        sticky_action_prob: float,
-        difficulty_ramping: bool,
-        full_action_space: bool,
-        render_mode: str | None,
-    ) -> None:
+    def __init__(self, name: str, options: MinAtarOptions, render_mode: str | None = None) -> None:
         self.render_mode, self._is_seeded = render_mode, False
-        self.game = minatar.Environment(name, sticky_action_prob, difficulty_ramping)
-        self._actions = range(self.game.num_actions()) if full_action_space else self.game.minimal_action_set()
+        self.game = minatar.Environment(name, options.sticky_action_prob, options.difficulty_ramping)
+        self._actions = range(self.game.num_actions()) if options.full_action_space else self.game.minimal_action_set()
         rows, columns, planes = self.game.state_shape()
         self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
         self.observation_space = gym.spaces.Box(0, 1, (planes, rows, columns), np.uint8)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None or not self._is_seeded:
             self.game.random = self.game.env.random = legacy_generator(seed, self.np_random)

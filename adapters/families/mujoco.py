@@ -1,17 +1,11 @@
 """Gymnasium's MuJoCo tasks, in version 5."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
 
 from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family
 from rlathlon.adapters.generic.screen import choose_opengl
-from rlathlon.adapters.task import TIME_LIMIT, UNBOUNDED, Reference, ScoreRange
+from rlathlon.adapters.task import TIME_LIMIT, UNBOUNDED, Env, Reference, ScoreRange
 
-if TYPE_CHECKING:
-    import gymnasium as gym
-
-_ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Pusher Reacher"
-GYMNASIUM_IDS = {name: f"{name}-v5" for name in [*_ROBOTS.split(), "Swimmer", "Walker2d"]}
 # Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
 _RANDOM_SCORES = {
     "Ant": -45.7,
@@ -35,7 +29,7 @@ RENDERING_MEND = "Training works without it. Install OSMesa (Debian: libosmesa6)
 class MuJoCoTask(GymnasiumTask):
     packages = ("gymnasium", "mujoco")
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         if render_mode is not None:
             choose_opengl()
         return super().make(render_mode)
@@ -54,4 +48,5 @@ class MuJoCoTask(GymnasiumTask):
         return dataclasses.replace(reference, source=f"{reference.source}; {_EXPERT_SOURCE}", expert=expert)
 
 
-FAMILY = gymnasium_family("mujoco", GYMNASIUM_IDS, _RANDOM_SCORES, MuJoCoTask, rendering_mend=RENDERING_MEND)
+_TASKS = {name: (f"{name}-v5", score) for name, score in _RANDOM_SCORES.items()}
+FAMILY = gymnasium_family("mujoco", _TASKS, MuJoCoTask, rendering_mend=RENDERING_MEND)

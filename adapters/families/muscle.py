@@ -1,19 +1,15 @@
 """Musculoskeletal tasks: two challenges on OpenSim, and two cheaper tasks on MuJoCo's muscles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from rlathlon.adapters.family import Extra, Family
-from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask
+from rlathlon.adapters.family import Extra
+from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family, own_tasks
 from rlathlon.adapters.task import TIME_LIMIT, Reference, Task
 from rlathlon.common.settings.arguments import Signature, without_defaults
-from rlathlon.envs_custom.registration import MUSCLE_TASKS, gymnasium_id, register
+from rlathlon.envs_custom.registration import MUSCLE_TASKS
 
-if TYPE_CHECKING:
-    from gymnasium.envs.registration import EnvSpec
-
-GYMNASIUM_IDS = {name: gymnasium_id(name) for name in MUSCLE_TASKS}
 # Means of 100 episodes (20 on OpenSim), from `python -m benchmarks.baselines --random-only`.
 _RANDOM_SCORES = {"Elbow": -132.8, "Prosthetics": -562.5, "Run": -0.79, "Walk": -0.55}
 
@@ -32,12 +28,7 @@ class MuscleTask(GymnasiumTask):
     packages: ClassVar[Sequence[str]] = ("gymnasium", "mujoco", "myo-sim")
     _extra = _MYO
     _simulator = "our task on a myo-sim model in MuJoCo. Its scores are not MyoSuite's"
-
-    def __init__(
-        self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
-    ) -> None:
-        super().__init__(task_id, spec, options, random_score)
-        self.notes = []
+    _ends_by_itself = True
 
     def _signature(self) -> Signature:
         return Signature(self.creator(), hidden=["render_mode", "max_frames"])
@@ -80,12 +71,10 @@ class OpenSimTask(MuscleTask):
     _extra = _OPENSIM
     _simulator = "OpenSim"
 
-    def __init__(
-        self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
-    ) -> None:
+    def __init__(self, task_id: str, *more: Any) -> None:
         from rlathlon.envs_custom.muscle import model_files
 
-        super().__init__(task_id, spec, options, random_score)
+        super().__init__(task_id, *more)
         kind: Any = self.creator()
         self._file, self._own_hash = kind.model_file(self._settings()), None
         if "model_folder" in self.options:
@@ -113,18 +102,9 @@ class OpenSimTask(MuscleTask):
         return super().rules() | {"model": f"{self._file}, {origin}"}
 
 
-def _task(name: str, options: Mapping[str, Any]) -> Task:
-    import gymnasium as gym
-
-    register()
-    kind = OpenSimTask if name in ("Prosthetics", "Run") else MuscleTask
-    return kind(f"muscle/{name}", gym.spec(GYMNASIUM_IDS[name]), options, _RANDOM_SCORES[name])
+def _task(task_id: str, *more: Any) -> Task:
+    return (OpenSimTask if task_id in ("muscle/Prosthetics", "muscle/Run") else MuscleTask)(task_id, *more)
 
 
-FAMILY = Family(
-    "muscle",
-    lambda: list(MUSCLE_TASKS),
-    _task,
-    rendering_mend="Reinstall opencv-python-headless.",
-    extras=(_MYO, _OPENSIM),
-)
+_TASKS, _RENDERING_MEND = own_tasks(MUSCLE_TASKS, _RANDOM_SCORES), "Reinstall opencv-python-headless."
+FAMILY = gymnasium_family("muscle", _TASKS, _task, rendering_mend=_RENDERING_MEND, extras=(_MYO, _OPENSIM))

@@ -3,18 +3,14 @@
 import dataclasses
 import importlib.util
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family
+from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family, own_tasks
 from rlathlon.adapters.generic.imported_task import ImportedTask
-from rlathlon.adapters.task import Reference, Task
+from rlathlon.adapters.task import Env, Reference, Task
 from rlathlon.common.errors import InputError
-from rlathlon.envs_custom.registration import PLE_GAMES, gymnasium_id
+from rlathlon.envs_custom.registration import PLE_GAMES
 
-if TYPE_CHECKING:
-    import gymnasium as gym
-
-GYMNASIUM_IDS = {name: gymnasium_id(name) for name in PLE_GAMES}
 # Means of 1,000 episodes, from `python -m benchmarks.baselines --random-only --episodes 1000`.
 _RANDOM_SCORES = {"Catcher": -6.8, "FlappyBird": -5.0, "Pixelcopter": -4.8, "Pong": -16.0, "Snake": -4.5}
 _HOW_IT_IS_SEEN = {"observation", "frame_size"}
@@ -37,7 +33,7 @@ class PLETask(GymnasiumTask):
         }
         return checked | ({"reward_values": changed} if changed else {})
 
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         from rlathlon.adapters.snapshots.copied_state import CopiedState
 
         return CopiedState(self.make())
@@ -76,7 +72,7 @@ class OriginalTask(ImportedTask):
         without_devices()
         return self._import(self._path)  # type: ignore[no-any-return]
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         from gymnasium.wrappers import TimeLimit
 
         from rlathlon.adapters.families.ple_original import OriginalGame
@@ -86,7 +82,7 @@ class OriginalTask(ImportedTask):
         game = OriginalGame(self.creator(), self._arguments, render_mode=render_mode, **dataclasses.asdict(self._own))
         return TimeLimit(game, self._time_limit)
 
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         from rlathlon.adapters.snapshots.episode_replay import EpisodeReplay
 
         return EpisodeReplay(self.make())
@@ -96,4 +92,4 @@ def imported_task(path: str, options: Mapping[str, Any]) -> Task | None:
     return OriginalTask(f"ple/{path}", path, options) if ":" in path else None
 
 
-FAMILY = gymnasium_family("ple", GYMNASIUM_IDS, _RANDOM_SCORES, PLETask, rendering_mend="Reinstall rlathlon.")
+FAMILY = gymnasium_family("ple", own_tasks(PLE_GAMES, _RANDOM_SCORES), PLETask, rendering_mend="Reinstall rlathlon.")

@@ -55,11 +55,8 @@ class OriginalGame(gym.Env[np.ndarray, int]):
         if observation == "state" and not self.observation_names:
             raise SettingsError({"observation": "this game has no numbers as its state. Set it to pixels."})
         width, height = self.ple.getScreenDims()
-        self.observation_space = (
-            state_space(len(self.observation_names))
-            if self.observation_names
-            else pixel_space(width, height, frame_size)
-        )
+        count = len(self.observation_names)
+        self.observation_space = state_space(count) if count else pixel_space(width, height, frame_size)
 
     def _start(self, random: np.random.RandomState) -> None:
         import ple
@@ -70,9 +67,7 @@ class OriginalGame(gym.Env[np.ndarray, int]):
         self.ple.reset_game()
         self._clear_keys, self._pixels_of = pygame.event.clear, pygame.surfarray.array3d
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._start(legacy_generator(seed, self.np_random))
         self.ple.game.screen.fill((0, 0, 0))  # a game draws only as it steps

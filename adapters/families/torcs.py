@@ -1,26 +1,22 @@
 """TORCS's tracks, on Debian's package or on an SCR server."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from rlathlon.adapters.abilities import servers_of
 from rlathlon.adapters.family import Family
-from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask
+from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, registration_of
 from rlathlon.adapters.generic.served import Served
-from rlathlon.adapters.task import TIME_LIMIT, Reference, Task
+from rlathlon.adapters.task import TIME_LIMIT, Env, Reference, Registration, Task
 from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.settings.arguments import Signature, without_defaults
-from rlathlon.envs_custom.registration import TORCS_FRAMES, gymnasium_id, register
+from rlathlon.envs_custom.registration import TORCS_FRAMES, gymnasium_id
 from rlathlon.envs_custom.torcs.installation import VERSION, Installation
 from rlathlon.envs_custom.torcs.known_tracks import KNOWN_TRACKS
 
-if TYPE_CHECKING:
-    import gymnasium as gym
-    from gymnasium.envs.registration import EnvSpec
-
 _USUAL_TRACK = "g-track-1"
-GYMNASIUM_IDS = {_USUAL_TRACK: gymnasium_id("Torcs")}
+_GYMNASIUM_ID = gymnasium_id("Torcs")
 # Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
 _RANDOM_SCORES = {_USUAL_TRACK: 98.0}
 
@@ -30,7 +26,7 @@ class StockTask(GymnasiumTask):
     _back_end: ClassVar[str] = f"Debian's TORCS {VERSION}, in lock-step with our robot"
     _camera: ClassVar[str] = "drawn by rlathlon from the track's geometry, and not TORCS's graphics"
 
-    def __init__(self, track: str, spec: "EnvSpec", options: Mapping[str, Any]) -> None:
+    def __init__(self, track: str, spec: Registration, options: Mapping[str, Any]) -> None:
         self._track = track
         super().__init__(f"torcs/{track}", spec, options, _RANDOM_SCORES.get(track))
         env = self.creator()(**{name: value for name, value in self.options.items() if name != TIME_LIMIT})
@@ -59,7 +55,7 @@ class StockTask(GymnasiumTask):
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"track": self._track}
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         if not servers_of(self) and (missing := _missing()):
             raise InputError(missing)
         return super().make(render_mode)
@@ -103,10 +99,8 @@ def _tracks() -> list[str]:
 
 
 def _task(name: str, options: Mapping[str, Any]) -> Task:
-    import gymnasium as gym
-
-    register()
-    return (StockTask if options.get("address") is None else ServerTask)(name, gym.spec(gymnasium_id("Torcs")), options)
+    return (StockTask if options.get("address") is None else ServerTask)(name, registration_of(_GYMNASIUM_ID), options)
 
 
-FAMILY = Family("torcs", _tracks, _task, rendering_mend="Reinstall opencv-python-headless.", missing_program=_missing)
+_RENDERING_MEND, _KNOWN_AS = "Reinstall opencv-python-headless.", {_USUAL_TRACK: _GYMNASIUM_ID}
+FAMILY = Family("torcs", _tracks, _task, _RENDERING_MEND, missing_program=_missing, gymnasium_ids=_KNOWN_AS)

@@ -1,22 +1,17 @@
 """MuJoCo robots with a source domain to practise in, and a target domain that they are scored in."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.adapters.abilities import HasSource, HasVariants, MayDrift
 from rlathlon.adapters.families.mujoco import RENDERING_MEND, MuJoCoTask
-from rlathlon.adapters.generic.gymnasium_task import gymnasium_family
-from rlathlon.adapters.task import Reference, Task
+from rlathlon.adapters.generic.gymnasium_task import gymnasium_family, own_tasks
+from rlathlon.adapters.task import Env, Reference, Registration, Task
 from rlathlon.common.errors import SettingsError, suggest
 from rlathlon.common.settings.arguments import Signature, without_defaults
-from rlathlon.envs_custom.registration import TRANSFER_ROBOTS, gymnasium_id
+from rlathlon.envs_custom.registration import TRANSFER_ROBOTS
 from rlathlon.envs_custom.transfer import domains
 
-if TYPE_CHECKING:
-    import gymnasium as gym
-    from gymnasium.envs.registration import EnvSpec
-
-GYMNASIUM_IDS = {name: gymnasium_id(name) for name in TRANSFER_ROBOTS}
 # Means of 100 episodes in the target, from `python -m benchmarks.baselines --random-only`.
 _RANDOM_SCORES = {"Hopper": 17.0, "Walker2d": -0.8, "Ant": -394.9, "Humanoid": 76.4}
 _RANDOM_SCORES |= {"HopperDrift": 16.8, "Walker2dDrift": 0.9, "AntDrift": -304.2, "HumanoidDrift": 83.5}
@@ -25,7 +20,7 @@ _MANY_CYCLES = [1, 1000]
 
 class TransferTask(MuJoCoTask, HasSource, HasVariants, MayDrift):
     def __init__(
-        self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
+        self, task_id: str, spec: Registration, options: Mapping[str, Any], random_score: float | None = None
     ) -> None:
         self._drifts, self._domain = spec.kwargs["drifts"], options.get("domain", "target")
         self._robot = task_id.removeprefix("transfer/").removesuffix("Drift")
@@ -67,7 +62,7 @@ class TransferTask(MuJoCoTask, HasSource, HasVariants, MayDrift):
     def _with(self, options: Mapping[str, Any]) -> "TransferTask":
         return TransferTask(self.id, self._spec, options)
 
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         from rlathlon.adapters.snapshots.episode_replay import CountingEpisodeReplay
 
         return CountingEpisodeReplay(self.make())
@@ -87,7 +82,7 @@ class TransferTask(MuJoCoTask, HasSource, HasVariants, MayDrift):
         cycle = {"any_episode": self._with(self.options | {"episode": _MANY_CYCLES})} if self._drifts else {}
         return {"source": source} | cycle
 
-    def situation(self, training_env: "gym.Env[Any, Any]") -> dict[str, Any]:
+    def situation(self, training_env: Env) -> dict[str, Any]:
         return {"episode": max(1, training_env.get_wrapper_attr("episode"))} if self._drifts else {}
 
     def at(self, situation: Mapping[str, Any]) -> Task:
@@ -109,4 +104,5 @@ class TransferTask(MuJoCoTask, HasSource, HasVariants, MayDrift):
         return Reference("random: uniform actions in the target", random=self._random_score)
 
 
-FAMILY = gymnasium_family("transfer", GYMNASIUM_IDS, _RANDOM_SCORES, TransferTask, rendering_mend=RENDERING_MEND)
+_TASKS = own_tasks(TRANSFER_ROBOTS, _RANDOM_SCORES)
+FAMILY = gymnasium_family("transfer", _TASKS, TransferTask, rendering_mend=RENDERING_MEND)

@@ -3,13 +3,13 @@
 import dataclasses
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 from rlathlon.adapters.family import Family
 from rlathlon.adapters.generic.native_reads import declare_arguments, declare_mujoco_model
 from rlathlon.adapters.generic.screen import choose_opengl
-from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Reference, Task, pop_time_limit
+from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT, Env, Reference, Registration, Task, pop_time_limit
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.inputs.fingerprints import beside_its_code, digest
 from rlathlon.common.inputs.imports import import_as_it_is_now
@@ -17,24 +17,22 @@ from rlathlon.common.inputs.sources import is_library, is_library_module, users_
 from rlathlon.common.settings.arguments import Signature, without_defaults
 from rlathlon.common.settings.paths import named_paths
 from rlathlon.envs_custom.mujoco_warnings import keep_mujoco_out_of_the_folder
-from rlathlon.envs_custom.registration import register
+from rlathlon.envs_custom.registration import gymnasium_id, register
 
-if TYPE_CHECKING:
-    import gymnasium as gym
-    from gymnasium.envs.registration import EnvSpec
-
-_entries: "dict[str, dict[str, EnvSpec]]" = {}  # by module and id: what importing it has registered
+_entries: dict[str, dict[str, Registration]] = {}  # by module and id: what importing it has registered
 
 
 class GymnasiumTask(Task):
     """Its options are the environment's constructor arguments, and `max_episode_steps`."""
 
+    _ends_by_itself: ClassVar[bool] = False  # though it is registered with no time limit
+
     def __init__(
-        self, task_id: str, spec: "EnvSpec", options: Mapping[str, Any], random_score: float | None = None
+        self, task_id: str, spec: Registration, options: Mapping[str, Any], random_score: float | None = None
     ) -> None:
         self.id, self._spec, self._random_score = task_id, spec, random_score
         self.options = self._check(dict(options)) if options else {}
-        if spec.max_episode_steps is None and TIME_LIMIT not in options:
+        if spec.max_episode_steps is None and TIME_LIMIT not in options and not self._ends_by_itself:
             self.notes = [
                 f"{task_id} has no time limit, so its episodes are cut off after {FALLBACK_TIME_LIMIT:,} steps. "
                 f"The option {TIME_LIMIT} changes that."
@@ -52,9 +50,8 @@ class GymnasiumTask(Task):
         try:
             return entry_point if callable(entry_point) else load_env_creator(str(entry_point))
         except Exception as error:
-            raise InputError(
-                f"{self.id} cannot be loaded ({one_line(error)}). Install what it needs." + users_frames(error)
-            ) from error
+            problem = f"{self.id} cannot be loaded ({one_line(error)}). Install what it needs."
+            raise InputError(problem + users_frames(error)) from error
 
     def _signature(self) -> Signature:
         return Signature(self.creator(), hidden=["render_mode"])
@@ -69,7 +66,7 @@ class GymnasiumTask(Task):
     def _arguments(self) -> dict[str, Any]:
         return self.options | {TIME_LIMIT: self._time_limit()}
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         import gymnasium as gym
 
         arguments = self._arguments()
@@ -83,7 +80,7 @@ class GymnasiumTask(Task):
         declare_mujoco_model(env)
         return env
 
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         from rlathlon.adapters.snapshots.episode_replay import EpisodeReplay
 
         return EpisodeReplay(self.make())
@@ -113,7 +110,7 @@ class OtherGymnasiumTask(GymnasiumTask):
 
     resumes_exactly = False  # it may carry something from episode to episode, which no replay brings back
 
-    def make(self, render_mode: str | None = None) -> "gym.Env[Any, Any]":
+    def make(self, render_mode: str | None = None) -> Env:
         if render_mode is not None:
             self.creator()
             if "mujoco" in sys.modules:
@@ -127,31 +124,37 @@ class OtherGymnasiumTask(GymnasiumTask):
     def identity(self) -> dict[str, Any]:
         from gymnasium.envs.registration import load_env_creator
 
-        wrappers = [
-            [load_env_creator(wrapper.entry_point), wrapper.kwargs] for wrapper in self._spec.additional_wrappers
-        ]
+        wrappers = [[load_env_creator(each.entry_point), each.kwargs] for each in self._spec.additional_wrappers]
         registration = {"arguments": self._spec.kwargs, "time_limit": self._time_limit(), "wrappers": wrappers}
         portable: dict[str, Any] = beside_its_code(registration, self.creator())
         return super().identity() | portable | {"creator": self.creator()}
 
 
+def registration_of(known_id: str) -> Registration:
+    import gymnasium as gym
+
+    register()
+    return gym.spec(known_id)
+
+
 def gymnasium_family(
-    name: str,
-    gymnasium_ids: Mapping[str, str],
-    random_scores: Mapping[str, float],
-    kind: type[GymnasiumTask],
-    **details: Any,
+    name: str, tasks: Mapping[str, tuple[str, float | None]], kind: Callable[..., Task], **details: Any
 ) -> Family:
+    """`tasks` has the Gymnasium id and random play's score of each. `kind` takes what `GymnasiumTask` does."""
+
     def task(task_name: str, options: Mapping[str, Any]) -> Task:
-        import gymnasium as gym
+        known_id, random_score = tasks[task_name]
+        return kind(f"{name}/{task_name}", registration_of(known_id), options, random_score)
 
-        register()
-        return kind(f"{name}/{task_name}", gym.spec(gymnasium_ids[task_name]), options, random_scores.get(task_name))
-
-    return Family(name, lambda: list(gymnasium_ids), task, **details)
+    return Family(name, lambda: list(tasks), task, gymnasium_ids={key: tasks[key][0] for key in tasks}, **details)
 
 
-def other_task(name: str, spec: "EnvSpec", options: Mapping[str, Any]) -> Task:
+def own_tasks(names: Iterable[str], random_scores: Mapping[str, float]) -> dict[str, tuple[str, float | None]]:
+    """For `gymnasium_family`: environments that are written here."""
+    return {name: (gymnasium_id(name), random_scores.get(name)) for name in names}
+
+
+def other_task(name: str, spec: Registration, options: Mapping[str, Any]) -> Task:
     module, colon, _ = name.rpartition(":")
     return OtherGymnasiumTask(module + colon + spec.id, spec, options)
 
@@ -162,15 +165,15 @@ def registered_ids() -> list[str]:
     return list(gym.registry)
 
 
-def find_registered(name: str) -> "EnvSpec | None":
+def find_registered(name: str) -> "Registration | None":
     """The entry for `Id-v0`, or for `module:Id-v0`, where importing the module registers it."""
     import gymnasium as gym
 
-    module, _, gymnasium_id = name.rpartition(":")
+    module, _, wanted = name.rpartition(":")
 
-    def look_up(entries: "Mapping[str, EnvSpec]") -> "EnvSpec | None":
-        alike = (spec for known, spec in entries.items() if known.lower() == gymnasium_id.lower())
-        return entries.get(gymnasium_id) or next(alike, None)
+    def look_up(entries: Mapping[str, Registration]) -> "Registration | None":
+        alike = (spec for known, spec in entries.items() if known.lower() == wanted.lower())
+        return entries.get(wanted) or next(alike, None)
 
     if not module and (found := look_up(gym.registry)):
         # Its module may have been edited since it registered it.
@@ -180,13 +183,12 @@ def find_registered(name: str) -> "EnvSpec | None":
     try:
         entered = _import_entries(module or "ale_py")
     except Exception as error:
-        raise InputError(
-            f"cannot import '{module}' for the task '{name}' ({one_line(error)}).{users_frames(error)}"
-        ) from error
+        problem = f"cannot import '{module}' for the task '{name}' ({one_line(error)})."
+        raise InputError(problem + users_frames(error)) from error
     return (look_up(entered) if ":" in name else None) or look_up(gym.registry)
 
 
-def _import_entries(module: str) -> "dict[str, EnvSpec]":
+def _import_entries(module: str) -> dict[str, Registration]:
     """What the module registers. Entries for stock ids are kept out of the registry, or stock tasks would change."""
     import gymnasium as gym
 
@@ -205,12 +207,12 @@ def _import_entries(module: str) -> "dict[str, EnvSpec]":
     return _entries.get(module, {})
 
 
-def _is_stock(spec: "EnvSpec") -> bool:
+def _is_stock(spec: Registration) -> bool:
     is_users = any(spec is entries.get(spec.id) for module, entries in _entries.items() if module != "ale_py")
     return not is_users and isinstance(spec.entry_point, str) and is_library_module(spec.entry_point.partition(":")[0])
 
 
-def is_users_entry(name: str, spec: "EnvSpec") -> bool:
+def is_users_entry(name: str, spec: Registration) -> bool:
     """Whether `module:Id-v0` has put its own settings under a stock id, or on a stock emulator."""
     import gymnasium as gym
 

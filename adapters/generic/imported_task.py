@@ -43,8 +43,5 @@ class ImportedTask(Task):
         return super().identity() | {"creator": self.creator()}
 
     def rules(self) -> dict[str, Any]:
-        return {
-            "game": self._path,
-            "code": digest([self.creator(), self._arguments], 8),
-            "time_limit": self._time_limit,
-        }
+        code = digest([self.creator(), self._arguments], 8)
+        return {"game": self._path, "code": code, "time_limit": self._time_limit}

@@ -4,14 +4,12 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rlathlon.adapters.task import Env
 from rlathlon.common.inputs.sources import is_users_file
 from rlathlon.common.inputs.watching import declare_read, is_watching
 from rlathlon.common.settings.paths import is_file
-
-if TYPE_CHECKING:
-    import gymnasium as gym
 
 
 def declare_arguments(arguments: Mapping[str, Any]) -> None:
@@ -21,7 +19,7 @@ def declare_arguments(arguments: Mapping[str, Any]) -> None:
             declare_read(value)
 
 
-def declare_mujoco_model(env: "gym.Env[Any, Any]") -> None:
+def declare_mujoco_model(env: Env) -> None:
     """The XML file of one of Gymnasium's MuJoCo environments, with all that it includes and its assets."""
     robots = sys.modules.get("gymnasium.envs.mujoco.mujoco_env")
     if is_watching() and robots and isinstance(env.unwrapped, robots.MujocoEnv):

@@ -1,12 +1,10 @@
 """What tasks share when a server of the user's simulates them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.adapters.abilities import OnServers
-
-if TYPE_CHECKING:
-    import gymnasium as gym
+from rlathlon.adapters.task import Env
 
 
 class Served(OnServers):
@@ -20,7 +18,7 @@ class Served(OnServers):
     def try_out(self) -> None:
         """A plan can be checked, and a finished suite repeated, while the servers are down."""
 
-    def make_training(self) -> "gym.Env[Any, Any]":
+    def make_training(self) -> Env:
         from rlathlon.adapters.snapshots.copied_state import NoState
 
         env: Any = self.make()

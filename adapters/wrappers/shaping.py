@@ -28,9 +28,8 @@ class Shaping:
         if self.scale <= 0:
             problems["scale"] = "must be above 0."
         ends = self.clip if isinstance(self.clip, list) else []
-        is_readable = (
-            len(ends) in (0, 2) and self.clip != [] and all(isinstance(end, int | float | None) for end in ends)
-        )
+        are_numbers = all(isinstance(end, int | float | None) for end in ends)
+        is_readable = len(ends) in (0, 2) and self.clip != [] and are_numbers
         if not is_readable or self.bounds[0] >= self.bounds[1]:
             problems["clip"] = "must be a number above 0, or [low, high], of which one may be null."
         if problems:

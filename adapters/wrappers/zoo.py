@@ -45,10 +45,8 @@ class History(gym.Wrapper[Any, Any, Any, Any]):
         seen, done = whole["observation"] if isinstance(whole, spaces.Dict) else whole, env.action_space
         if not (isinstance(seen, spaces.Box) and isinstance(done, spaces.Box) and len(seen.shape + done.shape) == 2):
             raise ValueError("a history needs vectors as observations and as actions")
-        low, high = (
-            np.concatenate([getattr(space, bound) for space in (seen, done) for _ in range(horizon)])
-            for bound in ("low", "high")
-        )
+        low = np.concatenate([seen.low] * horizon + [done.low] * horizon)
+        high = np.concatenate([seen.high] * horizon + [done.high] * horizon)
         history = spaces.Box(low, high, dtype=seen.dtype.type)
         self.observation_space = (
             spaces.Dict(whole.spaces | {"observation": history}) if isinstance(whole, spaces.Dict) else history
@@ -66,10 +64,8 @@ class History(gym.Wrapper[Any, Any, Any, Any]):
 
     def _remember(self, observation: Any, action: Any) -> Any:
         is_dict = isinstance(observation, dict)
-        for rows, newest in (
-            (self._seen, observation["observation"] if is_dict else observation),
-            (self._done, action),
-        ):
+        seen = observation["observation"] if is_dict else observation
+        for rows, newest in ((self._seen, seen), (self._done, action)):
             rows[:-1] = rows[1:]
             rows[-1] = newest
         history = np.concatenate([self._seen.ravel(), self._done.ravel()])

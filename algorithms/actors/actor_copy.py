@@ -11,12 +11,7 @@ from torch import nn
 from rlathlon.algorithms.binding.acting import action_bounds, copy_for_acting
 from rlathlon.algorithms.binding.features import feature_encoder
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import (
-    UnsupportedError,
-    layers_of,
-    require_plain_parameters,
-    require_stock,
-)
+from rlathlon.algorithms.binding.limits import UnsupportedError, layers_of, require_plain_parameters, require_stock
 from rlathlon.algorithms.kernels import td3 as kernels
 
 _NORMALISING = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
@@ -42,18 +37,11 @@ class ActorCopy:
         space: Any = actor.action_space
         self._low, self._high = action_bounds(space)
         self.action_size = len(self._low)
-        fixed = {
-            id(part)
-            for layer in self._actor.modules()
-            if isinstance(layer, _NORMALISING)
-            for part in layer.parameters()
-        }
-        self.takes_noise = np.concatenate(
-            [
-                np.full(part.numel(), isinstance(part, nn.Parameter) and id(part) not in fixed)
-                for part in self._actor.state_dict(keep_vars=True).values()
-            ]
-        )
+        normalising = [layer for layer in self._actor.modules() if isinstance(layer, _NORMALISING)]
+        fixed = {id(part) for layer in normalising for part in layer.parameters()}
+        parts = self._actor.state_dict(keep_vars=True).values()
+        is_free = [isinstance(part, nn.Parameter) and id(part) not in fixed for part in parts]
+        self.takes_noise = np.repeat(is_free, [part.numel() for part in parts])
         try:
             self.act = self._compile()
         except UnsupportedError:

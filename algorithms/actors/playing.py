@@ -114,9 +114,8 @@ class Player:
         if dones[0]:
             order, score = explorer.order, _score(infos, explorer.score)
             is_promising = order is not None and not order.is_random and score > order.score_to_beat
-            summary = Summary(
-                score, explorer.sigma, explorer.parameter_scale, explorer.weights if is_promising else None
-            )
+            weights = explorer.weights if is_promising else None
+            summary = Summary(score, explorer.sigma, explorer.parameter_scale, weights)
             explorer.end()
         return Step(before, rows, actions, self._observation, rewards, dones, infos, summary)
 

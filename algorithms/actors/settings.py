@@ -37,9 +37,8 @@ def check_settings(settings: Mapping[str, Any]) -> None:
             continue
         ends = value if name in _DRAWN and isinstance(value, list | tuple) else (value, value)
         if len(ends) != 2 or not all(isinstance(end, Real) and math.isfinite(end) for end in ends):
-            problems[name] = (
-                f"{value} does not fit. Give a finite number{', or [low, high]' if name in _DRAWN else ''}."
-            )
+            or_range = ", or [low, high]" if name in _DRAWN else ""
+            problems[name] = f"{value} does not fit. Give a finite number{or_range}."
         elif not lowest <= ends[0] <= ends[1] <= highest:
             problems[name] = f"{value} is out of range. It must be {words}{', lowest first' if ends is value else ''}."
     if not problems and np.max(settings["ou_theta"]) * np.max(settings["ou_dt"]) > 1:

@@ -38,6 +38,8 @@ class Learner(Protocol):
 
     helper_cpu_seconds: float
     replaced_helpers: int
+    rebuild_every: int | None
+    actor_timeout: float
 
     def _order(self) -> Order: ...
 
@@ -123,17 +125,10 @@ class InProcesses:
     """An actor gets a new order when the learner begins on its last episode, so none runs far ahead."""
 
     def __init__(
-        self,
-        learner: Learner,
-        actor: ActorCopy,
-        noises: list[Noise],
-        factory: EnvFactory,
-        tester: Tester | None,
-        rebuild_every: int | None,
-        timeout: float,
+        self, learner: Learner, actor: ActorCopy, noises: list[Noise], factory: EnvFactory, tester: Tester | None
     ) -> None:
         self._learner, self._actor, self._noises, self._factory = learner, actor, noises, factory
-        self._tester, self._rebuild_every, self._timeout = tester, rebuild_every, timeout
+        self._tester, self._rebuild_every, self._timeout = tester, learner.rebuild_every, learner.actor_timeout
         self._folder = tempfile.TemporaryDirectory(prefix="rlathlon-actors-", ignore_cleanup_errors=True)
         self._path = Path(self._folder.name)
         self._latest, self._tested = (SharedWeights.create(self._path / name, learner._weights()) for name in "lt")

@@ -89,9 +89,8 @@ class Disagreement:
 
     def __call__(self, rows: torch.Tensor) -> np.ndarray:
         with torch.no_grad():
-            now, at_first = (
-                each(rows).view(self._shape).var(dim=1).mean(dim=1) for each in (self._online, self._first)
-            )
+            now = self._online(rows).view(self._shape).var(dim=1).mean(dim=1)
+            at_first = self._first(rows).view(self._shape).var(dim=1).mean(dim=1)
         return np.asarray(now / at_first)
 
     def learn(self, batch: Experience) -> None:

@@ -18,15 +18,12 @@ _SMALLEST_Q = 1e-8
 def update_actor_with_cloning(networks: ActorAndCritics, batch: Batch, alpha: float) -> float:
     """On the compiled path. Returns the loss."""
     optimizer, actor, features = networks.actor_optimizer.for_kernels(), networks.actor, batch.features
-    trace, first_critic = (
-        mlp.forward(optimizer.weights, actor, features),
-        (networks.critic_weights.flat, networks.critics[:1]),
-    )
+    trace = mlp.forward(optimizer.weights, actor, features)
+    first_critic = (networks.critic_weights.flat, networks.critics[:1])
     chosen = mlp.output(actor, trace)  # (parts, samples)
     rows, misses = np.ascontiguousarray(chosen.T), chosen - batch.actions.T
-    weight = alpha / max(
-        _SMALLEST_Q, float(abs(critics.lowest_q(*first_critic, critics.join(features, rows))[0]).mean())
-    )
+    usual_q = float(abs(critics.lowest_q(*first_critic, critics.join(features, rows))[0]).mean())
+    weight = alpha / max(_SMALLEST_Q, usual_q)
     loss, by_action = critics.action_gradient(*first_critic, features, rows)
     by_action *= weight
     by_action += 2 / misses.size * misses
@@ -45,23 +42,17 @@ def train_with_cloning(model: stable_baselines3.TD3, alpha: float, gradient_step
         batch = model.replay_buffer.sample(batch_size, env=model._vec_normalize_env)
         with torch.no_grad():
             noise = model.target_policy_noise * torch.randn_like(batch.actions)
-            ahead = model.actor_target(batch.next_observations) + noise.clamp(
-                -model.target_noise_clip, model.target_noise_clip
-            )
-            next_q = torch.cat(model.critic_target(batch.next_observations, ahead.clamp(-1, 1)), 1).amin(
-                1, keepdim=True
-            )
-            targets = (
-                batch.rewards
-                + (1 - batch.dones) * (model.gamma if batch.discounts is None else batch.discounts) * next_q
-            )
+            clip = model.target_noise_clip
+            ahead = (model.actor_target(batch.next_observations) + noise.clamp(-clip, clip)).clamp(-1, 1)
+            next_q = torch.cat(model.critic_target(batch.next_observations, ahead), 1).amin(1, keepdim=True)
+            discounts = model.gamma if batch.discounts is None else batch.discounts
+            targets = batch.rewards + (1 - batch.dones) * discounts * next_q
         losses = [functional.mse_loss(q, targets) for q in model.critic(batch.observations, batch.actions)]
         model.logger.record("train/critic_loss", descend(model.critic.optimizer, torch.stack(losses).sum()))
         if model._n_updates % model.policy_delay == 0:
             q = model.critic.q1_forward(batch.observations, chosen := model.actor(batch.observations))
-            loss = functional.mse_loss(chosen, batch.actions) - alpha * q.mean() / max(
-                _SMALLEST_Q, q.abs().mean().item()
-            )
+            usual_q = max(_SMALLEST_Q, q.abs().mean().item())
+            loss = functional.mse_loss(chosen, batch.actions) - alpha * q.mean() / usual_q
             model.logger.record("train/actor_loss", descend(model.actor.optimizer, loss))
             for online, target in ((model.critic, model.critic_target), (model.actor, model.actor_target)):
                 polyak_update(online.parameters(), target.parameters(), model.tau)

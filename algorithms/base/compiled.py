@@ -15,9 +15,9 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from rlathlon.algorithms.base.fitting_spaces import require_plain_spaces, require_real_bounds, within_bounds
-from rlathlon.algorithms.base.state import learner_state, restore_learner
+from rlathlon.algorithms.base.state import BINDING, learner_state, restore_learner
 from rlathlon.algorithms.base.stored_files import our_policy_class
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError
+from rlathlon.algorithms.binding.limits import UnsupportedError
 from rlathlon.algorithms.layers import use_channels_last
 from rlathlon.common.jit import precompile
 from rlathlon.common.seeding import Role, derive_seed
@@ -111,11 +111,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         return within_bounds(BaseAlgorithm._wrap_env(env, verbose, monitor_wrapper))
 
     def predict(
-        self,
-        observation: Any,
-        state: tuple[np.ndarray, ...] | None = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = False,
+        self, observation: Any, state: Any = None, episode_start: np.ndarray | None = None, deterministic: bool = False
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         actions, memory = super().predict(observation, state, episode_start, deterministic)
         fit = action_fitter(self.action_space)
@@ -157,15 +153,7 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
         self._current_progress_remaining = max(0.0, 1 - num_timesteps / total_timesteps)
 
     def _excluded_save_params(self) -> list[str]:
-        return [
-            *super()._excluded_save_params(),
-            "_compiled",
-            "_bound_to",
-            "_hooks_seen",
-            "_torch_reason",
-            "_announced",
-            "_generator",
-        ]
+        return [*super()._excluded_save_params(), *BINDING, "_generator"]
 
     def state(self, *, copy_replay: bool = True) -> dict[str, Any]:
         """A copy of everything that further training depends on, apart from the environment.

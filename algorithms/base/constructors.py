@@ -16,10 +16,8 @@ def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Construc
     It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep an MlpPolicy on the
     CPU, where the kernels are. `defaults` replace `stock`'s.
     """
-    inherited = [
-        part.replace(default=defaults.get(part.name, part.default))
-        for part in inspect.signature(stock.__init__).parameters.values()
-    ]
+    parameters = inspect.signature(stock.__init__).parameters.values()
+    inherited = [part.replace(default=defaults.get(part.name, part.default)) for part in parameters]
 
     def decorate(constructor: Constructor) -> Constructor:
         own = [part for part in inspect.signature(constructor).parameters.values() if part.kind is part.KEYWORD_ONLY]

@@ -9,16 +9,11 @@ import torch
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import ContinuousCritic
 
+from rlathlon.algorithms.binding import limits
 from rlathlon.algorithms.binding.acting import action_bounds
 from rlathlon.algorithms.binding.features import feature_encoder, input_scaling
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import (
-    UnsupportedError,
-    layers_of,
-    require_plain_parameters,
-    require_same_layout,
-    require_stock,
-)
+from rlathlon.algorithms.binding.limits import UnsupportedError, layers_of
 from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
 from rlathlon.algorithms.kernels.acting import add_noise_and_stretch
 from rlathlon.algorithms.kernels.critics import update_critics
@@ -41,7 +36,7 @@ class ActorAndCritics:
         networks = [network for network in policy.children() if hasattr(network, "features_extractor")]
         self.encode = feature_encoder(policy, *(network.features_extractor for network in networks))
         self.scaling = input_scaling(policy.actor.features_extractor)
-        require_plain_parameters(policy)
+        limits.require_plain_parameters(policy)
         self._bounds, self._action_shape = action_bounds(policy.action_space), (-1, *policy.action_space.shape)
         self.action_size = self._bounds.shape[1]
 
@@ -49,7 +44,7 @@ class ActorAndCritics:
         self.actor = self.actor_weights.network(actor_layers)
         self.critic_weights, self.critics = _share_critics(policy.critic)
         self.critic_target, target_tables = _share_critics(policy.critic_target)
-        require_same_layout(self.critics, target_tables)
+        limits.require_same_layout(self.critics, target_tables)
         self.actor_weights.require_all_used()
         self.actor_optimizer = SharedOptimizer(policy.actor.optimizer, self.actor_weights)
         self.critic_optimizer = SharedOptimizer(policy.critic.optimizer, self.critic_weights)
@@ -69,9 +64,8 @@ class ActorAndCritics:
 
     def critic_update(self) -> "partial[float]":
         """`update_critics`, with the optimiser's settings as they are now."""
-        return partial(
-            pinned(update_critics), self.critic_optimizer.for_kernels(), self.critic_target.flat, self.critics
-        )
+        optimizer = self.critic_optimizer.for_kernels()
+        return partial(pinned(update_critics), optimizer, self.critic_target.flat, self.critics)
 
     def actor_update(self, kernel: Callable[..., Any]) -> "partial[Any]":
         optimizer = self.actor_optimizer.for_kernels()
@@ -90,7 +84,7 @@ class ActorAndCritics:
 
 
 def _share_critics(critic: ContinuousCritic) -> tuple[FlatWeights, np.ndarray]:
-    require_stock(critic, ContinuousCritic, "critic")
+    limits.require_stock(critic, ContinuousCritic, "critic")
     weights = FlatWeights(critic.parameters()).share()
     tables = [weights.network(layers_of(network)) for network in critic.q_networks]
     if len({table.shape for table in tables}) != 1:

@@ -20,6 +20,21 @@ from rlathlon.algorithms.masking.torch_masks import MaskedUpdate, masked_collect
 class MaskedOnPolicy(Masking, CompiledOnPolicy):
     _masked_update: MaskedUpdate | None = None
 
+    def __init__(self, *args: Any, use_masking: bool = True, **kwargs: Any) -> None:
+        self.use_masking = use_masking
+        super().__init__(*args, **kwargs)
+
+    def train(self) -> None:
+        if (compiled := self._kernels()) is None:
+            with self._masking_samples():
+                super().train()
+        else:
+            self._update_learning_rate(self.policy.optimizer)
+            self._train_compiled(compiled)
+
+    def _train_compiled(self, compiled: CompiledActorCritic) -> None:
+        raise NotImplementedError
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """A user's own `train` is masked too. Else its ratios would compare masked probabilities with plain ones."""
         super().__init_subclass__(**kwargs)

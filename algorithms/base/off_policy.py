@@ -21,7 +21,7 @@ from rlathlon.algorithms.base.compiled import CompiledAlgorithm, CompiledPolicy,
 from rlathlon.algorithms.base.stock import OFF_POLICY
 from rlathlon.algorithms.base.stored_files import read_replay
 from rlathlon.algorithms.binding.features import Encoder
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError, require_not_overridden
+from rlathlon.algorithms.binding.limits import UnsupportedError, require_not_overridden
 from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, fill
 from rlathlon.algorithms.buffers.frame_replay import ShiftingBuffer, frame_buffer, image_keys
 from rlathlon.algorithms.buffers.priorities import Priorities
@@ -83,12 +83,10 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         shapes = [(space if key is None else space[key]).shape for key in image_keys(space)]  # type: ignore[index]
         if self.random_shift and any(shape and shape[0] != min(shape) for shape in shapes):
             raise ValueError("random_shift needs images with their channels first")
-        keeps_frames = (
-            cast(object, self.replay_buffer) is None
-            and is_image_space(space)
-            and self.replay_buffer_class in (None, ReplayBuffer, NStepReplayBuffer)
-            and not self.optimize_memory_usage
+        is_stock = (
+            self.replay_buffer_class in (None, ReplayBuffer, NStepReplayBuffer) and not self.optimize_memory_usage
         )
+        keeps_frames = cast(object, self.replay_buffer) is None and is_image_space(space) and is_stock
         if keeps_frames:
             self.replay_buffer = cast(Any, ())  # SB3 then chooses the class, but reserves no room for whole stacks
         super()._setup_model()
@@ -110,9 +108,8 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         self._insist_on_plain_replay("preload")
         data = data if isinstance(data, Transitions) else Transitions.of(list(data))
         space, normalizer = self.action_space, self._vec_normalize_env
-        seen, after = (
-            as_observed_in(self.observation_space, rows) for rows in (data.observations, data.next_observations)
-        )
+        seen = as_observed_in(self.observation_space, data.observations)
+        after = as_observed_in(self.observation_space, data.next_observations)
         actions = data.actions.reshape(len(data.actions), -1)
         if isinstance(space, spaces.Box) and actions.shape[1] == space.low.size:
             actions = np.clip(self.policy.scale_action(actions.reshape(-1, *space.shape)), -1, 1)

@@ -14,14 +14,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlathlon.algorithms.base.compiled import CompiledAlgorithm, watches_steps
 from rlathlon.algorithms.base.normalized_rollouts import store_rollouts_as_floats
 from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic, Sampler
-from rlathlon.algorithms.binding.kernel_limits import require_not_overridden, require_stock
-from rlathlon.algorithms.kernels.actor_critic import (
-    EMPTY_ROLLOUT,
-    Rollout,
-    explained_variance,
-    generalized_advantages,
-    predict_values,
-)
+from rlathlon.algorithms.binding.limits import require_not_overridden, require_stock
+from rlathlon.algorithms.kernels import actor_critic as kernels
+from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
 from rlathlon.algorithms.masking.masks import MaskReader
 from rlathlon.common.vec_env import fastest_step
 
@@ -47,7 +42,7 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
 
     def _record_update(self, compiled: CompiledActorCritic, rollout: Rollout, **values: float) -> None:
         """Log `values` under train/, with the keys that all of SB3's on-policy algorithms have."""
-        values["explained_variance"] = explained_variance(rollout.values, rollout.returns)
+        values["explained_variance"] = kernels.explained_variance(rollout.values, rollout.returns)
         if len(compiled.log_std):
             values["std"] = sum(map(math.exp, compiled.log_std.tolist())) / len(compiled.log_std)
         for name, value in values.items():
@@ -58,9 +53,9 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
         rows, column = EMPTY_ROLLOUT.features, EMPTY_ROLLOUT.values
         return [
             partial(compiled.sampler(np.random.default_rng(0), 0, 0).act, rows, 0),
-            partial(predict_values, compiled.weights.flat, compiled.networks.critic, rows),
-            partial(generalized_advantages, rows, rows, rows, column, np.empty(0, bool), 0.0, 0.0),
-            partial(explained_variance, column, column),
+            partial(kernels.predict_values, compiled.weights.flat, compiled.networks.critic, rows),
+            partial(kernels.generalized_advantages, rows, rows, rows, column, np.empty(0, bool), 0.0, 0.0),
+            partial(kernels.explained_variance, column, column),
         ]
 
     def collect_rollouts(
@@ -111,10 +106,8 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
 
         buffer.actions[:] = sampler.actions
         last_values = self._estimate_returns(compiled, cut_off)
-        callback.update_locals(
-            {"n_steps": steps, "new_obs": new_obs, "rewards": rewards, "dones": dones, "infos": infos}
-            | {"values": torch.from_numpy(last_values[:, None])}
-        )
+        last_step = {"new_obs": new_obs, "rewards": rewards, "dones": dones, "infos": infos}
+        callback.update_locals(last_step | {"n_steps": steps, "values": torch.from_numpy(last_values[:, None])})
         callback.on_rollout_end()
         return True
 
@@ -142,14 +135,9 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
             buffer.rewards[steps, envs] += self.gamma * compiled.values(np.array(final_observations))
         buffer.values = compiled.values(buffer.observations).reshape(buffer.rewards.shape)
         last_values = compiled.values(np.asarray(self._last_obs))
-        buffer.advantages = generalized_advantages(
-            buffer.rewards,
-            buffer.values,
-            buffer.episode_starts,
-            last_values,
-            np.asarray(self._last_episode_starts, bool),
-            float(buffer.gamma),
-            float(buffer.gae_lambda),
+        starts, gamma = np.asarray(self._last_episode_starts, bool), float(buffer.gamma)
+        buffer.advantages = kernels.generalized_advantages(
+            buffer.rewards, buffer.values, buffer.episode_starts, last_values, starts, gamma, float(buffer.gae_lambda)
         )
         buffer.returns = buffer.advantages + buffer.values
         buffer.pos, buffer.full = buffer.buffer_size, True
@@ -158,8 +146,5 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
 
 def _cut_off_by_time_limit(dones: np.ndarray, infos: list[dict[str, Any]]) -> list[tuple[int, np.ndarray]]:
     """The environments whose episode was truncated, with their final observations: their value is bootstrapped."""
-    return [
-        (index, info["terminal_observation"])
-        for index, info in enumerate(infos)
-        if dones[index] and info.get("TimeLimit.truncated") and info.get("terminal_observation") is not None
-    ]
+    cut_off = (index for index, info in enumerate(infos) if dones[index] and info.get("TimeLimit.truncated"))
+    return [(index, last) for index in cut_off if (last := infos[index].get("terminal_observation")) is not None]

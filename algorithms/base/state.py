@@ -16,32 +16,12 @@ from stable_baselines3.common.save_util import recursive_getattr
 from rlathlon.algorithms.buffers.replay_state import replay_state, restore_replay
 
 _DATA_TYPES = (bool, int, float, str, np.ndarray, np.generic, np.random.Generator, type(None))
-_PROGRESS = (
-    "ep_info_buffer",
-    "ep_success_buffer",
-    "_last_obs",
-    "_last_original_obs",
-    "_last_lstm_states",
-    "_probe_states",
-)
+_LAST_SEEN = ("_last_obs", "_last_original_obs", "_last_lstm_states")
+_PROGRESS = ("ep_info_buffer", "ep_success_buffer", "_probe_states", *_LAST_SEEN)
 # These belong to the process that trains, not to the learner.
-_LOCAL = {
-    "tensorboard_log",
-    "verbose",
-    "start_time",
-    "_custom_logger",
-    "_torch_reason",
-    "_announced",
-    "_bound_to",
-    "_hooks_seen",
-    "_compiled",
-    "_read_masks",
-    "_advise",
-    "source_env",
-    "env_factory",
-    "_explorer",
-    "actor_timeout",
-}
+BINDING = ("_compiled", "_bound_to", "_hooks_seen", "_torch_reason", "_announced")  # of the policy to the kernels
+_OUTPUT = ("tensorboard_log", "verbose", "start_time", "_custom_logger")
+_LOCAL = {*BINDING, *_OUTPUT, "_read_masks", "_advise", "source_env", "env_factory", "_explorer", "actor_timeout"}
 
 
 def learner_state(model: BaseAlgorithm, *, copy_replay: bool = True) -> dict[str, Any]:
@@ -63,11 +43,8 @@ def learner_state(model: BaseAlgorithm, *, copy_replay: bool = True) -> dict[str
 
 def replay_buffers(model: BaseAlgorithm) -> dict[str, Any]:
     """By attribute: SB3's `replay_buffer`, and any others."""
-    return {
-        name: value
-        for name, value in vars(model).items()
-        if isinstance(value, ReplayBuffer) or (name == "replay_buffer" and value is not None)
-    }
+    found = {name: value for name, value in vars(model).items() if value is not None}
+    return {name: value for name, value in found.items() if name == "replay_buffer" or isinstance(value, ReplayBuffer)}
 
 
 def restore_learner(model: BaseAlgorithm, state: dict[str, Any]) -> None:

@@ -37,11 +37,9 @@ def _off_policy_rhythm(model: OffPolicyAlgorithm) -> Rhythm:
     if not isinstance(model.train_freq, TrainFreq):
         return learning
     count, unit = model.train_freq
-    return (
-        learning._replace(steps=count * model.n_envs)
-        if unit is TrainFrequencyUnit.STEP
-        else learning._replace(episodes=count)
-    )
+    if unit is TrainFrequencyUnit.STEP:
+        return learning._replace(steps=count * model.n_envs)
+    return learning._replace(episodes=count)
 
 
 def _copy_weights(model: ARS) -> None:

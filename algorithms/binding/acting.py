@@ -17,12 +17,7 @@ from torch import nn
 
 from rlathlon.algorithms.binding.features import feature_encoder
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import (
-    UnsupportedError,
-    layers_of,
-    require_plain_parameters,
-    require_stock,
-)
+from rlathlon.algorithms.binding.limits import UnsupportedError, layers_of, require_plain_parameters, require_stock
 from rlathlon.algorithms.binding.q_networks import q_streams
 from rlathlon.algorithms.kernels import acting as kernels
 from rlathlon.common.jit import precompile

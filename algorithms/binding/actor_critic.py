@@ -14,12 +14,7 @@ from stable_baselines3.common.torch_layers import MlpExtractor
 from rlathlon.algorithms.binding.acting import action_bounds, action_choices
 from rlathlon.algorithms.binding.features import feature_encoder
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import (
-    UnsupportedError,
-    layers_of,
-    require_plain_parameters,
-    require_stock,
-)
+from rlathlon.algorithms.binding.limits import UnsupportedError, layers_of, require_plain_parameters, require_stock
 from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
 from rlathlon.algorithms.kernels import actor_critic as kernels
 
@@ -55,15 +50,13 @@ class CompiledActorCritic:
             start = self.weights.use(policy.log_std)
             stop = start + policy.log_std.numel()
             self._bounds = action_bounds(self._space)
-        self.networks = kernels.Networks(
-            self.weights.network(actor), self.weights.network(critic), choices, start, stop
-        )
+        both = self.weights.network(actor), self.weights.network(critic)
+        self.networks = kernels.Networks(*both, choices, start, stop)
         self.weights.require_all_used()
         self.log_std = self.weights.flat[start:stop]
         critic_parameters = [parameter for module in critic for parameter in module.parameters()]
-        self.optimizer = SharedOptimizer(
-            policy.optimizer, self.weights, critic_parameters if only_critic_is_optimized else None
-        )
+        updated = critic_parameters if only_critic_is_optimized else None
+        self.optimizer = SharedOptimizer(policy.optimizer, self.weights, updated)
 
     def is_intact(self) -> bool:
         return self.optimizer.is_intact()
@@ -103,15 +96,9 @@ class CompiledActorCritic:
         columns = (buffer.values, buffer.log_probs, buffer.advantages, buffer.returns)
         values, log_probs, advantages, returns = (np.ascontiguousarray(part, np.float32).ravel() for part in columns)
         legal = getattr(buffer, "action_masks", _NO_MASKS)
-        return kernels.Rollout(
-            self.encode(buffer.observations),
-            np.ascontiguousarray(buffer.actions, np.float32),
-            values,
-            log_probs,
-            advantages,
-            returns,
-            np.ascontiguousarray(legal.swapaxes(0, 1)).reshape(len(returns), legal.shape[2]),
-        )
+        features, actions = self.encode(buffer.observations), np.ascontiguousarray(buffer.actions, np.float32)
+        masks = np.ascontiguousarray(legal.swapaxes(0, 1)).reshape(len(returns), legal.shape[2])
+        return kernels.Rollout(features, actions, values, log_probs, advantages, returns, masks)
 
 
 def _action_choices(policy: ActorCriticPolicy) -> np.ndarray:

@@ -11,7 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from torch import nn
 
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError
+from rlathlon.algorithms.binding.limits import UnsupportedError
 from rlathlon.algorithms.kernels.replay import NO_SCALING, Scaling, scale_rows
 from rlathlon.algorithms.layers import RunningInputs
 

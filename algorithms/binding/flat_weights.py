@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError
+from rlathlon.algorithms.binding.limits import UnsupportedError
 from rlathlon.algorithms.kernels import activations, mlp
 from rlathlon.algorithms.kernels.matrix import CACHE_LINE
 

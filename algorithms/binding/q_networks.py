@@ -7,12 +7,7 @@ from torch import nn
 
 from rlathlon.algorithms.binding.features import feature_encoder, input_scaling
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import (
-    layers_of,
-    require_plain_parameters,
-    require_same_layout,
-    require_stock,
-)
+from rlathlon.algorithms.binding.limits import layers_of, require_plain_parameters, require_same_layout, require_stock
 from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
 from rlathlon.algorithms.layers import Duelling
 

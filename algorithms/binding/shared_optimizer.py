@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError
+from rlathlon.algorithms.binding.limits import UnsupportedError
 from rlathlon.algorithms.kernels.optimizers import Optimizer
 
 _NO_MOMENT = np.empty(0, np.float32)
@@ -30,9 +30,8 @@ class SharedOptimizer:
         self._optimizer, self.weights, self.gradient = optimizer, weights, weights.zeros()
         self._is_adam = type(optimizer) is torch.optim.Adam
         self._first, self._second = weights.zeros() if self._is_adam else _NO_MOMENT, weights.zeros()
-        moments = (
-            {"exp_avg": self._first, "exp_avg_sq": self._second} if self._is_adam else {"square_avg": self._second}
-        )
+        of_adam = {"exp_avg": self._first, "exp_avg_sq": self._second}
+        moments = of_adam if self._is_adam else {"square_avg": self._second}
         parameters = weights.parameters if updated is None else updated
         self._steps = np.zeros(len(parameters), np.float32)
         for index, parameter in enumerate(parameters):

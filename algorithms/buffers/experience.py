@@ -36,9 +36,8 @@ class Transitions(NamedTuple):
             is_cut_off = np.array(episode.truncations, bool)
             is_cut_off[-1:] = True
             before, after = (each_part(itemgetter(at), episode.observations) for at in np.s_[:-1, 1:])
-            return cls(
-                before, episode.actions, episode.rewards, after, np.array(episode.terminations, bool), is_cut_off
-            )
+            terminations = np.array(episode.terminations, bool)
+            return cls(before, episode.actions, episode.rewards, after, terminations, is_cut_off)
 
         return cls.joined([one(episode) for episode in episodes])
 

@@ -78,9 +78,8 @@ def shift_samples(samples: Any, space: spaces.Space[Any], pad: int, generator: n
             return observations | {key: shift_images(observations[key], pad, generator) for key in image_keys(space)}
         return shift_images(observations, pad, generator)
 
-    return samples._replace(
-        observations=shifted(samples.observations), next_observations=shifted(samples.next_observations)
-    )
+    before, after = shifted(samples.observations), shifted(samples.next_observations)
+    return samples._replace(observations=before, next_observations=after)
 
 
 class ShiftingBuffer:

@@ -62,16 +62,12 @@ class Augmentation:
         features, actions, next_features, rewards, discounts = raw
         if self.mirrors is not None:
             seen, done = self.mirrors
-            features, actions, next_features = (
-                seen.added_to(features),
-                done.added_to(actions),
-                seen.added_to(next_features),
-            )
+            features, next_features = seen.added_to(features), seen.added_to(next_features)
+            actions = done.added_to(actions)
             rewards, discounts = np.concatenate([rewards, rewards]), np.concatenate([discounts, discounts])
         if len(scaling.mean):
-            features, next_features = (
-                scale_rows(rows.astype(np.float64), scaling) for rows in (features, next_features)
-            )
+            features = scale_rows(features.astype(np.float64), scaling)
+            next_features = scale_rows(next_features.astype(np.float64), scaling)
         return Batch(features, actions, next_features, rewards * np.float32(self.reward_scale), discounts)
 
     def of_samples(self, samples: Any) -> Any:

@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from rlathlon.algorithms.binding.kernel_limits import UnsupportedError, require_stock
+from rlathlon.algorithms.binding.limits import UnsupportedError, require_stock
 from rlathlon.algorithms.kernels import replay as kernels
 from rlathlon.common.vec_env import LeanVecNormalize
 
@@ -39,18 +39,13 @@ def batch_sampler(
     """From slots to a batch's fields, until the next transition is stored. `scaling` is the policy's own."""
     if normalizer is not None and normalizer.norm_obs:
         moments: Any = normalizer.obs_rms
-        scaling = kernels.Scaling(
-            moments.mean.ravel(), moments.var.ravel(), float(normalizer.epsilon), float(normalizer.clip_obs)
-        )
+        mean, variance = moments.mean.ravel(), moments.var.ravel()
+        scaling = kernels.Scaling(mean, variance, float(normalizer.epsilon), float(normalizer.clip_obs))
     space, slots = buffer.observation_space, buffer.buffer_size * buffer.n_envs
+    seen, done, after = (t.reshape(slots, -1) for t in (buffer.observations, buffer.actions, buffer.next_observations))
+    one_hot_width = int(space.n) if type(space) is spaces.Discrete else 0
     return partial(
-        kernels.sample_batch,
-        buffer.observations.reshape(slots, -1),
-        buffer.actions.reshape(slots, -1),
-        buffer.next_observations.reshape(slots, -1),
-        _outcomes(buffer, gamma, normalizer),
-        int(space.n) if type(space) is spaces.Discrete else 0,
-        scaling,
+        kernels.sample_batch, seen, done, after, _outcomes(buffer, gamma, normalizer), one_hot_width, scaling
     )
 
 

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import layers_of, require_stock
+from rlathlon.algorithms.binding.limits import layers_of, require_stock
 from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
 from rlathlon.algorithms.sac import SoftActorAndCritics
 from rlathlon.common.stored_names import PUBLIC_MODULE
@@ -69,9 +69,8 @@ class CompiledDARC(SoftActorAndCritics):
         classifiers = model.policy.classifiers
         require_stock(classifiers, Classifiers, "pair of classifiers")
         self.classifier_weights = weights = FlatWeights(classifiers.parameters()).share()
-        self.prior, self.evidence = (
-            weights.network(layers_of(net)) for net in (classifiers.prior, classifiers.evidence)
-        )
+        self.prior = weights.network(layers_of(classifiers.prior))
+        self.evidence = weights.network(layers_of(classifiers.evidence))
         weights.require_all_used()
         self.classifier_optimizer = SharedOptimizer(classifiers.optimizer, weights)
 

@@ -10,7 +10,7 @@ from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
 from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.kernel_limits import layers_of
+from rlathlon.algorithms.binding.limits import layers_of
 from rlathlon.algorithms.sac import SoftActorAndCritics
 from rlathlon.common.stored_names import PUBLIC_MODULE
 
@@ -56,9 +56,8 @@ class OMPOPolicy(SACPolicy):
         self.actor.optimizer = self.optimizer_class(self.actor.parameters(), **settings)
         critics_own = [weight for weight in self.critic.parameters() if weight not in actors_own]
         self.critic.optimizer = self.optimizer_class(critics_own, **settings)
-        self.discriminator_optimizer: torch.optim.Optimizer = self.optimizer_class(
-            self.discriminator.parameters(), **settings
-        )
+        weights = self.discriminator.parameters()
+        self.discriminator_optimizer: torch.optim.Optimizer = self.optimizer_class(weights, **settings)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"discriminator_arch": self.discriminator_arch}

@@ -1,12 +1,8 @@
 """What the public functions share."""
 
 import os
-from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 PathLike = str | os.PathLike[str]
 

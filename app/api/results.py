@@ -98,10 +98,12 @@ def video(
         raise InputError("episodes must be at least 1, and seconds above 0.")
     target = Target.choose(Store(store).require(), tracking_uri)
     folder = target.store.find_run(run)
+    from rlathlon.training.scoring.rescoring import Changes
     from rlathlon.training.scoring.video import film_run
 
     score_key = target.store.latest_score_key(folder.path.name)
-    kept = film_run(folder, score_key, kind, seconds, best=best, episodes=episodes, trust_pickles=trust_pickles)
+    changes = Changes(episodes=episodes, best=best, trust_pickles=trust_pickles)
+    kept = film_run(folder, score_key, kind, seconds, changes)
     if failure := sync_run(target, folder.path.name):
         print(f"MLflow is behind ({failure}). `rlathlon sync` attaches the video.", file=sys.stderr)
     if copy is not None and copy.resolve() != kept:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from rlathlon.execution.cluster.connecting import Cluster
+    from rlathlon.suites.coordinator import Launch
     from rlathlon.suites.files.loading import Suite
     from rlathlon.tuning.result import StudyResult
 
@@ -48,7 +49,7 @@ def run(
     """
     from rlathlon.suites.files.loading import load_suite
 
-    return _run(load_suite(suite, overrides), store, jobs, dry_run, progress, tracking_uri, cluster)
+    return _run(load_suite(suite, overrides), _launch(store, jobs, dry_run, tracking_uri, cluster), progress)
 
 
 def train(
@@ -70,19 +71,10 @@ def train(
     """`run` for one algorithm on one task. The runs are added to the suite called `train`."""
     from rlathlon.suites.files.loading import single_run_suite
 
-    given = {
-        key: value for key, value in (("steps", steps), ("params", params), ("options", options)) if value is not None
-    }
-    seeds = list(seed) if isinstance(seed, Iterable) else [seed]
-    return _run(
-        single_run_suite(algorithm, task, seeds, given | dict(overrides or {})),
-        store,
-        jobs,
-        dry_run,
-        progress,
-        tracking_uri,
-        cluster,
-    )
+    given = {"steps": steps, "params": params, "options": options}
+    given = {key: value for key, value in given.items() if value is not None} | dict(overrides or {})
+    suite = single_run_suite(algorithm, task, list(seed) if isinstance(seed, Iterable) else [seed], given)
+    return _run(suite, _launch(store, jobs, dry_run, tracking_uri, cluster), progress)
 
 
 def tune(
@@ -103,23 +95,12 @@ def tune(
     `storage` is the URL of a PostgreSQL database that keeps the study, in place of the store's optuna.db.
     """
     from rlathlon.display.progress import show_progress
-    from rlathlon.tracking.store import Store
     from rlathlon.tuning.files.loading import load_study
     from rlathlon.tuning.running import run_study
 
-    require_at_least(1, jobs=jobs)
-    loaded = load_study(study, overrides)
+    launch, loaded = _launch(store, jobs, dry_run, tracking_uri, cluster), load_study(study, overrides)
     with show_progress(quiet=not progress) as observer:
-        return run_study(
-            loaded,
-            Store(store),
-            observer,
-            jobs=jobs,
-            dry_run=dry_run,
-            tracking_uri=tracking_uri,
-            cluster=cluster,
-            storage_url=storage,
-        )
+        return run_study(loaded, launch, observer, storage)
 
 
 def sync(name: str | None = None, store: PathLike | None = None, *, tracking_uri: str | None = None) -> dict[str, int]:
@@ -156,27 +137,16 @@ def evaluate(
 
     require_at_least(1, episodes=episodes, frame_stack=frame_stack)
     require_at_least(0, seed=seed)
-    normalizer = None if vecnormalize is None else Path(vecnormalize)
-    given = {"episodes": episodes, "seed": seed, "deterministic": deterministic}
-    changes: dict[str, Any] = {
-        key: value for key, value in (given | {"normalizer": normalizer}).items() if value is not None
-    }
-    changes |= {"options": dict(options or {}), "render": render, "algorithm": algorithm, "raw": raw_observations}
-    changes |= {"frame_stack": frame_stack, "trust_pickles": trust_pickles}
     path = next(filter(Path.is_file, (Path(run), Path(f"{run}.zip"))), Path(run))
-    if not (path.is_file() or path.suffix == ".zip"):
-        opened = Store(store).require()
-        folder = opened.find_run(str(run))
-        from rlathlon.training.scoring.rescoring import score_run
+    opened = Store(store)
+    folder = None if path.is_file() or path.suffix == ".zip" else opened.require().find_run(str(run))
+    from rlathlon.training.scoring.rescoring import Changes, score_run, score_zip
 
-        return score_run(folder, opened.latest_score_key(folder.path.name), best=best, task=task, **changes)
-    if task is None:
-        raise InputError(f"{path}: a zip does not name its task. Give one, such as --task classic/CartPole.")
-    if best:
-        raise InputError(f"{path}: --best is for a run's id. Name best_model.zip instead.")
-    from rlathlon.training.scoring.rescoring import score_zip
-
-    return score_zip(path, task=task, **changes)
+    changes = Changes(
+        task, dict(options or {}), algorithm, episodes, seed, deterministic,
+        Path(vecnormalize) if vecnormalize else None, raw_observations, frame_stack, best, trust_pickles, render,
+    )  # fmt: skip
+    return score_run(folder, opened.latest_score_key(folder.path.name), changes) if folder else score_zip(path, changes)
 
 
 def record(
@@ -210,24 +180,17 @@ def record(
     return record_run(source, path, [noise] * episodes, seed, dict(options or {}))
 
 
-def _run(
-    suite: "Suite",
-    store: PathLike | None,
-    jobs: int | None,
-    dry_run: bool,
-    progress: bool,
-    tracking_uri: str | None,
-    cluster: "Cluster | None",
-) -> "pd.DataFrame":
+def _launch(store: PathLike | None, jobs: int | None, *more: Any) -> "Launch":
+    from rlathlon.suites.coordinator import Launch
+
+    require_at_least(1, jobs=jobs)
+    return Launch(store, jobs, *more)
+
+
+def _run(suite: "Suite", launch: "Launch", progress: bool) -> "pd.DataFrame":
     from rlathlon.display.progress import show_progress
     from rlathlon.reports.frames import runs_frame
     from rlathlon.suites.running import run_suite
-    from rlathlon.tracking.store import Store
 
-    require_at_least(1, jobs=jobs)
     with show_progress(quiet=not progress) as observer:
-        return runs_frame(
-            run_suite(
-                suite, Store(store), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri, cluster=cluster
-            )
-        )
+        return runs_frame(run_suite(suite, launch, observer))

@@ -7,18 +7,11 @@ from typing import Annotated
 import typer
 
 import rlathlon
-from rlathlon.cli import completion
-from rlathlon.cli.options import (
-    JsonOption,
-    StoreOption,
-    TrackingOption,
-    exiting_on_signals,
-    output_to_stderr,
-    print_json,
-    set_option,
-    task_options,
-)
+from rlathlon.cli import completion, options
+from rlathlon.cli.output import as_json_text, exiting_on_signals, output_to_stderr
 from rlathlon.common.errors import InputError
+from rlathlon.common.settings.quantities import counted
+from rlathlon.display.text import outline, table
 
 SuiteName = Annotated[
     str | None,
@@ -38,21 +31,18 @@ class FileKind(StrEnum):
     STUDY = "study"
 
 
-def status(name: SuiteName = None, store: StoreOption = None, as_json: JsonOption = False) -> None:
+def status(name: SuiteName = None, store: options.Store = None, as_json: options.Json = False) -> None:
     """Show the state and score of each run."""
     from rlathlon.display.tables import runs_table
     from rlathlon.tracking.store import Store
 
     rows = Store(store).require().rows_of(name)
-    if as_json:
-        print_json(rows)
-    else:
-        print(runs_table(rows))
+    print(as_json_text(rows) if as_json else runs_table(rows))
 
 
 def ui(
     name: SuiteName = None,
-    store: StoreOption = None,
+    store: options.Store = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, metavar="N", help="Default: 5000, else any.")] = None,
 ) -> None:
     """Serve MLflow's pages on this machine, until Ctrl-C."""
@@ -69,51 +59,41 @@ def ui(
 
 
 def sync(
-    name: SuiteName = None, store: StoreOption = None, tracking_uri: TrackingOption = None, as_json: JsonOption = False
+    name: SuiteName = None,
+    store: options.Store = None,
+    tracking_uri: options.Tracking = None,
+    as_json: options.Json = False,
 ) -> None:
     """Rebuild MLflow from the run folders."""
-    from rlathlon.common.settings.quantities import counted
-
     with exiting_on_signals(), output_to_stderr():
         counts = rlathlon.sync(name, store, tracking_uri=tracking_uri)
-    if as_json:
-        print_json(counts)
-    else:
-        print("\n".join(f"{suite}: {counted(count, 'run')} in MLflow" for suite, count in counts.items()))
+    lines = [f"{suite}: {counted(count, 'run')} in MLflow" for suite, count in counts.items()]
+    print(as_json_text(counts) if as_json else "\n".join(lines))
 
 
-def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: JsonOption = False) -> None:  # noqa: B008
+def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: options.Json = False) -> None:  # noqa: B008
     """List the tasks, the algorithms, or the built-in suites or studies."""
-    from rlathlon.display.text import table
-
     rows = {Listing.TASKS: _tasks, Listing.ALGORITHMS: _algorithms}.get(what, lambda: _builtin(what))()
     if as_json:
-        print_json(rows)
+        print(as_json_text(rows))
     else:
         print("\n".join(row["id"] for row in rows) if what is Listing.TASKS else table(rows))
 
 
 def describe(
-    task: Annotated[
-        str, typer.Argument(help="Such as atari/Pong, or a Gymnasium id.", autocompletion=completion.tasks)
-    ],
-    assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
-    as_json: JsonOption = False,
+    task: options.Task,
+    assignments: Annotated[list[str] | None, options.set_option("options.g=2")] = None,
+    as_json: options.Json = False,
 ) -> None:
     """Show a task's spaces, protocol, options and reference scores."""
-    from rlathlon.display.text import outline
-
     with output_to_stderr():
-        description = rlathlon.describe(task, **task_options(assignments))
-    if as_json:
-        print_json(description)
-    else:
-        print(outline(description))
+        description = rlathlon.describe(task, **options.task_options(assignments))
+    print(as_json_text(description) if as_json else outline(description))
 
 
 def schema(kind: Annotated[FileKind, typer.Argument(help="Which kind of file.")]) -> None:
     """Print the JSON Schema of suite or study files, for an editor."""
-    print_json(rlathlon.schema(kind.value))
+    print(as_json_text(rlathlon.schema(kind.value)))
 
 
 def download(
@@ -151,7 +131,7 @@ def serve(
         server.serve_forever()
 
 
-def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:
+def doctor(store: options.Store = None, as_json: options.Json = False) -> None:
     """Check that the kernels, the simulators and MLflow work here."""
     from rlathlon.doctor import examine
     from rlathlon.tracking.store import Store
@@ -162,7 +142,7 @@ def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:
         if not as_json:
             print(f"{finding.verdict:8}{finding.subject:19}{finding.detail}", flush=True)
     if as_json:
-        print_json(findings)
+        print(as_json_text(findings))
     raise typer.Exit(1 if any(finding.verdict == "failed" for finding in findings) else 0)
 
 
@@ -174,10 +154,8 @@ def _algorithms() -> list[dict[str, str]]:
     from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
     from rlathlon.common.plugins import algorithm_plugins
 
-    own = [
-        {"id": name, "from": entry.module.partition(".")[0], "actions": entry.actions}
-        for name, entry in (ALGORITHMS | STOCK_ALGORITHMS).items()
-    ]
+    entries = (ALGORITHMS | STOCK_ALGORITHMS).items()
+    own = [{"id": name, "from": entry.module.partition(".")[0], "actions": entry.actions} for name, entry in entries]
     added = (plugin for plugin in algorithm_plugins() if plugin.name.lower() not in ALGORITHMS)
     return own + [{"id": plugin.name, "from": plugin.package, "actions": ""} for plugin in added]
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import typer
 
-import rlathlon
 from rlathlon.common.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,10 +23,6 @@ def studies(incomplete: str) -> list[str]:
     from rlathlon.tuning.builtin import builtin_studies
 
     return [*builtin_studies(), *_files(incomplete, ".yaml", ".yml", ".json")]
-
-
-def tasks() -> list[str]:
-    return rlathlon.tasks()
 
 
 def algorithms() -> list[str]:

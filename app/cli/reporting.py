@@ -7,15 +7,8 @@ from typing import Annotated
 import typer
 
 import rlathlon
-from rlathlon.cli import completion
-from rlathlon.cli.options import (
-    JsonOption,
-    StoreOption,
-    TrackingOption,
-    exiting_on_signals,
-    output_to_stderr,
-    print_json,
-)
+from rlathlon.cli import completion, options
+from rlathlon.cli.output import as_json_text, exiting_on_signals, output_to_stderr
 from rlathlon.common.errors import InputError
 
 
@@ -28,27 +21,27 @@ def report(
     threshold: Annotated[
         list[str] | None, typer.Option(metavar="TASK=SCORE", help="The score to reach. May be repeated.")
     ] = None,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
+    store: options.Store = None,
+    as_json: options.Json = False,
 ) -> None:
     """Write a page, figures and tables that compare the runs of suites."""
     with exiting_on_signals():
         page = rlathlon.report(names, out, store, thresholds=dict(map(_threshold, threshold or [])))
-    _print_path("page", page, as_json)
+    print(as_json_text({"page": page}) if as_json else page)
 
 
 def video(
-    run: Annotated[str, typer.Argument(help="A run's id, or the start of it.", autocompletion=completion.runs)],
+    run: options.Run,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .mp4 or .gif. Default: in the run's folder.")
     ] = None,
     episodes: Annotated[int, typer.Option(metavar="N", help="How many to film.")] = 1,
     seconds: Annotated[float, typer.Option(metavar="N", help="The longest that it may play.")] = 60,
-    best: Annotated[bool, typer.Option("--best", help="The run's best model, not its final one.")] = False,
-    trust_pickles: Annotated[bool, typer.Option("--trust-pickles", help="As for evaluate.")] = False,
-    store: StoreOption = None,
-    tracking_uri: TrackingOption = None,
-    as_json: JsonOption = False,
+    best: options.Best = False,
+    trust_pickles: options.TrustPickles = False,
+    store: options.Store = None,
+    tracking_uri: options.Tracking = None,
+    as_json: options.Json = False,
 ) -> None:
     """Film a run's model, and attach the video to the run. It needs no screen."""
     with exiting_on_signals(), output_to_stderr():
@@ -56,7 +49,7 @@ def video(
             run, out, store=store, episodes=episodes, seconds=seconds, best=best, trust_pickles=trust_pickles,
             tracking_uri=tracking_uri,
         )  # fmt: skip
-    _print_path("video", path, as_json)
+    print(as_json_text({"video": path}) if as_json else path)
 
 
 def _threshold(assignment: str) -> tuple[str, float]:
@@ -68,10 +61,3 @@ def _threshold(assignment: str) -> tuple[str, float]:
     if not (task and math.isfinite(score)):
         raise InputError(f"--threshold {assignment}: is not TASK=SCORE. Write it like classic/Pendulum=-200.")
     return task, score
-
-
-def _print_path(key: str, path: Path, as_json: bool) -> None:
-    if as_json:
-        print_json({key: str(path)})
-    else:
-        print(path)

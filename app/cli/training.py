@@ -9,23 +9,15 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 import rlathlon
-from rlathlon.cli import completion
-from rlathlon.cli.options import (
-    ClusterOption,
-    DryRunOption,
-    JobsOption,
-    JsonOption,
-    StoreOption,
-    TrackingOption,
-    exiting_on_signals,
-    output_to_stderr,
-    print_json,
-    set_option,
-    task_options,
-)
+from rlathlon.api.arguments import PathLike
+from rlathlon.cli import completion, options
+from rlathlon.cli.output import as_json_text, exiting_on_signals, output_to_stderr
 from rlathlon.common.errors import InputError
+from rlathlon.common.settings.quantities import number
+from rlathlon.display.text import outline
 
 if TYPE_CHECKING:
+    from rlathlon.suites.coordinator import Launch
     from rlathlon.suites.files.loading import Suite
     from rlathlon.suites.planning.costs import EstimatedRow
 
@@ -34,86 +26,75 @@ def run(
     suite: Annotated[
         str, typer.Argument(help="A YAML file, or a built-in suite's name.", autocompletion=completion.suites)
     ],
-    store: StoreOption = None,
-    jobs: JobsOption = None,
-    assignments: Annotated[list[str] | None, set_option("steps=20k or algorithms.ppo.params.gamma=0.9")] = None,
-    tracking_uri: TrackingOption = None,
-    cluster: ClusterOption = None,
-    dry_run: DryRunOption = False,
-    as_json: JsonOption = False,
+    store: options.Store = None,
+    jobs: options.Jobs = None,
+    assignments: Annotated[list[str] | None, options.set_option("steps=20k or algorithms.ppo.params.gamma=0.9")] = None,
+    tracking_uri: options.Tracking = None,
+    cluster: options.Cluster = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run what is left of a suite."""
+    from rlathlon.suites.coordinator import Launch
     from rlathlon.suites.files.loading import load_suite
-    from rlathlon.suites.files.overrides import parse_overrides
 
-    _run(load_suite(suite, parse_overrides(assignments or [])), store, jobs, tracking_uri, cluster, dry_run, as_json)
+    launch = Launch(store, jobs, dry_run, tracking_uri, cluster)
+    _run(load_suite(suite, options.overrides(assignments)), launch, as_json)
 
 
 def train(
     algorithm: Annotated[
         str, typer.Argument(help="Such as ppo, sb3:SAC or my_module:MyPPO.", autocompletion=completion.algorithms)
     ],
-    task: Annotated[
-        str, typer.Argument(help="Such as classic/CartPole, or a Gymnasium id.", autocompletion=completion.tasks)
-    ],
+    task: options.Task,
     steps: Annotated[str | None, typer.Option(metavar="N", help="The budget. Default: 100k.")] = None,
     seed: Annotated[list[int] | None, typer.Option(metavar="N", help="Default: 0. May be repeated.")] = None,
-    store: StoreOption = None,
-    jobs: JobsOption = None,
-    assignments: Annotated[list[str] | None, set_option("params.gamma=0.9, options.g=2 or seeds=5")] = None,
-    tracking_uri: TrackingOption = None,
-    cluster: ClusterOption = None,
-    dry_run: DryRunOption = False,
-    as_json: JsonOption = False,
+    store: options.Store = None,
+    jobs: options.Jobs = None,
+    assignments: Annotated[list[str] | None, options.set_option("params.gamma=0.9, options.g=2 or seeds=5")] = None,
+    tracking_uri: options.Tracking = None,
+    cluster: options.Cluster = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
 ) -> None:
     """Train one algorithm on one task."""
+    from rlathlon.suites.coordinator import Launch
     from rlathlon.suites.files.loading import single_run_suite
-    from rlathlon.suites.files.overrides import parse_overrides
 
-    overrides = ({} if steps is None else {"steps": steps}) | parse_overrides(assignments or [])
-    _run(
-        single_run_suite(algorithm, task, seed or [0], overrides), store, jobs, tracking_uri, cluster, dry_run, as_json
-    )
+    overrides = ({} if steps is None else {"steps": steps}) | options.overrides(assignments)
+    launch = Launch(store, jobs, dry_run, tracking_uri, cluster)
+    _run(single_run_suite(algorithm, task, seed or [0], overrides), launch, as_json)
 
 
 def tune(
     study: Annotated[
         str, typer.Argument(help="A YAML file, or a built-in study's name.", autocompletion=completion.studies)
     ],
-    store: StoreOption = None,
-    jobs: JobsOption = None,
-    assignments: Annotated[list[str] | None, set_option("trials=100 or algorithm.params.n_envs=4")] = None,
+    store: options.Store = None,
+    jobs: options.Jobs = None,
+    assignments: Annotated[list[str] | None, options.set_option("trials=100 or algorithm.params.n_envs=4")] = None,
     storage: Annotated[
         str | None, typer.Option(metavar="URL", help="A PostgreSQL database for the study. Default: the store.")
     ] = None,
-    tracking_uri: TrackingOption = None,
-    cluster: ClusterOption = None,
-    dry_run: DryRunOption = False,
-    as_json: JsonOption = False,
+    tracking_uri: options.Tracking = None,
+    cluster: options.Cluster = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run what is left of a study, and test its winner on fresh seeds."""
     from rlathlon.display.study import study_report
-    from rlathlon.suites.files.overrides import parse_overrides
 
-    overrides = parse_overrides(assignments or [])
     with exiting_on_signals():
         result = rlathlon.tune(
-            study,
-            store,
-            jobs=jobs,
-            overrides=overrides,
-            dry_run=dry_run,
-            tracking_uri=tracking_uri,
-            cluster=cluster,
-            storage=storage,
-        )
+            study, store, jobs=jobs, overrides=options.overrides(assignments), dry_run=dry_run,
+            tracking_uri=tracking_uri, cluster=cluster, storage=storage,
+        )  # fmt: skip
     if as_json:
-        print_json(result)
+        print(as_json_text(result))
     elif not dry_run:
         print(f"\n{study_report(result)}\nCompare the trials in MLflow: {_way_to_mlflow(store, tracking_uri)}")
-    has_failed = any(trial.state == "failed" for trial in result.trials) or any(
-        t.not_counted or t.diverged for t in result.test
-    )
+    has_failed = any(trial.state == "failed" for trial in result.trials)
+    has_failed |= any(line.not_counted or line.diverged for line in result.test)
     raise typer.Exit(1 if not dry_run and (has_failed or result.best_trial is None) else 0)
 
 
@@ -124,14 +105,14 @@ def evaluate(
     task_argument: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The same as --task.")] = None,
     task: Annotated[
         str | None,
-        typer.Option(help="Needed for a zip. For a run: score it on another task.", autocompletion=completion.tasks),
+        typer.Option(help="Needed for a zip. For a run: score it on another task.", autocompletion=rlathlon.tasks),
     ] = None,
     episodes: Annotated[int | None, typer.Option(help="Default: as the run had it, else 20.")] = None,
     seed: Annotated[int | None, typer.Option(help="Decides the episodes. Default: the run's, else 0.")] = None,
     deterministic: Annotated[
         bool | None, typer.Option("--deterministic/--stochastic", help="Default: the task's rule.")
     ] = None,
-    best: Annotated[bool, typer.Option("--best", help="The run's best model, not its final one.")] = False,
+    best: options.Best = False,
     render: Annotated[bool, typer.Option("--render", help="Show it live in a window.")] = False,
     algorithm: Annotated[
         str | None, typer.Option(help="The class that loads it. Default: found from the policy.")
@@ -141,95 +122,72 @@ def evaluate(
     ] = None,
     raw_observations: Annotated[bool, typer.Option("--raw-observations", help="Use no such statistics.")] = False,
     frame_stack: Annotated[int | None, typer.Option(help="The frames that VecFrameStack gave the zip.")] = None,
-    trust_pickles: Annotated[
-        bool, typer.Option("--trust-pickles", help="Run the pickled code in the zip, for one that needs it.")
-    ] = False,
-    store: StoreOption = None,
-    assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
-    as_json: JsonOption = False,
+    trust_pickles: options.TrustPickles = False,
+    store: options.Store = None,
+    assignments: Annotated[list[str] | None, options.set_option("options.g=2")] = None,
+    as_json: options.Json = False,
 ) -> None:
     """Score a run or any SB3 zip."""
-    from rlathlon.common.settings.quantities import number
-    from rlathlon.display.text import outline
-
     if task and task_argument:
         raise InputError(f"--task {task}: the task '{task_argument}' is given too. Keep one.")
     with exiting_on_signals(), output_to_stderr():
         scored = rlathlon.evaluate(
             run, task or task_argument, store=store, episodes=episodes, seed=seed, deterministic=deterministic,
-            options=task_options(assignments), best=best, render=render, algorithm=algorithm,
+            options=options.task_options(assignments), best=best, render=render, algorithm=algorithm,
             vecnormalize=vecnormalize, raw_observations=raw_observations, frame_stack=frame_stack,
             trust_pickles=trust_pickles,
         )  # fmt: skip
-    if as_json:
-        print_json(scored)
-        return
     shown = ("model", "normalizer", "task", "options", "seed", "deterministic", "episodes")
-    print(outline({key: scored[key] for key in shown} | {key: number(x) for key, x in scored["metrics"].items()}))
+    facts = {key: scored[key] for key in shown} | {key: number(x) for key, x in scored["metrics"].items()}
+    print(as_json_text(scored) if as_json else outline(facts))
 
 
 def record(
-    run: Annotated[str, typer.Argument(help="A run's id, or the start of it.", autocompletion=completion.runs)],
+    run: options.Run,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The dataset's folder. Default: ./ID-v0.")] = None,
     episodes: Annotated[int, typer.Option(metavar="N", help="How many to record.")] = 40,
     noise: Annotated[float, typer.Option(metavar="SHARE", help="Of the actions, those that are random.")] = 0.0,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Decides the episodes. Default: the run's.")] = None,
-    best: Annotated[bool, typer.Option("--best", help="The run's best model, not its final one.")] = False,
-    trust_pickles: Annotated[bool, typer.Option("--trust-pickles", help="As for evaluate.")] = False,
-    store: StoreOption = None,
-    assignments: Annotated[list[str] | None, set_option("options.g=2")] = None,
-    as_json: JsonOption = False,
+    best: options.Best = False,
+    trust_pickles: options.TrustPickles = False,
+    store: options.Store = None,
+    assignments: Annotated[list[str] | None, options.set_option("options.g=2")] = None,
+    as_json: options.Json = False,
 ) -> None:
     """Write new episodes of a run as a Minari dataset."""
-    from rlathlon.common.settings.quantities import number
-    from rlathlon.display.text import outline
-
     with exiting_on_signals(), output_to_stderr():
         written = rlathlon.record(
-            run, out, store=store, episodes=episodes, noise=noise, seed=seed, options=task_options(assignments),
-            best=best, trust_pickles=trust_pickles,
+            run, out, store=store, episodes=episodes, noise=noise, seed=seed,
+            options=options.task_options(assignments), best=best, trust_pickles=trust_pickles,
         )  # fmt: skip
-    if as_json:
-        print_json(written)
-    else:
-        print(outline(written | {"score": number(written["score"])}))
+    print(as_json_text(written) if as_json else outline(written | {"score": number(written["score"])}))
 
 
-def _run(
-    suite: "Suite",
-    store_path: Path | None,
-    jobs: int | None,
-    tracking_uri: str | None,
-    cluster: str | None,
-    dry_run: bool,
-    as_json: bool,
-) -> None:
+def _run(suite: "Suite", launch: "Launch", as_json: bool) -> None:
     from rlathlon.display.progress import show_progress
     from rlathlon.display.tables import plan_table, results_table
     from rlathlon.suites.running import run_suite
     from rlathlon.tracking.store import Store
 
     with exiting_on_signals(), show_progress() as observer:
-        rows = run_suite(
-            suite, Store(store_path), observer, jobs=jobs, dry_run=dry_run, tracking_uri=tracking_uri, cluster=cluster
-        )
+        rows = run_suite(suite, launch, observer)
     if as_json:
-        print_json(rows)
-    elif dry_run:
+        print(as_json_text(rows))
+    elif launch.dry_run:
         print(plan_table(cast("list[EstimatedRow]", rows), observer.cores))
     else:
-        print(f"\n{results_table(Store(store_path), rows)}\n")
+        print(f"\n{results_table(Store(launch.store), rows)}\n")
         if len(rows) == 1:
             print(f"Run {rows[0].id} is in {rows[0].dir}")
-        print(f"Compare the curves in MLflow: {_way_to_mlflow(store_path, tracking_uri)}")
-    unfinished = [] if dry_run else [row for row in rows if row.state != "done"]
+        print(f"Compare the curves in MLflow: {_way_to_mlflow(launch.store, launch.tracking_uri)}")
+    unfinished = [] if launch.dry_run else [row for row in rows if row.state != "done"]
     for row in unfinished[:10]:
         state = "diverged" if row.diverged else row.state
         print(f"{row.algorithm} {row.task} seed {row.seed}: {state}; see {row.dir}/log.txt", file=sys.stderr)
     raise typer.Exit(1 if unfinished else 0)
 
 
-def _way_to_mlflow(store_path: Path | None, tracking_uri: str | None) -> str:
+def _way_to_mlflow(store_path: PathLike | None, tracking_uri: str | None) -> str:
     from rlathlon.tracking.mlflow.target import Target
     from rlathlon.tracking.store import Store
 

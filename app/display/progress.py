@@ -64,9 +64,8 @@ class Lines:
         self._time_left, self.cores = TimeLeft(rows, cores), cores
         self._to_do = sum(not row.is_settled for row in self._rows.values())
         done = len(self._rows) - self._to_do
-        self.note(
-            f"{plan.manifest.name}: {counted(len(self._rows), 'run')}, {done} done already, on {counted(cores, 'core')}"
-        )
+        runs = counted(len(self._rows), "run")
+        self.note(f"{plan.manifest.name}: {runs}, {done} done already, on {counted(cores, 'core')}")
         for text in plan.notes[:_MOST_NOTES]:
             self.note(f"note: {text}")
         if len(plan.notes) > _MOST_NOTES:

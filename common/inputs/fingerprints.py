@@ -124,10 +124,8 @@ class _Canon:
         for cell in getattr(thing, "__closure__", None) or ():
             with suppress(ValueError):  # an empty cell
                 values.append(cell.cell_contents)
-        values += [
-            *(getattr(thing, "__defaults__", None) or ()),
-            *(getattr(thing, "__kwdefaults__", None) or {}).values(),
-        ]
+        values += getattr(thing, "__defaults__", None) or ()
+        values += (getattr(thing, "__kwdefaults__", None) or {}).values()
         described = {"name": thing.__qualname__, "source": self._of_modules(modules_of(thing))}
         if is_library(thing):
             return described | {"values": self.of([value for value in values if not callable(value)])}

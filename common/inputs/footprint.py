@@ -34,9 +34,8 @@ class Footprint:
 
     def without_options(self) -> "Footprint":
         """Their places differ from task to task."""
-        return Footprint(
-            {key: value for key, value in self.read.items() if OPTION not in key.partition(":")[0]}, self.written
-        )
+        read = {key: value for key, value in self.read.items() if OPTION not in key.partition(":")[0]}
+        return Footprint(read, self.written)
 
     def to_json(self) -> dict[str, object]:
         return {"read": dict(sorted(self.read.items())), "written": sorted(self.written)}

@@ -54,11 +54,8 @@ def modules_of(thing: object) -> dict[str, Path]:
         thing = thing.func
     names = (getattr(owner, "__module__", None) for owner in (thing.__mro__ if inspect.isclass(thing) else [thing]))
     files = {name: getattr(sys.modules.get(name), "__file__", None) for name in names if name}
-    return with_imports(
-        (name, Path(file))
-        for name, file in files.items()
-        if file and name != "__main__" and not is_library_module(name)
-    )
+    own = {name: file for name, file in files.items() if file and name != "__main__" and not is_library_module(name)}
+    return with_imports((name, Path(file)) for name, file in own.items())
 
 
 def users_modules(dotted_name: str) -> dict[str, Path]:
@@ -130,11 +127,8 @@ def _users_file(name: str) -> Path | None:
 def users_frames(error: BaseException) -> str:
     """The lines of its traceback from where it entered code that is not rlathlon's or its libraries'. May be empty."""
     frames = list(traceback.walk_tb(error.__traceback__))
-    own = (
-        index
-        for index, (frame, _) in enumerate(frames)
-        if not is_library_module(frame.f_globals.get("__name__") or "sys")
-    )
+    modules = [frame.f_globals.get("__name__") or "sys" for frame, _ in frames]
+    own = (index for index, module in enumerate(modules) if not is_library_module(module))
     shown = [pair for pair in frames[next(own, len(frames)) :] if not pair[0].f_code.co_filename.startswith("<frozen")]
     lines = "".join(traceback.StackSummary.extract(shown[-_MOST_FRAMES:]).format()).rstrip()
     return f"\n{lines}" if lines else ""

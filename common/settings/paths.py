@@ -48,9 +48,8 @@ def relative_path(path: Path | str, start: Path) -> str:
 
 def with_moved_paths(value: Any, old: Path, new: Path) -> Any:
     def move(leaf: Any) -> Any:
-        return (
-            str(new / Path(leaf).relative_to(old)) if isinstance(leaf, str) and Path(leaf).is_relative_to(old) else leaf
-        )
+        is_inside = isinstance(leaf, str) and Path(leaf).is_relative_to(old)
+        return str(new / Path(leaf).relative_to(old)) if is_inside else leaf
 
     return map_leaves(value, move)
 

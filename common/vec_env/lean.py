@@ -66,11 +66,8 @@ class EpisodeTotals:
         self.latest: dict[str, Any] = {}  # the last episode that ended, out of reach of any wrapper
 
     def close_episode(self, index: int, info: dict[str, Any]) -> None:
-        numbers = {
-            str(key): float(value)
-            for key, value in info.items()
-            if isinstance(value, _NUMBER_TYPES) and key not in (TASK_REWARD, EPISODE_CONTINUES)
-        }
+        public = ((key, value) for key, value in info.items() if key not in (TASK_REWARD, EPISODE_CONTINUES))
+        numbers = {str(key): float(value) for key, value in public if isinstance(value, _NUMBER_TYPES)}
         elapsed = time.time() - self.start_time
         info["episode"] = {"r": self.returns[index], "l": self.lengths[index], "t": elapsed, "info": numbers}
         self.latest = dict(info["episode"])

@@ -9,20 +9,11 @@ import numpy as np
 
 from rlathlon.common.errors import SettingsError
 from rlathlon.envs_custom.canvas import Canvas
-from rlathlon.envs_custom.grid.layout import (
-    FLOOR,
-    GOAL,
-    LAVA,
-    LAVA_WORLD,
-    MOVES,
-    START,
-    Cell,
-    Layout,
-    neighbours,
-    read_rows,
-)
+from rlathlon.envs_custom.grid import layout as maps
+from rlathlon.envs_custom.grid.layout import Cell, Layout
 
-_COLOURS = {LAVA: (214, 78, 32), FLOOR: (232, 228, 216), START: (200, 208, 224), GOAL: (56, 168, 88)}
+_COLOURS = {maps.LAVA: (214, 78, 32), maps.GOAL: (56, 168, 88)}
+_COLOURS |= {maps.FLOOR: (232, 228, 216), maps.START: (200, 208, 224)}
 _AGENT_COLOUR, _PICTURE_SIDE = (36, 64, 150), 400
 
 
@@ -46,30 +37,28 @@ class LavaWorld(gym.Env[np.ndarray, int]):
     def __post_init__(self) -> None:
         if not 0 <= self.slip <= 0.75:
             raise SettingsError({"slip": "must be a probability from 0 to 0.75, where every move is as likely."})
-        self.layout = layout = Layout(LAVA_WORLD if self.map is None else tuple(read_rows(self.map)))
-        [self._start] = layout.cells(START)
+        self.layout = layout = Layout(maps.LAVA_WORLD if self.map is None else tuple(maps.read_rows(self.map)))
+        [self._start] = layout.cells(maps.START)
         self.shortest_path = layout.distances[self._start]
         self._scenery = np.zeros((*layout.shape, 3), np.uint8)
-        for plane, sign in ((1, GOAL), (2, LAVA)):
+        for plane, sign in ((1, maps.GOAL), (2, maps.LAVA)):
             self._scenery[..., plane] = [[each == sign for each in row] for row in layout.rows]
         self.observation_space = gym.spaces.Box(0, 1, self._scenery.shape, np.uint8)
-        self.action_space = gym.spaces.Discrete(len(MOVES))  # type: ignore[assignment]
+        self.action_space = gym.spaces.Discrete(len(maps.MOVES))  # type: ignore[assignment]
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.cell, self._steps = self._start, 0
         return self._seen_from(self.cell), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if not 0 <= (move := int(action)) < len(MOVES):
-            raise ValueError(f"there is no action {move}. They are, from 0: {', '.join(MOVES)}.")
+        if not 0 <= (move := int(action)) < len(maps.MOVES):
+            raise ValueError(f"there is no action {move}. They are, from 0: {', '.join(maps.MOVES)}.")
         if self.np_random.random() < self.slip:
-            move = (move + int(self.np_random.integers(1, len(MOVES)))) % len(MOVES)
-        self.cell, self._steps = neighbours(self.cell)[move], self._steps + 1
+            move = (move + int(self.np_random.integers(1, len(maps.MOVES)))) % len(maps.MOVES)
+        self.cell, self._steps = maps.neighbours(self.cell)[move], self._steps + 1
         sign = self.layout.sign(self.cell)
-        has_arrived, has_ended = sign == GOAL, sign in (GOAL, LAVA)
+        has_arrived, has_ended = sign == maps.GOAL, sign in (maps.GOAL, maps.LAVA)
         waste = (self._steps - self.shortest_path) / max(1, self.max_steps - self.shortest_path)
         observation = np.zeros_like(self._scenery) if has_ended else self._seen_from(self.cell)
         info = {"is_success": has_arrived, "path_score": 1 - waste if has_arrived else 0.0}
@@ -86,11 +75,11 @@ class LavaWorld(gym.Env[np.ndarray, int]):
         return canvas.pixels
 
     def get_action_meanings(self) -> list[str]:
-        return list(MOVES)
+        return list(maps.MOVES)
 
     def landmarks(self) -> dict[Cell, np.ndarray]:
         """The observation in each cell where the agent can act."""
-        return {cell: self._seen_from(cell) for cell in self.layout.cells(FLOOR + START)}
+        return {cell: self._seen_from(cell) for cell in self.layout.cells(maps.FLOOR + maps.START)}
 
     def planner(self) -> Callable[[np.ndarray], np.ndarray]:
         """The best move for each of a batch of observations."""

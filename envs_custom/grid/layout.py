@@ -36,9 +36,8 @@ def read_rows(given: str | list[str]) -> list[str]:
         try:
             given = as_text(Path(given).expanduser().read_bytes())
         except (OSError, ValueError) as error:
-            raise SettingsError(
-                {"map": f"{given[:200]} cannot be read. Give a text file, or a list of rows."}
-            ) from error
+            problem = f"{given[:200]} cannot be read. Give a text file, or a list of rows."
+            raise SettingsError({"map": problem}) from error
     if not isinstance(given, str) and not all(isinstance(row, str) for row in given):
         raise SettingsError({"map": "a row is empty or is no text. Put each in quotes: to YAML, # begins a comment."})
     rows = ["".join(row.split()).upper() for row in (given.splitlines() if isinstance(given, str) else given)]
@@ -72,9 +71,7 @@ class Layout:
         return len(self.rows), len(self.rows[0])
 
     def cells(self, signs: str) -> list[Cell]:
-        return [
-            (row, column) for row, text in enumerate(self.rows) for column, sign in enumerate(text) if sign in signs
-        ]
+        return [(y, x) for y, row in enumerate(self.rows) for x, sign in enumerate(row) if sign in signs]
 
     def sign(self, cell: Cell) -> str:
         row, column = cell

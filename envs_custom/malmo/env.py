@@ -68,9 +68,7 @@ class MalmoEnv(gym.Env[np.ndarray, int]):
         if any(handler.turn_speed for handler in mission.commands.handlers):
             self.metadata = self.metadata | {"render_fps": 1000 / TICK_MILLISECONDS / self.frame_skip}
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         chance = int(self.np_random.integers(2**48)) if self._is_left_to_chance else 0
         seen = self.back_end.start(chance, self._new_terrain())

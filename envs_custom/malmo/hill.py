@@ -19,9 +19,8 @@ def new_hill(generator: np.random.Generator) -> Terrain:
     """An uneven slope, with rocks too high to jump, and chasms that reach the plain. One way down does no harm."""
     while True:
         bumps = smooth_noise(generator, _SIDE, 2.5)
-        tops = np.rint(_CONE + bumps - bumps[REACH, REACH]) + _ROCK_HEIGHT * (
-            generator.random(_CONE.shape) < _ROCK_SHARE
-        )
+        has_rock = generator.random(_CONE.shape) < _ROCK_SHARE
+        tops = np.rint(_CONE + bumps - bumps[REACH, REACH]) + _ROCK_HEIGHT * has_rock
         tops[smooth_noise(generator, _SIDE, 1.0) > _CHASM_BEYOND] = PLAIN
         tops = np.clip(tops, PLAIN, SUMMIT + _ROCK_HEIGHT).astype(np.int16)
         tops[REACH, REACH] = SUMMIT
@@ -36,9 +35,8 @@ def has_a_safe_way_down(tops: np.ndarray) -> bool:
         if top <= GOAL:
             return True
         around = [(x + east, z + south) for east, south in COMPASS.values()]
-        steps = [
-            (tops.item(z, x), x, z) for x, z in around if 0 <= min(x, z) <= max(x, z) < _SIDE and (x, z) not in seen
-        ]
+        inside = [(x, z) for x, z in around if 0 <= min(x, z) <= max(x, z) < _SIDE]
+        steps = [(tops.item(z, x), x, z) for x, z in inside if (x, z) not in seen]
         safe = sorted((step for step in steps if top - SAFE_FALL <= step[0] <= top + 1), reverse=True)
         open_ends += safe
         seen.update((x, z) for _, x, z in safe)
@@ -49,10 +47,8 @@ def height_map(tops: np.ndarray, stops: list[tuple[float, float, bool]]) -> np.n
     """North is up, and blue is low enough. Each stop is x, z, and whether the move to it did harm."""
     import cv2
 
-    levels, colours = (
-        [PLAIN, GOAL, GOAL + 1, 30, SUMMIT],
-        [(20, 40, 90), (70, 120, 180), (60, 120, 60), (190, 170, 90), (250, 245, 235)],
-    )
+    levels = [PLAIN, GOAL, GOAL + 1, 30, SUMMIT]
+    colours = [(20, 40, 90), (70, 120, 180), (60, 120, 60), (190, 170, 90), (250, 245, 235)]
     paint = np.stack([np.interp(tops, levels, part) for part in zip(*colours, strict=True)], axis=-1)
     picture = np.ascontiguousarray(paint.astype(np.uint8).repeat(_ZOOM, 0).repeat(_ZOOM, 1))
     points = [(round((x + REACH) * _ZOOM), round((z + REACH) * _ZOOM)) for x, z, _ in stops]

@@ -46,9 +46,7 @@ class HillDescent(MalmoEnv):
         self.moves: list[Move] = []
         self._has_unsaved_moves = False
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._keep_moves()
         observation, seen = super().reset(seed=seed)
         self.moves = [Move("", seen["XPos"], seen["YPos"], seen["ZPos"], seen["Life"], 0.0)]
@@ -57,11 +55,8 @@ class HillDescent(MalmoEnv):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         observation, _, has_died, is_truncated, seen = super().step(action)
         # The mission itself terminates by death alone, and Minecraft may send no observation of that.
-        before, (x, y, z), life = (
-            self.moves[-1],
-            (seen["XPos"], seen["YPos"], seen["ZPos"]),
-            0.0 if has_died else seen["Life"],
-        )
+        x, y, z = seen["XPos"], seen["YPos"], seen["ZPos"]
+        before, life = self.moves[-1], 0.0 if has_died else seen["Life"]
         reward = _PAY_FOR_HEIGHT * (before.y - y) - _COST_OF_DAMAGE * max(0, before.life - life) - _COST_OF_A_MOVE
         if (x, y, z) == (before.x, before.y, before.z) and not has_died:
             reward = -_COST_OF_STANDING

@@ -84,9 +84,7 @@ class MuscleEnv(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
         if flipped is not None:
             self.symmetry = Symmetry(Mirror.of_names(observations, flipped), Mirror.of_names(muscles))
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._frames = self._failures = 0
         self._start()

@@ -85,10 +85,9 @@ class OpenSimBody:
         controller = api.PrescribedController.safeDownCast(controllers.get(controllers.getSize() - 1))
         functions = controller.get_ControlFunctions()
         self._excitations = [api.Constant.safeDownCast(functions.get(index)) for index in range(functions.getSize())]
-        self.muscles, self.bodies, self.coordinates = (
-            {part.getName(): part for part in parts}
-            for parts in (model.getMuscles(), model.getBodySet(), model.getCoordinateSet())
-        )
+        self.muscles = {muscle.getName(): muscle for muscle in model.getMuscles()}
+        self.bodies = {body.getName(): body for body in model.getBodySet()}
+        self.coordinates = {coordinate.getName(): coordinate for coordinate in model.getCoordinateSet()}
 
     def place_spheres(self, spheres: Iterable[tuple[float, float, float]], touching: Iterable[str]) -> None:
         """Frictionless ones fixed to the ground, as (x, y, radius), in place of any earlier ones."""

@@ -41,9 +41,8 @@ class StickFigure:
         for metre in range(math.floor(self._centre[0]) - 2, math.floor(self._centre[0]) + 4):
             self._line([(metre, 0), (metre, -0.12)], _STONE, 2)
             at = self._pixel((metre + 0.03, -0.12))
-            self._cv2.putText(
-                self.pixels, f"{metre} m", at, self._cv2.FONT_HERSHEY_SIMPLEX, 0.5, _BONE, 1, self._smooth
-            )
+            font = self._cv2.FONT_HERSHEY_SIMPLEX
+            self._cv2.putText(self.pixels, f"{metre} m", at, font, 0.5, _BONE, 1, self._smooth)
 
     def bones(self, joints: Sequence[Point], *, far: bool = False) -> None:
         self._line(joints, _blend(_BONE, _SKY, 0.6 * far), 5)

@@ -31,12 +31,8 @@ _ACROSS = np.array([1, 1, -1])  # within a body, z points to the right
 
 def _make_symmetric(spec: Any) -> None:
     """As published, the left toes' centre of mass and two muscles' paths are off by up to 35 mm, and the neck leans."""
-    for name in (
-        "toes_{0}",
-        "hamstrings_{0}_semimem_{0}-P2",
-        "rect_fem_{0}_rect_fem_{0}-P3",
-        "vasti_{0}_vas_int_{0}-P4",
-    ):
+    path_points = ("hamstrings_{0}_semimem_{0}-P2", "rect_fem_{0}_rect_fem_{0}-P3", "vasti_{0}_vas_int_{0}-P4")
+    for name in ("toes_{0}", *path_points):
         right, left = (spec.body(name.format(side)) for side in "rl")
         left.pos, left.ipos = right.pos * _ACROSS, right.ipos * _ACROSS
     measured = spec.compile()
@@ -125,9 +121,8 @@ class Walk(MuscleEnv):
 
     def _picture(self) -> np.ndarray:
         body = self._body
-        joints = {
-            name: body.from_the_side(name) for name in (body.model.body(at).name for at in range(body.model.nbody))
-        }
+        names = [body.model.body(at).name for at in range(body.model.nbody)]
+        joints = {name: body.from_the_side(name) for name in names}
         figure = StickFigure(centre=(joints["pelvis"][0], 0.85), height=2.1)
         figure.ground()
         for side in "lr":

@@ -56,11 +56,10 @@ class Game(gym.Env[np.ndarray, int]):
         self._pay = DEFAULT_REWARDS | (self.reward_values or {})
         self.metadata = self.metadata | {"render_fps": FPS / self.frame_skip}
         self.action_space = gym.spaces.Discrete(len(self.action_names))  # type: ignore[assignment]
-        self.observation_space = (
-            pixel_space(self.width, self.height, self.frame_size)
-            if self.observation == "pixels"
-            else state_space(len(self.observation_names))
-        )
+        if self.observation == "pixels":
+            self.observation_space = pixel_space(self.width, self.height, self.frame_size)
+        else:
+            self.observation_space = state_space(len(self.observation_names))
         self._is_built = self._over = False
 
     def _lay_out(self) -> dict[str, str]:
@@ -87,9 +86,7 @@ class Game(gym.Env[np.ndarray, int]):
     def _draw(self, canvas: Canvas) -> None:
         raise NotImplementedError
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None or not self._is_built:
             self._random = legacy_generator(seed, self.np_random)

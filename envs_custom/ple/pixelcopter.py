@@ -80,9 +80,8 @@ class Pixelcopter(Game):
         crashed = y < 0.125 * height or y > 0.875 * height
         for block in self._blocks:
             block[0] -= shift
-            crashed |= overlap(self._x, self._length, block[0], width) and overlap(
-                y, self._depth, block[1], self._block_height
-            )
+            is_level = overlap(y, self._depth, block[1], self._block_height)
+            crashed |= is_level and overlap(self._x, self._length, block[0], width)
         for middle in self._survey():
             crashed |= y - 0.05 * height <= middle - 0.25 * height or y >= middle + 0.25 * height
         self._over = crashed

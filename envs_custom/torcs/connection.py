@@ -100,9 +100,8 @@ class Connection:
         header = count, length, width = struct.unpack("3d", self._exchange(b"", 24))
         known = KNOWN_TRACKS.get(name, header)
         if not (0 < count < _MOST_SEGMENTS and np.allclose(header, known, rtol=0, atol=0.1)):
-            found, wanted = (
-                "{:.0f} segments, {:.1f} m long and {:.1f} m wide".format(*each) for each in (header, known)
-            )
+            shape = "{:.0f} segments, {:.1f} m long and {:.1f} m wide"
+            found, wanted = shape.format(*header), shape.format(*known)
             raise ServerError(f"{name} reads as {found}, but Debian's has {wanted}. Reinstall torcs and torcs-data.")
         rows = np.frombuffer(self._exchange(bytes(8), 8 * _SEGMENT_VALUES * int(count))).reshape(-1, _SEGMENT_VALUES)
         if not math.isclose(rows[:, 0].sum(), length, rel_tol=1e-4):

@@ -105,9 +105,8 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
             if not math.isfinite(getattr(self, name) or 0):
                 problems[name] = "must be a finite number."
         angles = sensors.ANGLES if self.angles is None else self.angles
-        if len(angles) != len(sensors.ANGLES) or not all(
-            isinstance(each, Real) and -90 <= float(each) <= 90 for each in angles
-        ):
+        are_angles = all(isinstance(each, Real) and -90 <= float(each) <= 90 for each in angles)
+        if len(angles) != len(sensors.ANGLES) or not are_angles:
             problems["angles"] = "give 19 angles from -90 to 90."
         if self.address is None and self.opponents > MOST_OPPONENTS:
             problems["opponents"] = f"must be at most {MOST_OPPONENTS}."
@@ -129,9 +128,7 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
             relaunch_every=self.relaunch_every,
         )
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         steer, reading = self.np_random.uniform(-_OPENING_STEER, _OPENING_STEER), self.back_end.start(self.np_random)
         for _ in range(self.opening_frames):

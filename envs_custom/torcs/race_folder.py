@@ -48,9 +48,8 @@ def _write(path: Path, sections: Mapping[str, Any]) -> None:
             if isinstance(value, Mapping):
                 fill(ElementTree.SubElement(parent, "section", name=name), value)
             else:
-                ElementTree.SubElement(
-                    parent, "attstr" if isinstance(value, str) else "attnum", name=name, val=str(value)
-                )
+                tag = "attstr" if isinstance(value, str) else "attnum"
+                ElementTree.SubElement(parent, tag, name=name, val=str(value))
         return parent
 
     ElementTree.ElementTree(fill(ElementTree.Element("params", name=path.stem), sections)).write(path, "utf-8")

@@ -46,9 +46,8 @@ def _digest(installation: Installation) -> str:
 def _compile(library: Path) -> None:
     # Without fused multiply-adds, every compiler gives the same readings.
     flags = ["-O2", "-shared", "-fPIC", "-fno-strict-aliasing", "-ffp-contract=off"]
-    result = subprocess.run(
-        [str(compiler()), *flags, "-o", library, _SOURCE, "-lm"], capture_output=True, text=True, errors="replace"
-    )
+    command = [str(compiler()), *flags, "-o", str(library), str(_SOURCE), "-lm"]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if result.returncode:
         cause = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr.strip()[-200:])
         raise InputError(f"{_SOURCE}: does not compile ({cause}). Run `sudo apt install gcc libc6-dev`.")

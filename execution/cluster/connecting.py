@@ -60,9 +60,8 @@ def _address(given: str) -> str:
         parts = urlsplit(text if "://" in text else f"tcp://{text}")
         if parts.scheme in ("tcp", "tls") and parts.hostname and "@" not in parts.netloc and not parts.path.strip("/"):
             return f"{parts.scheme}://{parts.netloc}" + (f":{_USUAL_PORT}" if parts.port is None else "")
-    raise InputError(
-        f"--cluster: '{without_passwords(given)}' is no scheduler's address. Write it like tls://head:8786."
-    )
+    shown = without_passwords(given)
+    raise InputError(f"--cluster: '{shown}' is no scheduler's address. Write it like tls://head:8786.")
 
 
 def _connect(address: str, note: Callable[[str], None]) -> Any:

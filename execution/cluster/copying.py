@@ -71,12 +71,8 @@ class Receiver:
 
 def run_files(folder: Path) -> list[str]:
     """In the order of writing: a checkpoint's head vouches for its blocks, and the model and scores for all else."""
-    names = [
-        Path(place, name).relative_to(folder).as_posix()
-        for place, _, files in os.walk(folder)
-        for name in files
-        if not name.endswith((".partial", ".lock"))
-    ]
+    paths = (Path(place, name) for place, _, files in os.walk(folder) for name in files)
+    names = [path.relative_to(folder).as_posix() for path in paths if not path.name.endswith((".partial", ".lock"))]
     return sorted(names, key=lambda name: (_rank(name), name))
 
 

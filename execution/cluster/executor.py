@@ -165,9 +165,8 @@ class ClusterExecutor(Executor):
     def _suits(self, link: Link, spec: RunSpec) -> bool:
         assert link.fitness is not None
         has_cuda = link.host.gpus > 0 and not link.fitness.lacks_cuda
-        return (has_cuda or not spec.needs_gpu) and not (
-            link.fitness.tasks and task_key(spec.task) in link.fitness.tasks
-        )
+        lacks_task = link.fitness.tasks and task_key(spec.task) in link.fitness.tasks
+        return (has_cuda or not spec.needs_gpu) and not lacks_task
 
     def _must_wait(self, spec: RunSpec) -> bool:
         return not self._room or (

@@ -63,14 +63,8 @@ def set_margins(figure: Figure, bottom: float, top: float) -> None:
 def draw_intervals(axes: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> None:
     for place, (_, estimate, colour) in enumerate(rows):
         if estimate.low is not None and estimate.high is not None:
-            axes.plot(
-                [estimate.low, estimate.high],
-                [place] * 2,
-                color=colour,
-                linewidth=10,
-                alpha=0.45,
-                solid_capstyle="butt",
-            )
+            ends = [estimate.low, estimate.high]
+            axes.plot(ends, [place] * 2, color=colour, linewidth=10, alpha=0.45, solid_capstyle="butt")
         axes.plot(estimate.value, place, "|", color=colour, markersize=14, markeredgewidth=2)
     axes.set_yticks(range(len(rows)), [literal(name, 50) for name, _, _ in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)

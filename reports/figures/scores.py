@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,9 +29,8 @@ class Figures:
         self._analysis = analysis
         ranked = sorted(analysis.aggregates, key=lambda name: -analysis.aggregates[name]["iqm"].value)
         kept = [*dict.fromkeys([*ranked, *analysis.algorithms])][:MOST_SERIES]
-        self.styles = {
-            name: Style.number(index) for index, name in enumerate(filter(kept.__contains__, analysis.algorithms))
-        }
+        drawn = [name for name in analysis.algorithms if name in kept]
+        self.styles = {name: Style.number(index) for index, name in enumerate(drawn)}
 
     def learning_curves(self, cells: Sequence[Cell]) -> Figure | None:
         """For one condition."""
@@ -78,9 +78,8 @@ class Figures:
         everything = np.concatenate([task for tasks in scores.values() for task in tasks])
         # A few games far above human would squeeze all else to the left.
         thresholds = np.linspace(min(0, everything.min()) - 0.05, min(8, max(1, everything.max())) + 0.05, 400)
-        figure, below = self.with_legend(
-            {name: self._marked(name) for name in scores}, f"bands: pointwise {INTERVAL_METHOD}, stratified by task"
-        )
+        bands = f"bands: pointwise {INTERVAL_METHOD}, stratified by task"
+        figure, below = self.with_legend({name: self._marked(name) for name in scores}, bands)
         axes = figure.subplots()
         for name, tasks in scores.items():
             profile, style = performance_profile(tasks, thresholds), self.styles[name]
@@ -93,11 +92,8 @@ class Figures:
         return figure
 
     def improvement(self) -> Figure | None:
-        pairs = [
-            each
-            for each in self._analysis.comparisons
-            if each.task is None and {each.first, each.second} <= self.styles.keys()
-        ]
+        across_tasks = [each for each in self._analysis.comparisons if each.task is None]
+        pairs = [each for each in across_tasks if {each.first, each.second} <= self.styles.keys()]
         if not pairs:
             return None
         figure = Figure(figsize=(WIDTH, 0.9 + 0.32 * len(pairs)), layout="constrained")
@@ -121,19 +117,10 @@ class Figures:
         columns = max(1, min(len(texts), 110 // (8 + max(map(len, texts)))))
         height, legend_height = 3.6, 0.3 + 0.22 * math.ceil(len(texts) / columns)
         figure = Figure(figsize=(WIDTH, height + legend_height))
-        handles = [
-            Line2D([], [], color=self.styles[name].colour, linestyle=self.styles[name].dashes) for name in labels
-        ]
-        figure.legend(
-            handles,
-            texts,
-            loc="lower center",
-            ncols=columns,
-            frameon=False,
-            borderaxespad=0.2,
-            title=method,
-            title_fontsize="x-small",
-        )
+        styles = [self.styles[name] for name in labels]
+        handles = [Line2D([], [], color=style.colour, linestyle=style.dashes) for style in styles]
+        look: dict[str, Any] = {"frameon": False, "borderaxespad": 0.2, "title_fontsize": "x-small"}
+        figure.legend(handles, texts, loc="lower center", ncols=columns, title=method, **look)
         return figure, (legend_height + 0.5) / (height + legend_height)
 
 

@@ -25,11 +25,9 @@ def gap_figure(figures: Figures, cells: Sequence[Cell]) -> Figure | None:
     cells = [cell for cell in cells if cell.algorithm in figures.styles and source_gap(cell)]
     if not cells:
         return None
-    panels = {
-        "score in the source": [variant_score(cell, "source") for cell in cells],
-        "score in the target": [cell.score for cell in cells],
-        "gap: source minus target": [source_gap(cell) for cell in cells],
-    }
+    in_source, in_target = [variant_score(cell, "source") for cell in cells], [cell.score for cell in cells]
+    gaps = [source_gap(cell) for cell in cells]
+    panels = {"score in the source": in_source, "score in the target": in_target, "gap: source minus target": gaps}
     figure = Figure(figsize=(WIDTH, 1.3 + 0.32 * len(cells)), layout="constrained")
     source, target, gap = figure.subplots(1, 3, sharey=True)
     target.sharex(source)
@@ -99,9 +97,8 @@ def _heat_maps(grid: GridScores, places: Places) -> Figure:
     lowest, highest = (float(extreme(np.array([*means.values()]))) for extreme in (np.nanmin, np.nanmax))
     columns = min(3, len(means))
     rows = math.ceil(len(means) / columns)
-    figure = Figure(
-        figsize=(WIDTH if columns > 1 else 6, 1 + (2.6 if columns > 2 else 3.3) * rows), layout="constrained"
-    )
+    height = 1 + (2.6 if columns > 2 else 3.3) * rows
+    figure = Figure(figsize=(WIDTH if columns > 1 else 6, height), layout="constrained")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(means))]
     for index, (axes, (name, table)) in enumerate(zip(panels, means.items(), strict=True)):
         image = axes.imshow(table, origin="lower", aspect="auto", vmin=lowest, vmax=highest)
@@ -128,10 +125,8 @@ def _write_numbers(axes: Axes, table: np.ndarray, middle: float) -> None:
 
 def _mark_places(axes: Axes, places: Places, across: Sequence[Any], up: Sequence[Any]) -> None:
     for name, place in places.items():
-        x, y = (
-            np.interp(value, values, range(len(values)), left=np.nan, right=np.nan)
-            for value, values in zip(place, (across, up), strict=True)
-        )
+        x = np.interp(place[0], across, range(len(across)), left=np.nan, right=np.nan)
+        y = np.interp(place[1], up, range(len(up)), left=np.nan, right=np.nan)
         if not np.isnan(x + y):  # just above the cell's number
             style = {"color": "white", "markeredgecolor": "black", "markersize": 10 if _MARKS[name] == "*" else 6}
             axes.plot(x, y + 0.32, _MARKS[name], label=name, scalex=False, scaley=False, **style)  # type: ignore[arg-type]

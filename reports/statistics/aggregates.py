@@ -46,12 +46,7 @@ def iqm(scores: Scores) -> np.ndarray:
     return (np.take_along_axis(runs, order, -1) * kept).sum(-1) / (1 - 2 * cut)  # type: ignore[no-any-return]
 
 
-AGGREGATES: dict[str, Callable[[Scores], np.ndarray]] = {
-    "iqm": iqm,
-    "mean": mean,
-    "median": median,
-    "optimality_gap": optimality_gap,
-}
+AGGREGATES: dict[str, Callable[[Scores], np.ndarray]] = {f.__name__: f for f in (iqm, mean, median, optimality_gap)}
 
 
 def aggregate(scores: Any) -> dict[str, Estimate]:
@@ -65,11 +60,8 @@ def by_task(scores: Any) -> list[np.ndarray]:
         table = np.asarray(scores, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"scores: {error}. Give a (seeds, tasks) array, with NaN where a seed is missing.") from None
-    tasks = (
-        [column[~np.isnan(column)] for column in table.reshape(len(table), -1).T]
-        if table.size and table.ndim in (1, 2)
-        else []
-    )
+    columns: Any = table.reshape(len(table), -1).T if table.size and table.ndim in (1, 2) else []
+    tasks = [column[~np.isnan(column)] for column in columns]
     if not tasks or not all(len(task) and np.isfinite(task).all() for task in tasks):
         raise InputError("scores: give a (seeds, tasks) array in which every task has a score, and none is infinite.")
     return tasks

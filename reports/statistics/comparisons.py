@@ -73,10 +73,8 @@ def compare_across_tasks(scores: Mapping[str, Scores], lacking: Collection[str] 
     """`scores` is by algorithm. Only ranks within a task count, so no normalisation plays a part."""
 
     def compare(first: str, second: str) -> Comparison:
-        effect, lacks_runs = (
-            probability_of_improvement(scores[first], scores[second]),
-            first in lacking or second in lacking,
-        )
+        effect = probability_of_improvement(scores[first], scores[second])
+        lacks_runs = first in lacking or second in lacking
         p = None if lacks_runs else rank_test(scores[first], scores[second])
         return Comparison(None, first, second, effect, p, lacks_runs=lacks_runs)
 

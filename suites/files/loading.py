@@ -61,12 +61,8 @@ def single_run_suite(algorithm: str, task: str, seeds: Sequence[int], overrides:
     """The suite behind `rlathlon train`. `params.x` and `options.x` are short for the only entry's keys."""
     prefixes = dict.fromkeys(("params", "preset", "zoo", "cores"), "algorithms.0.") | {"options": "tasks.0."}
     overrides = {prefixes.get(key.partition(".")[0], "") + key: value for key, value in overrides.items()}
-    data: dict[str, Any] = {
-        "tasks": [{"id": task}],
-        "algorithms": [{"id": algorithm}],
-        "seeds": list(seeds),
-        "report": False,
-    }
+    entries = {"tasks": [{"id": task}], "algorithms": [{"id": algorithm}]}
+    data: dict[str, Any] = {**entries, "seeds": list(seeds), "report": False}
     data |= {} if "algorithms.0.zoo" in overrides else {"steps": TRAIN_STEPS}  # RL Zoo's entries have a budget
     suite = _validate(Document(TRAIN_SUITE, as_data(data)), Path.cwd(), TRAIN_SUITE, overrides)
     return dataclasses.replace(suite, adds_to_earlier=True)
@@ -93,6 +89,5 @@ def _validate(document: Document, folder: Path, name: str, overrides: Mapping[st
     apply_overrides(document, as_data(overrides or {}))
     variables = fill_in_variables(document)
     settings, problems = validate(SuiteFile, document, {"name": name})
-    return Suite(
-        settings, document, named_folder(document, folder, settings.folder, problems), problems, variables=variables
-    )
+    folder = named_folder(document, folder, settings.folder, problems)
+    return Suite(settings, document, folder, problems, variables=variables)

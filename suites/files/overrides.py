@@ -47,10 +47,8 @@ def _assign(container: Any, parts: list[str], value: Any, path: KeyPath, key: st
         return path
     child = container.get(name) if isinstance(container, dict) else container[int(name)]
     if path in (("tasks",), ("algorithms",)):
-        child = [
-            {"id": entry} if isinstance(entry, str) else entry
-            for entry in (child if isinstance(child, list) else [child])
-        ]
+        entries = child if isinstance(child, list) else [child]
+        child = [{"id": entry} if isinstance(entry, str) else entry for entry in entries]
     if path in _SHORT_FORMS and isinstance(child, str):
         child = {_SHORT_FORMS[path]: child}
     container[name] = child = {} if child is None else child

@@ -41,10 +41,8 @@ def find_entry(document: Document, task: Task) -> ZooEntry:
     key = next((key for key in ([*ids, "atari"] if isinstance(task, AtariTask) else ids) if key in entries), None)
     name, note = f"{file}: {key}", None
     if key is None and (key := _other_version(ids[0], entries)) is not None:
-        name, note = (
-            f"{file}: {key}, borrowed for {ids[0]}",
-            f"{file} has no {ids[0]}; its {key} settings are borrowed.",
-        )
+        name = f"{file}: {key}, borrowed for {ids[0]}"
+        note = f"{file} has no {ids[0]}; its {key} settings are borrowed."
     elif key is None and "default" in entries:
         key, name, note = "default", f"{file}: default", f"{file} has no {ids[0]}; its `default` entry is used."
     elif key is None:

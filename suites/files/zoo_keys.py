@@ -36,9 +36,8 @@ def read_expressions(params: Mapping[str, Any]) -> Translated:
     for key, value in params.items():
         if isinstance(value, str) and (key.endswith("_kwargs") or key == "normalize"):
             try:
-                result.params[key] = (
-                    TRUTH_WORDS[value.lower()] if value.lower() in TRUTH_WORDS else parse_expression(value)
-                )
+                word = value.lower()
+                result.params[key] = TRUTH_WORDS[word] if word in TRUTH_WORDS else parse_expression(value)
             except ValueError as error:
                 result.problems[key] = str(error)
                 del result.params[key]

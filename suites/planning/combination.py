@@ -52,9 +52,8 @@ class AlgorithmSettings:
             return [self._document.problem((*self.path, "preset"), "cannot go with `zoo`. Keep one.")]
         if isinstance(entry.preset, str) and entry.preset.lower() not in preset_files():
             hint = suggest(entry.preset, [*preset_files(), "false"])
-            return [
-                self._document.problem((*self.path, "preset"), f"there are no presets for '{entry.preset}'. {hint}")
-            ]
+            problem = f"there are no presets for '{entry.preset}'. {hint}"
+            return [self._document.problem((*self.path, "preset"), problem)]
         try:
             if entry.zoo is not None:
                 self._zoo_file()
@@ -69,9 +68,8 @@ class AlgorithmSettings:
             zoo = find_entry(self._zoo_file(), task)
             source, base = zoo.name, read_expressions(self._locate(zoo.params))
         elif task is not None and self.entry.preset is not False:
-            source, base.params = find_preset(
-                self.name if self.entry.preset is True else self.entry.preset.lower(), task.preset_keys()
-            )
+            owner = self.name if self.entry.preset is True else self.entry.preset.lower()
+            source, base.params = find_preset(owner, task.preset_keys())
         translated = translate(overlay(base.params, self._own.params), task)
         known = catalogue_entry(self.name)
         if isinstance(task, HasOpponents) and known is not None and known.actions == "continuous":
@@ -93,9 +91,8 @@ class AlgorithmSettings:
         private = {key: value for key, value in asked.items() if key in task.training_only}
         changed = find_task(task.id, scoring_options_of(task) | wanted | task.options | private)
         before, after = (each.default_options() | each.options for each in (task, changed))
-        notes += [
-            f"its settings give the task {key}: {after[key]}." for key in wanted if after.get(key) != before.get(key)
-        ]
+        altered = [key for key in wanted if after.get(key) != before.get(key)]
+        notes += [f"its settings give the task {key}: {after[key]}." for key in altered]
         notes += [
             f"its env_kwargs.{key} is IGNORED: the task's own {after[key]} holds."
             for key in asked

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rlathlon.common.inputs.fingerprints import digest
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.store import RunRow
 from rlathlon.training.spec import RunSpec
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 _BYTES_PER_WEIGHT, _MODEL_COPIES = 12, 4  # with Adam's moments; the final and the best model, here and in MLflow
 _CURVE_BYTES = 700_000  # in the journal and in MLflow's database
@@ -36,7 +34,7 @@ class EstimatedRow(RunRow):
     estimated_checkpoint_bytes: int  # more while it trains
 
 
-def with_estimates(plan: Plan, rows: Sequence[RunRow], worker: "WorkerCalls") -> list[RunRow]:
+def with_estimates(plan: Plan, rows: Sequence[RunRow], worker: InWorker) -> list[RunRow]:
     """A run that two labels share is counted with the first."""
     left = {row.id: plan.specs[row.id] for row in rows if not row.is_settled}
     tasks = {spec.setup_digest: spec.task for spec in left.values()}
@@ -60,14 +58,14 @@ def with_estimates(plan: Plan, rows: Sequence[RunRow], worker: "WorkerCalls") ->
 
 
 def cpu_seconds(spec: RunSpec, seconds_per_step: float, operations_per_second: float) -> float:
-    work, prices = spec.setup.workload, _COMPILED if spec.setup.backend == "compiled" else _TORCH
+    work, prices = spec.setup.model.workload, _COMPILED if spec.setup.model.backend == "compiled" else _TORCH
     forward = work.operations / (prices.efficiency * operations_per_second)
-    playing = spec.setup.intake * (seconds_per_step + prices.step + forward) + work.decisions * prices.decision
+    playing = spec.setup.model.intake * (seconds_per_step + prices.step + forward) + work.decisions * prices.decision
     learning = work.passes * forward + work.updates * (prices.update + work.weights * prices.weight)
-    return spec.steps * playing + max(0, spec.steps - spec.setup.learning_starts) * learning
+    return spec.steps * playing + max(0, spec.steps - spec.setup.model.learning_starts) * learning
 
 
 def _bytes(spec: RunSpec) -> tuple[int, int]:
-    model = _BYTES_PER_WEIGHT * spec.setup.workload.weights
+    model = _BYTES_PER_WEIGHT * spec.setup.model.workload.weights
     kept, checkpoints = _MODEL_COPIES * model + _CURVE_BYTES, 3 * model + spec.replay_bytes  # two, and the best model
     return (kept + checkpoints, 0) if spec.checkpointing.keep else (kept, checkpoints)

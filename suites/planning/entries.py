@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import find_algorithm
@@ -14,6 +14,7 @@ from rlathlon.common.inputs.watching import Reads
 from rlathlon.common.settings.documents import KeyPath
 from rlathlon.common.settings.paths import with_absolute_paths
 from rlathlon.common.settings.secrets import masked
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, TaskEntry
 from rlathlon.suites.files.validation import UNUSABLE
@@ -21,9 +22,6 @@ from rlathlon.suites.planning.combination import AlgorithmSettings
 from rlathlon.suites.planning.findings import Findings
 from rlathlon.suites.planning.identities import Identities
 from rlathlon.training.grid import Grid
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class CheckedTask:
 class Entries:
     """`tasks` and `algorithms` have those that are sound, by their labels."""
 
-    def __init__(self, suite: Suite, worker: "WorkerCalls", identities: Identities, findings: Findings) -> None:
+    def __init__(self, suite: Suite, worker: InWorker, identities: Identities, findings: Findings) -> None:
         self._suite, self._worker, self._identities, self._findings = suite, worker, identities, findings
         self.tasks: dict[str, CheckedTask] = {}
         self.algorithms: dict[str, AlgorithmSettings] = {}

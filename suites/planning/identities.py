@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.registry import FAMILIES
@@ -17,15 +16,13 @@ from rlathlon.common.inputs.footprint import MODULE, OPTION, Footprint, Inputs, 
 from rlathlon.common.inputs.sources import is_library, root_of
 from rlathlon.common.inputs.watching import Reads, read_by_importing
 from rlathlon.common.settings.paths import named_paths
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.planning.released_runs import ReleasedRuns
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.tracking.variants import Variant, Variants
 from rlathlon.training.preflight.released_ids import released_digest
 from rlathlon.training.spec import Lineage, RunSpec, Setup, run_id, setup_identity, within_budget
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Identity:
 class Identities:
     """For one plan. It writes nothing: see `enrol`."""
 
-    def __init__(self, store: Store | None, folder: Path, seeds: Sequence[int], worker: "WorkerCalls") -> None:
+    def __init__(self, store: Store | None, folder: Path, seeds: Sequence[int], worker: InWorker) -> None:
         self._folder, self._seeds = folder, seeds
         self._variants = Variants(store) if store is not None and store.exists() else None
         self._released = ReleasedRuns(store, worker) if store is not None and self._variants else None
@@ -71,7 +68,7 @@ class Identities:
         stored = self._variants.of(inputs.family) if self._variants else []
         if not stored and self._released and (inputs.known.read or lineage.released_digest != inputs.family):
             lineage = self._released.find(lineage, inputs, self._seeds)
-        is_cut = setup.passes(steps)
+        is_cut = setup.model.passes(steps)
         if lineage.adopted:
             inputs = dataclasses.replace(inputs, variant=lineage.released_digest)
         else:
@@ -95,9 +92,8 @@ class Identities:
     def _is_free(self, variant: str, inputs: Inputs, is_cut: bool) -> bool:
         """Run folders may have been copied in from another store, whose files differed."""
         runs = frozenset(run_id(within_budget(variant) if is_cut else variant, seed) for seed in self._seeds)
-        return (
-            not (inputs.has_own_code or inputs.known) or self._compare(Variant(variant, Footprint(), runs), inputs)[1]
-        )
+        has_inputs = inputs.has_own_code or inputs.known
+        return not has_inputs or self._compare(Variant(variant, Footprint(), runs), inputs)[1]
 
     def _compare(self, variant: Variant, inputs: Inputs) -> tuple[Footprint, bool]:
         """All that its runs have read, and whether it is still so."""

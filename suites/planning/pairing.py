@@ -3,10 +3,10 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rlathlon.adapters import Task
 from rlathlon.common.errors import InputError, SettingsError, suggest
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.planning.combination import AlgorithmSettings, Combination
 from rlathlon.suites.planning.entries import CheckedTask, Entries
@@ -15,9 +15,6 @@ from rlathlon.suites.planning.identities import Identities, Identity
 from rlathlon.suites.planning.references import EntryName, References, Resolved
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import Setup
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Pair:
 
 
 class Pairing:
-    def __init__(self, suite: Suite, worker: "WorkerCalls", store: Store | None, findings: Findings) -> None:
+    def __init__(self, suite: Suite, worker: InWorker, store: Store | None, findings: Findings) -> None:
         self._suite, self._worker, self._findings = suite, worker, findings
         self._identities = Identities(store, suite.folder, suite.settings.seeds, worker)
         self.entries = Entries(suite, worker, self._identities, findings)

@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlathlon.common.inputs.imports import searching
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.planning.findings import Findings
 from rlathlon.suites.planning.pairing import Pair, Pairing
@@ -14,9 +15,6 @@ from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.store import Store
 from rlathlon.training.provenance import git_state
 from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 EVALUATIONS, PERIODIC_EPISODES = 10, 5
 MAX_RUNS = 100_000
@@ -29,7 +27,7 @@ class Plan:
     notes: tuple[str, ...]
 
 
-def make_plan(suite: Suite, worker: "WorkerCalls", store: Store | None = None) -> Plan:
+def make_plan(suite: Suite, worker: InWorker, store: Store | None = None) -> Plan:
     """Raises InputError with every problem found. `store` has the runs that the suite names by their ids."""
     settings, findings = suite.settings, Findings(suite)
     if (runs := len(settings.tasks) * len(settings.algorithms) * len(settings.seeds)) > MAX_RUNS:
@@ -106,10 +104,10 @@ def _notes(who: str, pair: Pair) -> Iterator[str]:
     yield from (f"{who}: {note}" for note in (*pair.combination.notes, *setup.notes))
     if own_steps is not None:
         yield f"{who}: {'the budget is' if steps == own_steps else '`steps` replaces'} its n_timesteps, {own_steps:,}."
-    if setup.learning_starts >= steps:
-        yield f"{who} will NOT LEARN: learning_starts is {setup.learning_starts:,}, and the budget {steps:,}."
+    if setup.model.learning_starts >= steps:
+        yield f"{who} will NOT LEARN: learning_starts is {setup.model.learning_starts:,}, and the budget {steps:,}."
     if setup.easier_steps >= steps:
         yield f"{who} will NEVER TRAIN ON ITS TASK: its phases take {setup.easier_steps:,} steps of {steps:,}."
-    if setup.rollout and setup.passes(steps):
-        last = f"{steps % setup.rollout:,} of {setup.rollout:,} steps"
+    if setup.model.rollout and setup.model.passes(steps):
+        last = f"{steps % setup.model.rollout:,} of {setup.model.rollout:,} steps"
         yield f"{who}: to keep within the budget, its last rollout is cut to {last}."

@@ -8,17 +8,15 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.files import read_json
 from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.settings.quantities import TRUTH_WORDS
+from rlathlon.execution.jobs import InWorker
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import DATASET, PLANNER, Compatibility, Setup, run_id
-
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
 
 _PLACES = {"advising": "teacher", "coach": "expert", "data": "source", "start_from": None}
 
@@ -55,9 +53,8 @@ class Resolved:
 
     @property
     def needs_replay(self) -> bool:
-        return isinstance(data := self.params.get("data"), dict) and TRUTH_WORDS.get(
-            str(data.get("replay")).lower(), data.get("replay") == 1
-        )
+        data = self.params.get("data")
+        return isinstance(data, dict) and TRUTH_WORDS.get(str(data.get("replay")).lower(), data.get("replay") == 1)
 
     def places(self, seed: int) -> dict[str, str]:
         return {source.key: source.place(seed) for source in self.sources.values()}
@@ -82,7 +79,7 @@ class References:
     labels: Collection[str]
     folder: Path
     store: Store | None
-    worker: "WorkerCalls"
+    worker: InWorker
     _outside: dict[tuple[Path, bool], Source] = field(default_factory=dict)
 
     def resolve(self, params: Mapping[str, Any], entry: Callable[[EntryName], tuple[Setup, str]]) -> Resolved:
@@ -112,7 +109,8 @@ class References:
             name = _entry_name(given)
             setup, setup_digest = entry(name)
             key = f"setup:{setup_digest}" + ("" if name.seed is None else f":{name.seed}")
-            return Source(key, f"'{name.algorithm}'", setup.compatibility, setup_digest=setup_digest, seed=name.seed)
+            compatibility = setup.model.compatibility
+            return Source(key, f"'{name.algorithm}'", compatibility, setup_digest=setup_digest, seed=name.seed)
         if not isinstance(given, str):
             raise InputError(f"{given!r} is no label. If it is the start of a run's id, put it in quotes.")
         folder = self._folder_of(given, takes_data)
@@ -151,7 +149,7 @@ def _entry_name(given: Any) -> EntryName:
 
 
 def _misfit(place: str, source: Source, setup: Setup, needs_replay: bool) -> str | None:
-    theirs, ours = source.compatibility, setup.compatibility
+    theirs, ours = source.compatibility, setup.model.compatibility
     for part in ("observations", "actions"):
         if getattr(theirs, part) != getattr(ours, part):
             sizes = f"{getattr(theirs, part)}, and this entry {getattr(ours, part)}"
@@ -162,6 +160,6 @@ def _misfit(place: str, source: Source, setup: Setup, needs_replay: bool) -> str
         return f"{source.name} is recurrent, and a teacher sees single states. Take another."
     if place == "data.source" and needs_replay and not theirs.has_replay:
         return f"{source.name} has no replay. Remove `replay`, and it plays new episodes."
-    if theirs.steps > setup.replay_size:
-        return f"{source.name} has {theirs.steps:,} steps, and replay holds {setup.replay_size:,}. Raise buffer_size."
+    if theirs.steps > (room := setup.model.replay_size):
+        return f"{source.name} has {theirs.steps:,} steps, and replay holds {room:,}. Raise buffer_size."
     return None

@@ -4,20 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.footprint import Inputs
+from rlathlon.execution.jobs import InWorker
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import Lineage, run_id
 
-if TYPE_CHECKING:
-    from rlathlon.execution.calls import WorkerCalls
-
 
 class ReleasedRuns:
-    def __init__(self, store: Store, worker: "WorkerCalls") -> None:
+    def __init__(self, store: Store, worker: InWorker) -> None:
         self._store, self._worker = store, worker
 
     def find(self, lineage: Lineage, inputs: Inputs, seeds: Sequence[int]) -> Lineage:

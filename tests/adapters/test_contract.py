@@ -10,6 +10,7 @@ import rlathlon
 from rlathlon.adapters import find_task
 from rlathlon.adapters.families.atari_actions import action_count
 from rlathlon.adapters.generic.screen import headless_backend
+from rlathlon.adapters.task import Reference
 
 
 def marks_of(task):
@@ -84,3 +85,13 @@ def test_contract(task):
     assert data_equivalence(play(original, actions[:limit]), play(other, actions[:limit]), exact=True)
     for closable in (env, venv, other):
         closable.close()
+
+
+def test_the_reference_scores_are_possible_and_above_random_play(task):
+    found = find_task(task)
+    (low, high), reference = found.score_range(), found.reference() or Reference("none")
+    targets = [score for score in (reference.solved, reference.human, reference.expert) if score is not None]
+    scores = targets if reference.random is None else [reference.random, *targets]
+    assert low < high
+    assert all(low <= score <= high for score in scores)
+    assert reference.random is None or all(reference.random < target for target in targets)

@@ -203,3 +203,12 @@ def test_a_report_replaces_no_file_of_the_users(name, after_a_report, store):
         write_report()
         assert write_report().exists()
     assert Path("paper/mine.txt").read_text() == mine
+
+
+@pytest.mark.parametrize(("algorithms", "pairs"), [(12, 66), (13, 12)])
+def test_many_algorithms_are_each_compared_with_the_first(store, algorithms, pairs):
+    runs = [made_up_run(store, CART, f"a{n}", seed, [10, 20 + n + seed]) for n in range(algorithms) for seed in (0, 1)]
+    made_up_suite(store, "many", runs)
+    analysis = Analysis(store, ["many"])
+    assert sum(each.task is not None for each in analysis.comparisons) == pairs
+    assert any("only with the first" in note for note in analysis.notes) == (algorithms == 13)

@@ -55,7 +55,7 @@ def test_the_budget_counts_target_steps_and_the_score_is_the_targets(algorithm, 
     result, folder = scored(spec, store), store.run(spec.id)
     last = folder.journal.records("train")[-1]
     logged = [last.metrics[key] for key in ("domains/target_steps", "domains/source_steps", "train/n_updates")]
-    assert (logged, last.step, folder.status().steps, 64 % spec.setup.rollout) == (counts, 64, 64, 0)
+    assert (logged, last.step, folder.status().steps, 64 % spec.setup.model.rollout) == (counts, 64, 64, 0)
     assert result["score"] == replay_score(spec, store)
     assert result["metrics"]["source/score"] == replay_score(spec, store, domain="source")
     assert rlathlon.evaluate(spec.id, store=store.path)["metrics"] == result["metrics"]

@@ -49,3 +49,37 @@ def test_cma_es_adapts_when_most_trials_are_pruned():
             study._storage.set_trial_intermediate_value(number, 1, -error)
         study.tell(number, None if number % 10 else -error, TrialState.PRUNED if number % 10 else None)
     assert np.mean(errors[-20:]) < np.mean(errors[:20]) / 3
+
+
+def names_of(key):
+    """As the schema has them, so that a new one is tested too."""
+    choices = rlathlon.schema("study")["properties"][key]["anyOf"]
+    return next(choice["enum"] for choice in choices if "enum" in choice)
+
+
+@pytest.mark.parametrize("name", [name for name in names_of("pruner") if name != "none"])
+def test_every_pruner_stops_a_hopeless_trial_and_keeps_the_best(name):
+    plan = study_here(STUDY | {"seeds": 8, "pruner": name})
+    pruner = plan.settings.pruner
+    decisions = range(1, len(pruner.stages(8, plan.rungs)))
+
+    def is_stopped(score):
+        study = optuna.create_study(direction="maximize", pruner=pruner.for_optuna())
+        for level in range(18):
+            curve = dict.fromkeys([*decisions, len(decisions) + 1], level)
+            study.add_trial(optuna.create_trial(value=level, intermediate_values=curve))
+        trial = study.ask()
+        for number in decisions:
+            trial.report(score - number / 100, number)
+            if trial.should_prune():
+                return True
+        return False
+
+    assert (is_stopped(-100), is_stopped(100)) == (True, False)
+    assert pruner.sentence("at the rungs").endswith(".")
+
+
+@pytest.mark.parametrize("value", [0, 1, "often", None])
+def test_a_p_threshold_is_a_probability(value):
+    with pytest.raises(rlathlon.InputError, match=r"pruner\.p_threshold: .* between 0 and 1"):
+        study_here(STUDY | {"pruner": {"name": "wilcoxon", "p_threshold": value}})

@@ -27,9 +27,8 @@ class RunLookup:
         """Call it under the store's lock."""
         # With the store's tag in the search too, the database would join every run of the store.
         found = all_runs(self._client, self._experiment_id, f"tags.{RUN_ID_TAG} = '{run_id}'")
-        own = sorted(
-            (run for run in found if run.data.tags.get(STORE_TAG) == self._store_id), key=lambda run: len(run.data.tags)
-        )
+        own = [run for run in found if run.data.tags.get(STORE_TAG) == self._store_id]
+        own.sort(key=lambda run: len(run.data.tags))
         for spare in own[:-1]:  # a request that timed out had made one after all. The one that was written to stays
             self._client.delete_run(spare.info.run_id)
         self._on_answer()

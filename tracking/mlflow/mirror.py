@@ -14,7 +14,7 @@ from rlathlon.tracking.mlflow.lookup import RUN_ID_TAG, STORE_TAG, RunLookup
 from rlathlon.tracking.mlflow.study import StudyMirror
 from rlathlon.tracking.mlflow.summaries import SummaryMirror
 from rlathlon.tracking.mlflow.target import Target
-from rlathlon.tracking.mlflow.values import flatten, milliseconds, new_points
+from rlathlon.tracking.mlflow.values import flatten, log, milliseconds, new_points
 from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow
 
@@ -137,7 +137,7 @@ class Mirror:
         self._free_from_parent(run)
         if tags.get(_SUPERSEDED) != "true":
             label = f"{tags['algorithm']} (superseded {tags['setup'][:6]})"
-            self._log(mlflow_id, tags={"algorithm": label, _SUPERSEDED: "true"})
+            log(self._client, run, [], {}, {"algorithm": label, _SUPERSEDED: "true"})
             self._client.update_run(mlflow_id, name=f"{run.info.run_name} (superseded)")
         state = self._store.run(tags[RUN_ID_TAG]).status().state
         if run.info.status == "RUNNING" and state != "running":
@@ -169,11 +169,10 @@ class Mirror:
         changed = _changes(run, tags | description | curves.progress_tags(), row)
         owes_all = changed.pop(FILES_OWED, None) is not None or thorough
         has_news = row.state in ("done", "failed") and (owes_all or changed.keys() - {_PARENT, _VIDEOS})
-        if files := (_files_of(folder, row) if has_news else []) + (
-            folder.videos() if owes_all or _VIDEOS in changed else []
-        ):
+        files = _files_of(folder, row) if has_news else []
+        if files := files + (folder.videos() if owes_all or _VIDEOS in changed else []):
             self._files.owe(mlflow_id, files, secrets_of(folder))
-        self._log(mlflow_id, metrics, params)
+        log(self._client, run, metrics, params, {})
         if run.info.run_name != name:
             self._client.update_run(mlflow_id, name=name)
         if run.info.status != (wanted := _MLFLOW_STATUS[row.state]):
@@ -181,7 +180,7 @@ class Mirror:
                 self._client.update_run(mlflow_id, wanted)
             else:
                 self._client.set_terminated(mlflow_id, wanted, milliseconds(status.ended))
-        self._log(mlflow_id, tags=changed)  # last, because they say how far the mirror has got
+        log(self._client, run, [], {}, changed)  # last, because they say how far the mirror has got
         self._on_progress()
 
     def _new_points(self, run: "Run", curves: Curves, status: Status, thorough: bool) -> list["Metric"] | None:
@@ -191,20 +190,6 @@ class Mirror:
         if thorough or status.attempts > 1:
             return curves.missing_from(self._client, run)
         return curves.past(run.data.tags)
-
-    def _log(
-        self,
-        mlflow_id: str,
-        metrics: Iterable["Metric"] = (),
-        params: Mapping[str, str] | None = None,
-        tags: Mapping[str, str] | None = None,
-    ) -> None:
-        from mlflow.entities import Param, RunTag
-
-        if metrics or params:
-            self._client.log_batch(mlflow_id, list(metrics), [Param(*item) for item in (params or {}).items()])
-        if tags:
-            self._client.log_batch(mlflow_id, tags=[RunTag(*item) for item in tags.items()])
 
 
 def _files_of(folder: RunFolder, row: RunRow) -> list[Path]:
@@ -230,13 +215,9 @@ def _description(folder: RunFolder) -> tuple[dict[str, str], dict[str, str]]:
     if spec is None or provenance is None:
         return {}, {}
     spec = masked(spec, secrets_of(folder))
-    identity = {
-        "task_id": spec["task"],
-        "algorithm_id": spec["algorithm"],
-        "seed": spec["seed"],
-        "steps": spec["steps"],
-    }
-    params = flatten(spec["defaults"] | spec["params"] | identity | {"options": spec["options"]})
+    identity = {"task_id": spec["task"], "algorithm_id": spec["algorithm"]}
+    identity |= {key: spec[key] for key in ("seed", "steps", "options")}
+    params = flatten(spec["defaults"] | spec["params"] | identity)
     tags = flatten({"protocol": spec["protocol"], "version": provenance["versions"]}) | {_DESCRIBED: "true"}
     if git := provenance["git"]:
         tags |= {"mlflow.source.git.commit": git["commit"], "git.dirty": str(git["dirty"]).lower()}

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, trial_label
 from rlathlon.tracking.mlflow.files import FILES_OWED, Attachments, secrets_of
-from rlathlon.tracking.mlflow.values import all_runs, flatten, milliseconds, new_points, points
+from rlathlon.tracking.mlflow.values import all_runs, flatten, log, milliseconds, new_points, points
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Metric, Run
+    from mlflow.entities import Run
 
 _STATUS = {"complete": "FINISHED", "diverged": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 _STORE_TAG, _PART_TAG, _VERSION_TAG = "mirror.study_store", "mirror.part", "mirror.version"
@@ -35,11 +35,8 @@ class StudyMirror:
         self._runs, self._thorough = self._search(), thorough
         unfinished = "RUNNING" if self._store.is_searching(self._manifest.name) else "KILLED"
         parent = self._sync_study(study, "FINISHED" if study.done else unfinished)
-        trials = {
-            trial_label(trial.number): self._sync_trial(trial, _STATUS.get(trial.state, unfinished), parent)
-            for trial in study.trials
-            if trial.settings
-        }
+        drawn = [(trial, _STATUS.get(trial.state, unfinished)) for trial in study.trials if trial.settings]
+        trials = {trial_label(trial.number): self._sync_trial(trial, status, parent) for trial, status in drawn}
         return {member.id: trials[member.algorithm] for member in reversed(self._manifest.members)}
 
     def _search(self) -> dict[str, "Run"]:
@@ -47,15 +44,15 @@ class StudyMirror:
         return {run.data.tags[_PART_TAG]: run for run in runs}
 
     def _sync_study(self, study: StudyRecord, status: str) -> str:
-        run = self._run(
-            "study", self._manifest.name, {"level": "study"}, study.trials[0].started if study.trials else None
-        )
+        started = study.trials[0].started if study.trials else None
+        run = self._run("study", self._manifest.name, {"level": "study"}, started)
         if self._is_behind(run, version := digest([study.results, study.done, status])) or FILES_OWED in run.data.tags:
             if study.done:
                 folders = (self._store.run(member.id) for member in self._manifest.members)
                 files = sorted(self._store.study_folder(self._manifest.name).glob("[!.]*"))
                 self._files.owe(run.info.run_id, files, set().union(*map(secrets_of, folders)))
-            self._write(run, flatten(study.description), new_points(run, study.results), {}, status, version)
+            log(self._client, run, new_points(run, study.results), _new_params(run, study.description), {})
+            self._conclude(run, status, version)
         return str(run.info.run_id)
 
     def _sync_trial(self, trial: TrialRecord, status: str, parent: str) -> str:
@@ -69,7 +66,8 @@ class StudyMirror:
             for stage, score in enumerate(trial.stage_scores, 1):  # with one time, so that a repeat is stored once
                 metrics += points({"stage_score": score}, stage, run.info.start_time / 1000)
             tags = {"state": trial.state, "error": trial.error or "", "mlflow.parentRunId": parent}
-            self._write(run, flatten(masked(trial.settings)), metrics, tags, status, version, trial.ended)
+            log(self._client, run, metrics, _new_params(run, masked(trial.settings)), tags)
+            self._conclude(run, status, version, trial.ended)
         return str(run.info.run_id)
 
     def _run(self, part: str, name: str, tags: Mapping[str, str], started: float | None) -> "Run":
@@ -81,22 +79,13 @@ class StudyMirror:
     def _is_behind(self, run: "Run", version: str) -> bool:
         return self._thorough or run.data.tags.get(_VERSION_TAG) != version
 
-    def _write(
-        self,
-        run: "Run",
-        params: Mapping[str, str],
-        metrics: list["Metric"],
-        tags: Mapping[str, str],
-        status: str,
-        version: str,
-        ended: float | None = None,
-    ) -> None:
-        from mlflow.entities import Param, RunTag
-
-        new_params = [Param(key, value) for key, value in params.items() if key not in run.data.params]
-        self._client.log_batch(run.info.run_id, metrics, new_params, [RunTag(*item) for item in tags.items()])
+    def _conclude(self, run: "Run", status: str, version: str, ended: float | None = None) -> None:
         if status == "RUNNING":
             self._client.update_run(run.info.run_id, status)
         else:
             self._client.set_terminated(run.info.run_id, status, milliseconds(ended))
         self._client.set_tag(run.info.run_id, _VERSION_TAG, version)
+
+
+def _new_params(run: "Run", settings: Mapping[str, Any]) -> dict[str, str]:
+    return {key: value for key, value in flatten(settings).items() if key not in run.data.params}

@@ -49,12 +49,8 @@ class SummaryMirror:
         index, parents = read_json(self._folder / INDEX), dict[str, str]()
         is_current = index and index["scores"] == {row.id: row.score for row in self._store.rows(self._manifest)}
         for summary in [SeedSummary(**fields) for fields in index["summaries"]] if is_current else []:
-            tags = {
-                "level": "summary",
-                "task": summary.task,
-                "algorithm": summary.algorithm,
-                "interval": summary.interval,
-            }
+            tags = {"level": "summary", "task": summary.task, "algorithm": summary.algorithm}
+            tags["interval"] = summary.interval
             name = f"{summary.algorithm} {summary.task}"
             parent = self._run(digest(asdict(summary)), name, tags, partial(self._log_summary, summary))
             parents |= dict.fromkeys(summary.runs, parent)

@@ -56,9 +56,8 @@ def serve(store: Store, port: int | None = None, suite: str | None = None) -> It
                 mirror.sync_all()
             links[manifest.name] = runs_link(f"http://{HOST}:{port}", mirror.experiment_id)
     except Exception as error:
-        raise TrackingError(
-            f"{Target(store)} cannot be used ({one_line(error)}). `rlathlon sync` rebuilds it."
-        ) from None
+        cause = one_line(error)
+        raise TrackingError(f"{Target(store)} cannot be used ({cause}). `rlathlon sync` rebuilds it.") from None
 
     # One worker and no job runner: 2 processes in place of 16.
     command = [sys.executable, "-P", "-m", "mlflow", "ui", "--host", HOST, "--port", str(port), "--workers", "1"]

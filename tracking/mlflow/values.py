@@ -4,13 +4,15 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Run
 
+Texts = Mapping[str, str]
 PAGE_RUNS = 200  # MLflow takes about 0.1 MB to read a run
 
 
@@ -23,14 +25,19 @@ def all_runs(client: "MlflowClient", experiment_id: str, condition: str) -> Iter
             return
 
 
+def log(client: "MlflowClient", run: "Run", metrics: Sequence["Metric"], params: Texts, tags: Texts) -> None:
+    from mlflow.entities import Param, RunTag
+
+    if metrics or params or tags:
+        client.log_batch(run.info.run_id, metrics, [*starmap(Param, params.items())], [*starmap(RunTag, tags.items())])
+
+
 def points(values: Mapping[str, float], step: int, seconds: float | None = None) -> list["Metric"]:
     from mlflow.entities import Metric
 
     # MLflow would store infinity as the largest float, which looks like a number.
-    return [
-        Metric(safe_key(key), value if math.isfinite(value) else math.nan, milliseconds(seconds), step)
-        for key, value in values.items()
-    ]
+    finite = {key: value if math.isfinite(value) else math.nan for key, value in values.items()}
+    return [Metric(safe_key(key), value, milliseconds(seconds), step) for key, value in finite.items()]
 
 
 def new_points(run: "Run", values: Mapping[str, float]) -> list["Metric"]:

@@ -15,11 +15,9 @@ from rlathlon.training.spec import Compatibility
 
 
 def compatibility_of_spaces(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> Compatibility:
-    bounds = (
-        f"{actions.shape} from {actions.low.min():g} to {actions.high.max():g}"
-        if isinstance(actions, spaces.Box)
-        else ""
-    )
+    bounds = ""
+    if isinstance(actions, spaces.Box):
+        bounds = f"{actions.shape} from {actions.low.min():g} to {actions.high.max():g}"
     return Compatibility(_shape(observations), bounds or str(actions))
 
 

@@ -51,9 +51,8 @@ def read_dataset(folder: Path) -> Transitions:
 
 
 def _unreadable(folder: Path, error: Exception) -> InputError:
-    return InputError(
-        f"{folder}: cannot be read as a Minari dataset ({one_line(error)[:200]}). Record or copy it again."
-    )
+    cause = one_line(error)[:200]
+    return InputError(f"{folder}: cannot be read as a Minari dataset ({cause}). Record or copy it again.")
 
 
 def record_run(
@@ -66,17 +65,14 @@ def record_run(
     with task.make() as env:
         if isinstance(env.unwrapped, Team):
             raise InputError(f"{task.id} has several agents, and a Minari dataset has one. Record another run.")
-        if options and (found := compatibility_of_spaces(env.observation_space, env.action_space)) != _spaces_of(
-            run.task({})
-        ):
-            raise InputError(
-                f"these options give {found.observations} and {found.actions}, which the run does not fit."
-            )
+        found = compatibility_of_spaces(env.observation_space, env.action_space)
+        if options and found != _spaces_of(run.task({})):
+            given = f"{found.observations} and {found.actions}"
+            raise InputError(f"these options give {given}, which the run does not fit.")
         spaces = env.observation_space, env.action_space
     episodes = run.play(task, noises, spec["seed"] if seed is None else seed)
-    description = (
-        f"Run {spec['id']} on {task.id} with the options {masked(task.options)}; {noises[0]:.0%} random actions."
-    )
+    where = f"{task.id} with the options {masked(task.options)}"
+    description = f"Run {spec['id']} on {where}; {noises[0]:.0%} random actions."
     _write(folder, episodes, spaces, {"algorithm_name": spec["algorithm"], "description": description})
     steps, score = sum(len(each.rewards) for each in episodes), fmean(each.rewards.sum() for each in episodes)
     return {"path": str(folder), "episodes": len(episodes), "steps": steps, "score": score}
@@ -94,10 +90,8 @@ def _write(folder: Path, episodes: Sequence[Episode], spaces: tuple[Any, Any], m
     from minari.dataset.minari_storage import MinariStorage
 
     name = re.sub(r"[^\w-]", "_", folder.name, flags=re.ASCII)
-    identity = {
-        "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
-        "minari_version": minari.__version__,
-    }
+    dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
+    identity = {"dataset_id": dataset_id, "minari_version": minari.__version__}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as workshop:
         (draft := Path(workshop) / "dataset").mkdir()

@@ -44,9 +44,8 @@ class _EpisodeRecorder(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Step:
         if self._generator.random() < self._noises[len(self.episodes)]:
             has_masks = self.env.has_wrapper_attr("action_masks") and isinstance(self.action_space, gym.spaces.Discrete)
-            action = self.action_space.sample(
-                *[np.int8(self.env.get_wrapper_attr("action_masks")())] if has_masks else []
-            )
+            mask = np.asarray(self.env.get_wrapper_attr("action_masks")(), np.int8) if has_masks else None
+            action = self.action_space.sample(mask)
         observation, reward, terminated, truncated, _ = result = self.env.step(action)
         self._seen.append(each_part(np.copy, observation))
         self._steps.append((np.copy(action), float(reward), bool(terminated), bool(truncated)))
@@ -95,9 +94,7 @@ class FinishedRun:
         """One episode for each noise, as the task gave it. Their seeds are none that a score comes from."""
         recorder = _EpisodeRecorder(task.make(), noises, derive_seed(seed, Role.RECORDING, 2**31))
         with closing(Evaluator(lambda: recorder, self.normalizer, self.settings.wrapping)) as evaluator:
-            evaluator.evaluate(
-                self.model, seed, Role.RECORDING, len(noises), deterministic=task.deterministic, check=check
-            )
+            evaluator.evaluate(self.model, seed, Role.RECORDING, len(noises), task.deterministic, check)
         if len(recorder.episodes) != len(noises):
             raise InputError(f"{self.folder.path}: its wrappers end episodes early, so they cannot be recorded whole.")
         self.steps_played += sum(len(episode.rewards) for episode in recorder.episodes)
@@ -116,16 +113,12 @@ class FinishedRun:
         rows = np.roll(np.arange(fields["buffer_size"]), -fields["pos"]) if fields["full"] else np.arange(fields["pos"])
 
         def by_environment(name: str) -> Any:
-            parts = {
-                key: np.concatenate([block[name, key] for block in blocks])[rows]
-                for own, key in blocks[0]
-                if own == name
-            }
+            keys = [key for own, key in blocks[0] if own == name]
+            parts = {key: np.concatenate([block[name, key] for block in blocks])[rows] for key in keys}
             return each_part(lambda table: _flattened(table, fields["obs_shape"]), parts.get(None, parts))
 
-        seen, actions, rewards, after, dones, timeouts = map(
-            by_environment, ("observations", "actions", "rewards", "next_observations", "dones", "timeouts")
-        )
+        names = ("observations", "actions", "rewards", "next_observations", "dones", "timeouts")
+        seen, actions, rewards, after, dones, timeouts = map(by_environment, names)
         is_cut_off = (timeouts > 0) | (np.arange(1, len(rewards) + 1) % len(rows) == 0)
         if isinstance(self.model.action_space, gym.spaces.Box):
             actions = self.model.policy.unscale_action(actions.reshape(-1, *self.model.action_space.shape))

@@ -49,9 +49,8 @@ class Guidance:
         scores = [float(episode.rewards.sum()) for episode in episodes]
         bars = chosen.good_score, reference.solved if reference else None, median(scores)
         bar = next(each for each in bars if each is not None)
-        lessons = [
-            (episode, labels(episode, score >= bar, gamma)) for episode, score in zip(episodes, scores, strict=True)
-        ]
+        scored = zip(episodes, scores, strict=True)
+        lessons = [(episode, labels(episode, score >= bar, gamma)) for episode, score in scored]
         with self.task.make() as env:
             seed = derive_seed(self.seed, Role.COACH)
             coach, explained = Coach.fitted(env.observation_space, lessons, chosen.window, chosen.updates, seed)
@@ -68,10 +67,8 @@ class Guidance:
     def callbacks(self) -> list[BaseCallback]:
         if self.settings.runner.advising is None:
             return []
-        asking, grid = (
-            dataclasses.asdict(self.settings.runner.advising),
-            self.task if isinstance(self.task, OnAGrid) else None,
-        )
+        asking = dataclasses.asdict(self.settings.runner.advising)
+        grid = self.task if isinstance(self.task, OnAGrid) else None
         key = asking.pop("teacher")
         teacher = grid.planner() if grid and key == PLANNER else self._run(key).teacher()
         is_plain = self.settings.wrapping == Wrapping()

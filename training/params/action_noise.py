@@ -32,9 +32,8 @@ def action_noise(runner: RunnerSettings, shape: tuple[int, ...]) -> ActionNoise:
 
     def per_action(key: str, value: float | list[float] | None) -> Any:
         if isinstance(value, list) and len(value) != math.prod(shape):
-            raise SettingsError(
-                {key: f"has {len(value)} numbers. Give one, or {math.prod(shape)}: one for each action."}
-            )
+            problem = f"has {len(value)} numbers. Give one, or {math.prod(shape)}: one for each action."
+            raise SettingsError({key: problem})
         return np.reshape(value, shape).astype(float) if isinstance(value, list) else value
 
     mean, sigma = np.zeros(shape), np.full(shape, per_action("noise_std", runner.noise_std))

@@ -68,9 +68,8 @@ class Phase:
 
     def __post_init__(self) -> None:
         if (self.steps is None and self.score is None) or (self.steps is not None and self.steps < 1):
-            raise SettingsError(
-                {"steps": "a phase needs `steps` above 0, a `score`, or both. The task itself comes last."}
-            )
+            problem = "a phase needs `steps` above 0, a `score`, or both. The task itself comes last."
+            raise SettingsError({"steps": problem})
         if not 1 <= self.episodes <= 100:
             raise SettingsError({"episodes": "must be from 1 to 100."})
 

@@ -25,14 +25,8 @@ from rlathlon.common.spaces import PLAIN_SPACES
 from rlathlon.common.stored_names import WRAPPERS_IN_IDS
 from rlathlon.training.params.parts import PART_KINDS, read_parts
 
-_SCHEDULED = (
-    "learning_rate",
-    "clip_range",
-    "clip_range_vf",
-    "delta_std",
-    "actor_learning_rate",
-    "critic_learning_rate",
-)
+_LEARNING_RATES = ("learning_rate", "actor_learning_rate", "critic_learning_rate")
+_SCHEDULED = (*_LEARNING_RATES, "clip_range", "clip_range_vf", "delta_std")
 
 
 def to_object(key: str, value: Any) -> Any:

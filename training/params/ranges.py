@@ -14,23 +14,13 @@ _COUNTS += " source_ratio local_buffer_size initial_resets discriminator_batch_s
 _COUNTS += " discriminator_rounds discriminator_steps"
 _FRACTIONS += " priority_alpha priority_beta"
 _POSITIVE += " noise_theta noise_dt bc_alpha actor_learning_rate critic_learning_rate"
+_NOT_NEGATIVE = "vf_coef learning_starts weight_decay random_shift"
+_NOT_NEGATIVE += " correction_weight correction_starts classifier_noise gradient_penalty"
 _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     **dict.fromkeys(_FRACTIONS.split(), (lambda value: 0 <= value <= 1, "between 0 and 1")),
     **dict.fromkeys(_COUNTS.split(), (lambda value: value >= 1, "at least 1")),
     **dict.fromkeys(_POSITIVE.split(), (lambda value: value > 0, "above 0")),
-    **dict.fromkeys(
-        (
-            "vf_coef",
-            "learning_starts",
-            "weight_decay",
-            "random_shift",
-            "correction_weight",
-            "correction_starts",
-            "classifier_noise",
-            "gradient_penalty",
-        ),
-        (lambda value: 0 <= value < math.inf, "0 or more"),
-    ),
+    **dict.fromkeys(_NOT_NEGATIVE.split(), (lambda value: 0 <= value < math.inf, "0 or more")),
 }
 
 

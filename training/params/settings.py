@@ -16,12 +16,7 @@ from rlathlon.algorithms.base.stock import abilities_of
 from rlathlon.common.inputs.sources import is_library
 from rlathlon.common.settings.arguments import Signature, without_defaults
 from rlathlon.training.learners_returns import LearnersReturns
-from rlathlon.training.params.guidance import (
-    AdvisingSettings,
-    CoachSettings,
-    CurriculumSettings,
-    DataSettings,
-)
+from rlathlon.training.params.guidance import AdvisingSettings, CoachSettings, CurriculumSettings, DataSettings
 
 _SOURCE_RATIO = 10  # as in the studies of OMPO and DARC
 
@@ -104,9 +99,8 @@ class Settings:
     @property
     def gamma(self) -> float:
         own = self.signature.parameters.get("gamma")
-        return float(
-            self.arguments.get("gamma", own.default if own is not None and isinstance(own.default, float) else 0.99)
-        )
+        default = own.default if own is not None and isinstance(own.default, float) else 0.99
+        return float(self.arguments.get("gamma", default))
 
     @property
     def usual_source_ratio(self) -> int:

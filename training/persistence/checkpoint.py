@@ -16,8 +16,8 @@ from rlathlon.common.files import write_bytes
 from rlathlon.common.info_keys import PHASE
 from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.training.attempt import Trainee
 from rlathlon.training.persistence.checkpoint_files import FIRST_VERSION, VERSION, CheckpointFiles, Stored
-from rlathlon.training.trainee import Trainee
 
 
 def model_state(model: BaseAlgorithm) -> dict[str, Any]:
@@ -39,13 +39,10 @@ class Checkpoint:
     @classmethod
     def take(cls, trainee: Trainee, folder: RunFolder, recorder: dict[str, Any]) -> "Checkpoint":
         """Write it before training goes on."""
-        return cls(
-            model_state(trainee.model),
-            [vec_env_state(venv) for venv in trainee.venvs],
-            [object_state(callback) for callback in trainee.callbacks],
-            recorder,
-            {path.name: path.read_bytes() for path in folder.records if path.exists()},
-        )
+        environments = [vec_env_state(venv) for venv in trainee.venvs]
+        callbacks = [object_state(callback) for callback in trainee.callbacks]
+        records = {path.name: path.read_bytes() for path in folder.records if path.exists()}
+        return cls(model_state(trainee.model), environments, callbacks, recorder, records)
 
     def restore(self, trainee: Trainee, folder: RunFolder) -> bool:
         """False when the environments could not be brought back, and start new episodes instead."""

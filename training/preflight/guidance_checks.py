@@ -1,14 +1,13 @@
 """What a plan checks of a run's help, in a worker."""
 
 from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import OnAGrid, self_play_of, servers_of, situation_of
 from rlathlon.adapters.generic.parallel_env import Team
+from rlathlon.adapters.task import Env
 from rlathlon.adapters.wrappers.wrapping import Wrapping
 from rlathlon.algorithms.advising.callback import require_a_student
 from rlathlon.common.errors import InputError, SettingsError
@@ -35,7 +34,7 @@ def compatibility_of_dataset(folder: Path) -> Compatibility:
     return compatibility_of_spaces(dataset.observation_space, dataset.action_space)._replace(steps=dataset.total_steps)
 
 
-def guidance_problems(task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> dict[str, str]:
+def guidance_problems(task: Task, settings: Settings, model: BaseAlgorithm, env: Env) -> dict[str, str]:
     """By key of `params`."""
     runner = settings.runner
     if isinstance(env.unwrapped, Team):
@@ -57,7 +56,7 @@ def _advising(chosen: AdvisingSettings, task: Task, settings: Settings, model: B
     return {}
 
 
-def _data(chosen: DataSettings, task: Task, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, str]:
+def _data(chosen: DataSettings, task: Task, settings: Settings, env: Env) -> dict[str, str]:
     if not settings.abilities.takes_recorded_data:
         return {"data": "is for our DQN, DDPG, TD3 and SAC. Remove it."}
     if env.has_wrapper_attr("action_masks"):
@@ -73,7 +72,7 @@ def _data(chosen: DataSettings, task: Task, settings: Settings, env: gym.Env[Any
 
 
 def _curriculum(
-    chosen: CurriculumSettings, task: Task, settings: Settings, model: BaseAlgorithm, env: gym.Env[Any, Any]
+    chosen: CurriculumSettings, task: Task, settings: Settings, model: BaseAlgorithm, env: Env
 ) -> dict[str, str]:
     domains, problems = choose_domains(task, settings), {}
     if not settings.abilities.follows_curriculum or domains.source_envs or domains.source_apart:
@@ -102,5 +101,5 @@ def _curriculum(
     return problems
 
 
-def _stands_still(task: Task, env: gym.Env[Any, Any]) -> bool:
+def _stands_still(task: Task, env: Env) -> bool:
     return not (self_play_of(task) or servers_of(task) or situation_of(task, env))

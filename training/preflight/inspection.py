@@ -28,7 +28,7 @@ from rlathlon.training.grid import Grid, grid_tasks
 from rlathlon.training.params.named_values import to_data
 from rlathlon.training.params.reading import sound_settings
 from rlathlon.training.params.settings import RunnerSettings, Settings, default_policy
-from rlathlon.training.preflight.model_facts import CannotActError, ModelFacts, check_actions, inspect_model
+from rlathlon.training.preflight.model_facts import CannotActError, Inspected, check_actions, inspect_model
 from rlathlon.training.preflight.released_ids import released_source_digest
 from rlathlon.training.preflight.replay_size import replay_problem
 from rlathlon.training.spec import WRAPPER_KEYS, Code, Setup
@@ -44,7 +44,7 @@ class _Remembered:
 
     def __init__(self) -> None:
         self.sound_tasks: dict[str, Reads] = {}
-        self.facts: dict[str, ModelFacts] = {}
+        self.models: dict[str, Inspected] = {}
         self._env: tuple[str, gym.Env[Any, Any]] | None = None
 
     def env(self, task: Task) -> gym.Env[Any, Any]:
@@ -129,28 +129,21 @@ def _inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps:
     try:
         choose_domains(task, settings)
         with watching() as reads:
-            facts = _facts(task, algorithm, settings)
+            found = _inspect_model(task, algorithm, settings)
     except SettingsError as error:
         raise SettingsError(error.by_key | problems) from None
     except InputError as error:
         # With some settings left out, the failure may be of our own making.
         is_certain = not problems or isinstance(error, CannotActError)
         raise SettingsError(problems | ({"": str(error)} if is_certain else {})) from None
-    if (
-        problems := problems
-        | facts.problems
-        | replay_problem(settings, facts.replay_size, facts.transition_bytes, steps * facts.intake)
-    ):
+    if problems := problems | found.problems | replay_problem(settings, found.facts, steps):
         raise SettingsError(problems)
 
     usual, ratio = usual_domain(task, settings), settings.usual_source_ratio
-    usual_policy = default_policy(settings.algorithm_class, facts.observation_space)
-    runner_defaults = Signature(RunnerSettings).defaults | {
-        "policy": usual_policy,
-        "train_on": usual,
-        "source_ratio": ratio,
-    }
-    runner = runner_defaults | settings.runner_keys | {"policy": settings.policy_for(facts.observation_space)}
+    usual_policy = default_policy(settings.algorithm_class, found.observation_space)
+    runner_defaults = Signature(RunnerSettings).defaults.copy()
+    runner_defaults |= {"policy": usual_policy, "train_on": usual, "source_ratio": ratio}
+    runner = runner_defaults | settings.runner_keys | {"policy": settings.policy_for(found.observation_space)}
     runner["train_on"] = settings.runner.train_on or usual
     runner["source_ratio"] = ratio if runner["train_on"] == "target" else settings.source_ratio
     given = without_defaults(runner, runner_defaults) | settings.arguments
@@ -162,25 +155,15 @@ def _inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps:
         algorithm=algorithm,
         params=to_data("", given),
         defaults=to_data("", {key: value for key, value in defaults.items() if key not in given}),
-        policy_defaults=to_data("", facts.policy_defaults),
         code=_code(classes, reads),
-        identity=_identity(algorithm, settings, relevant, classes) | facts.corrections,
+        identity=_identity(algorithm, settings, relevant, classes) | found.corrections,
         protocol=masked(to_data("", task.protocol() | {key: given[key] for key in WRAPPER_KEYS if key in given})),
-        rollout=facts.rollout,
-        learning_starts=facts.learning_starts,
-        replay_size=facts.replay_size,
-        transition_bytes=facts.transition_bytes,
-        intake=facts.intake,
-        backend=facts.backend,
-        notes=facts.notes,
-        helpers=facts.helpers,
-        compatibility=facts.compatibility,
-        workload=facts.workload,
-        device=settings.device or ("auto" if has_images(facts.observation_space) else "cpu"),
+        model=found.facts,
+        notes=found.notes,
+        device=settings.device or ("auto" if has_images(found.observation_space) else "cpu"),
         n_envs=settings.runner.n_envs,
         easier_steps=sum(phase.steps or 0 for phase in phases if phase.score is None),
         idle_keys=_idle_keys(settings, settings.runner.train_on or usual),
-        longest_rollout=facts.longest_rollout,
     )
 
 
@@ -200,19 +183,16 @@ def import_task(name: str) -> None:
         find_task(name).creator()
 
 
-def _facts(task: Task, algorithm: str, settings: Settings) -> ModelFacts:
+def _inspect_model(task: Task, algorithm: str, settings: Settings) -> Inspected:
     given = settings.runner_keys | settings.arguments
-    if (
-        catalogue_entry(algorithm) is None
-        or settings.runner.env_wrapper
-        or not all(map(is_library, _classes_in(given)))
-    ):
+    is_ours = catalogue_entry(algorithm) is not None and all(map(is_library, _classes_in(given)))
+    if not is_ours or settings.runner.env_wrapper:
         with task.make_training() as env:  # their code may change it
             return inspect_model(task, algorithm, settings, env)
     shaping = {key: value for key, value in given.items() if key not in _ONLY_STORED or isinstance(value, str)}
-    if (key := digest([task.likeness(), algorithm, to_data("", shaping)])) not in _remembered.facts:
-        _remembered.facts[key] = inspect_model(task, algorithm, settings, _remembered.env(task))
-    return _remembered.facts[key]
+    if (key := digest([task.likeness(), algorithm, to_data("", shaping)])) not in _remembered.models:
+        _remembered.models[key] = inspect_model(task, algorithm, settings, _remembered.env(task))
+    return _remembered.models[key]
 
 
 def _relevant(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -234,17 +214,11 @@ def _identity(algorithm: str, settings: Settings, relevant: Mapping[str, Any], c
     entry = catalogue_entry(algorithm)
     # A user's subclass of one of ours changes when ours does.
     by_class = {own.class_name: own for own in ALGORITHMS.values()}
-    inherited = (
-        by_class.get(base.__name__)
-        for base in settings.algorithm_class.__mro__
-        if base.__module__.startswith("rlathlon.")
-    )
-    return {
-        "name": algorithm,
-        "revisions": [entry.revision] if entry else [base.revision for base in inherited if base],
-        "params": to_data("", relevant),
-        "sources": sorted(map(digest, classes)),
-    }
+    our_bases = [base for base in settings.algorithm_class.__mro__ if base.__module__.startswith("rlathlon.")]
+    inherited = [by_class.get(base.__name__) for base in our_bases]
+    revisions = [entry.revision] if entry else [base.revision for base in inherited if base]
+    sources = sorted(map(digest, classes))
+    return {"name": algorithm, "revisions": revisions, "params": to_data("", relevant), "sources": sources}
 
 
 def _classes_in(values: Mapping[str, Any]) -> Iterator[type]:

@@ -6,9 +6,8 @@ import inspect
 import tempfile
 import warnings
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 from sb3_contrib import TRPO
@@ -36,35 +35,25 @@ from rlathlon.common.jit import without_compiling
 from rlathlon.training.build import OddSpacesError, backend_of, build_trainee
 from rlathlon.training.domains import Domains, choose_domains
 from rlathlon.training.guidance.compatibility import compatibility_of_model
+from rlathlon.training.params.named_values import to_data
 from rlathlon.training.params.settings import Settings
 from rlathlon.training.persistence.checkpoint import model_state
 from rlathlon.training.persistence.saved_models import SavedModel
 from rlathlon.training.preflight.guidance_checks import guidance_problems
 from rlathlon.training.preflight.replay_size import SMALL_REPLAY, replay_size, transition_bytes
 from rlathlon.training.preflight.workload import workload_of
-from rlathlon.training.spec import WRAPPER_KEYS, Compatibility, Workload
+from rlathlon.training.spec import WRAPPER_KEYS, ModelFacts
 
 
 class CannotActError(InputError):
     pass
 
 
-@dataclass(frozen=True)
-class ModelFacts:
+class Inspected(NamedTuple):
+    facts: ModelFacts
     observation_space: gym.Space[Any]
-    policy_defaults: dict[str, Any]
-    rollout: int | None
-    learning_starts: int
-    replay_size: int
-    transition_bytes: int
-    intake: int
-    backend: str
-    helpers: int
-    compatibility: Compatibility
-    workload: Workload
     notes: tuple[str, ...]
     problems: dict[str, str]  # by key of `params`
-    longest_rollout: int | None
     corrections: dict[str, Any]  # for its identity, where release 0.1 learnt something else from the same settings
 
 
@@ -75,7 +64,7 @@ class _Spaces(gym.Env[Any, Any]):
         self.observation_space, self.action_space = env.observation_space, env.action_space
 
 
-def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any]) -> ModelFacts:
+def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any]) -> Inspected:
     """`env` is one of the task's. Raises InputError."""
     if all(part.kind is PlainSpaces for part in settings.runner.env_wrapper):  # others may change the actions
         check_actions(algorithm, task, env)
@@ -89,9 +78,8 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
     large_buffers = sizes.count(sizes[0]) if sizes else 0
     notes += _mask_notes(task, model, env) + _domain_notes(domains) + _helper_notes(model)
     rollout = rhythm.steps and rhythm.steps * domains.n_envs // domains.slots
-    return ModelFacts(
-        observation_space=model.observation_space,
-        policy_defaults=network_of(model),
+    facts = ModelFacts(
+        policy_defaults=to_data("", network_of(model)),
         rollout=rollout,
         learning_starts=0 if settings.runner.data and settings.runner.data.offline else rhythm.learning_starts,
         replay_size=replay_size(model, settings) * large_buffers,
@@ -102,15 +90,12 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
         compatibility=compatibility_of_model(model, settings),
         workload=workload_of(model, rollout),
         longest_rollout=rhythm.episodes and rhythm.episodes * _longest_episode(task),
-        corrections=_corrections(model, settings, env),
-        notes=tuple(dict.fromkeys(notes)),
-        problems=_model_problems(model, settings)
-        | _wrapper_problems(task, settings, env)
-        | _domain_problems(model, domains)
-        | _helper_problems(task, model, env)
-        | _server_problems(task, settings)
-        | guidance_problems(task, settings, model, env),
     )
+    problems = _model_problems(model, settings) | _wrapper_problems(task, settings, env)
+    problems |= _domain_problems(model, domains) | _helper_problems(task, model, env) | _server_problems(task, settings)
+    problems |= guidance_problems(task, settings, model, env)
+    corrections = _corrections(model, settings, env)
+    return Inspected(facts, model.observation_space, tuple(dict.fromkeys(notes)), problems, corrections)
 
 
 def check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:

@@ -14,6 +14,7 @@ from rlathlon.algorithms.buffers.frame_replay import keeps_frames
 from rlathlon.algorithms.buffers.replay_state import bytes_per_row
 from rlathlon.common.resources import available_memory
 from rlathlon.training.params.settings import Settings
+from rlathlon.training.spec import ModelFacts
 
 SMALL_REPLAY = 1009  # rows; a prime, so that no other array is taken for one of the buffer's tables
 _SB3_DEFAULT = 1_000_000
@@ -42,9 +43,10 @@ def transition_bytes(model: BaseAlgorithm, settings: Settings, task: Task) -> in
     return -(-bytes_per_row(buffer, new_channels) // int(buffer.n_envs))
 
 
-def replay_problem(settings: Settings, size: int, each: int, steps: int) -> dict[str, str]:
+def replay_problem(settings: Settings, facts: ModelFacts, steps: int) -> dict[str, str]:
     """A size that was asked for must fit. Of the library's default, only what the budget will fill."""
-    needed, memory = each * (size if "buffer_size" in settings.arguments else min(size, steps)), available_memory()
+    size, each, memory = facts.replay_size, facts.transition_bytes, available_memory()
+    needed = each * (size if "buffer_size" in settings.arguments else min(size, steps * facts.intake))
     if needed <= memory:
         return {}
     return {

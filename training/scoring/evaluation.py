@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean, pstdev
 from typing import Any, cast
 
-import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
 
+from rlathlon.adapters.task import Env
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrappers.wrapping import Wrapping
 from rlathlon.algorithms.base.state import separate_randomness
@@ -20,6 +20,7 @@ from rlathlon.common.errors import DivergedError
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.vec_env import LeanVecEnv
 
+Check = Callable[[], None]  # it is called now and then, and may raise to break off
 _SUCCESS_KEYS = ("is_success", "success")
 _STEPS_BETWEEN_CHECKS = 100
 
@@ -65,9 +66,7 @@ def info_means(records: Iterable[Mapping[str, Any]]) -> dict[str, float]:
 class Evaluator:
     """`normalizer` is the one that the model is trained with. Its statistics are read and never changed."""
 
-    def __init__(
-        self, make_env: Callable[[], gym.Env[Any, Any]], normalizer: VecNormalize | None, wrapping: Wrapping
-    ) -> None:
+    def __init__(self, make_env: Callable[[], Env], normalizer: VecNormalize | None, wrapping: Wrapping) -> None:
         self._source = normalizer if normalizer is not None and normalizer.norm_obs else None
         frozen = None
         if self._source is not None:
@@ -80,16 +79,9 @@ class Evaluator:
         self.venv.close()
 
     def evaluate(
-        self,
-        model: BaseAlgorithm,
-        seed: int,
-        role: Role,
-        episodes: int,
-        *,
-        deterministic: bool,
-        check: Callable[[], None] = lambda: None,
+        self, model: BaseAlgorithm, seed: int, role: Role, episodes: int, deterministic: bool, check: Check
     ) -> Episodes:
-        """Each episode has its own seed. `check` is called now and then, and may raise to break off."""
+        """Each episode has its own seed."""
         own = unwrap_vec_normalize(self.venv)
         if own is not None and self._source is not None:
             own.obs_rms = self._source.obs_rms
@@ -104,7 +96,7 @@ class Evaluator:
                 raise DivergedError(f"an evaluation episode scored {records[-1]['r']}. Check the task's rewards.")
         return Episodes(records)
 
-    def _play(self, act: Actor, read_masks: MaskReader | None, check: Callable[[], None]) -> dict[str, Any]:
+    def _play(self, act: Actor, read_masks: MaskReader | None, check: Check) -> dict[str, Any]:
         observation, step = self.venv.reset(), self.venv.step
         while True:
             check()

@@ -1,5 +1,6 @@
 """Films a run's model, with no screen."""
 
+import dataclasses
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -15,8 +16,9 @@ import numpy as np
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.files import atomic_file
 from rlathlon.tracking.run_folder import RunFolder
-from rlathlon.training.scoring.rescoring import score_run
+from rlathlon.training.scoring.rescoring import Changes, score_run
 
+_FIRST_EPISODE = Changes(episodes=1)
 _DEFAULT_FPS, _SMALLEST_SIDE = 30, 400
 _ENCODERS: dict[str, dict[str, Any]] = {
     "mp4": {"codec": "libx264", "output_params": ["-movflags", "+faststart"]},
@@ -55,14 +57,12 @@ class _Film:
     def take(self, frame: np.ndarray, fps: float) -> None:
         zoom = max(1, _SMALLEST_SIDE // min(frame.shape[:2]))
         frame = frame[..., :3].repeat(zoom, 0).repeat(zoom, 1)
-        frame = np.pad(
-            frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge"
-        )  # H.264 wants even sides
+        padding = [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)]  # H.264 wants even sides
+        frame = np.pad(frame, padding, "edge")
         if self._writer is None:
             encoder = _ENCODERS[self._path.suffix[1:]]
-            self._writer = imageio_ffmpeg.write_frames(
-                self._path, frame.shape[1::-1], fps=fps, macro_block_size=1, **encoder
-            )
+            size = frame.shape[1::-1]
+            self._writer = imageio_ffmpeg.write_frames(self._path, size, fps=fps, macro_block_size=1, **encoder)
             self._cleanup.callback(self._writer.close)
             self._writer.send(None)
         self._writer.send(np.ascontiguousarray(frame, np.uint8))
@@ -72,29 +72,20 @@ class _Film:
 
 
 def film_run(
-    folder: RunFolder, score_key: str | None, kind: str, seconds: float, *, best: bool = False, **changes: Any
+    folder: RunFolder, score_key: str | None, kind: str, seconds: float, changes: Changes = _FIRST_EPISODE
 ) -> Path:
-    """The first of the episodes that its score comes from, into its folder. `changes` are arguments of `score_run`."""
-    defaults: dict[str, Any] = {
-        "episodes": 1,
-        "trust_pickles": False,
-        "task": None,
-        "options": {},
-        "algorithm": None,
-        "raw": False,
-    }
+    """The first of the episodes that its score comes from, into its folder."""
     with tempfile.TemporaryDirectory() as workshop:
         draft = Path(workshop) / f"video.{kind}"
         try:
             with suppress(_LongEnough), ExitStack() as cleanup:
-                film = _Film(draft, seconds, cleanup)
-                camera = partial(_Camera, take=film.take)
-                score_run(folder, score_key, best=best, frame_stack=None, camera=camera, **defaults | changes)
+                camera = partial(_Camera, take=_Film(draft, seconds, cleanup).take)
+                score_run(folder, score_key, dataclasses.replace(changes, camera=camera))
         except InputError:
             raise
         except Exception as error:
             cause = one_line(error)[:300]
             raise InputError(f"{folder.path.name}: cannot be filmed ({cause}). See `rlathlon doctor`.") from error
-        with atomic_file(video := folder.video(kind, best=best)) as file, draft.open("rb") as source:
+        with atomic_file(video := folder.video(kind, best=changes.best)) as file, draft.open("rb") as source:
             shutil.copyfileobj(source, file)
     return video

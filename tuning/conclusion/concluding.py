@@ -4,15 +4,14 @@ import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 
-import optuna
+from optuna import Study
 from optuna.trial import FrozenTrial
 
 from rlathlon.common.files import write_bytes
 from rlathlon.common.settings.variables import as_written
-from rlathlon.execution.executor import Executor
 from rlathlon.reports.statistics.scales import Scale
-from rlathlon.suites.running import Observer, run_plan
-from rlathlon.tracking.mlflow.target import Target
+from rlathlon.suites.coordinator import Coordinator
+from rlathlon.suites.running import run_plan
 from rlathlon.training.spec import TOLERATED_OVERSHOOT
 from rlathlon.tuning.conclusion.final_test import judge_final_test, plan_final_test
 from rlathlon.tuning.conclusion.write_up import best_suite, methods, overshoot_sentence
@@ -24,15 +23,8 @@ from rlathlon.tuning.scores import with_comparable_curves
 _TESTED = "winners_tested"
 
 
-def conclude(
-    plan: StudyPlan,
-    study: optuna.Study,
-    scales: Mapping[str, Scale],
-    target: Target,
-    executor: Executor,
-    observer: Observer,
-) -> StudyResult:
-    settings, store, trials = plan.settings, target.store, study.get_trials(deepcopy=False)
+def conclude(plan: StudyPlan, study: Study, scales: Mapping[str, Scale], coordinator: Coordinator) -> StudyResult:
+    settings, store, trials = plan.settings, coordinator.store, study.get_trials(deepcopy=False)
     result = StudyResult(settings.name, settings.objective, plan.space.to_json(), tuple(map(trial_record, trials)))
     if (best := best_trial(trials)) is None:
         store.save_manifest(study_manifest(plan, trials, done=True))
@@ -44,13 +36,11 @@ def conclude(
         runs = plan_final_test(plan, winner)
         runs = with_comparable_curves(runs, store) if settings.metric == "auc" else runs
         _remember_test(study, best.number, settings.test_seeds)
-        observer.planned(runs, store.rows(runs.manifest), executor.cores)
-        run_plan(runs, target, executor, observer)
+        coordinator.observer.planned(runs, store.rows(runs.manifest), coordinator.executor.cores)
+        run_plan(runs, coordinator)
         test = judge_final_test(runs, store, settings.metric, scales)
-    longest = {
-        "a trial": max(trial.user_attrs.get("overshoot", 0) for trial in trials),
-        "the winner": best.user_attrs["overshoot"],
-    }
+    of_any = max(trial.user_attrs.get("overshoot", 0) for trial in trials)
+    longest = {"a trial": of_any, "the winner": best.user_attrs["overshoot"]}
     for row in store.rows(runs.manifest) if test else ():
         if row.algorithm != TUNED:
             longest[f"the {row.algorithm}"] = max(longest.get(f"the {row.algorithm}", 0), row.steps / row.budget - 1)
@@ -68,9 +58,8 @@ def conclude(
 
     from rlathlon.tuning.conclusion.plots import draw_plots  # matplotlib is slow to import
 
-    score_name = ("normalised " if len(scales) > 1 else "") + {"final": "final score", "auc": "mean curve height"}[
-        settings.metric
-    ]
+    score_name = {"final": "final score", "auc": "mean curve height"}[settings.metric]
+    score_name = f"normalised {score_name}" if len(scales) > 1 else score_name
     contents = draw_plots(study, plan.space, result, score_name) | {
         "best.yaml": best_suite(plan, winner).encode(),
         "methods.md": methods(plan, result, scales, _winners_tested(study, settings.test_seeds), overshoots).encode(),
@@ -84,17 +73,17 @@ def conclude(
     return dataclasses.replace(result, files={name: str(folder / name) for name in sorted(contents)})
 
 
-def _remember_test(study: optuna.Study, winner: int, seeds: Sequence[int]) -> None:
+def _remember_test(study: Study, winner: int, seeds: Sequence[int]) -> None:
     tested = study.user_attrs.get(_TESTED, {})
     study.set_user_attr(_TESTED, tested | {str(winner): sorted({*tested.get(str(winner), ()), *seeds})})
 
 
-def _winners_tested(study: optuna.Study, seeds: Sequence[int]) -> int:
+def _winners_tested(study: Study, seeds: Sequence[int]) -> int:
     """Seeds that have judged several winners are no longer quite fresh."""
     return sum(not set(seeds).isdisjoint(used) for used in study.user_attrs.get(_TESTED, {}).values())
 
 
-def _front(study: optuna.Study) -> tuple[int, ...]:
+def _front(study: Study) -> tuple[int, ...]:
     front = [trial for trial in study.best_trials if score_of(trial) is not None]
     return tuple(trial.number for trial in sorted(front, key=lambda trial: trial.values[1]))
 

@@ -73,9 +73,8 @@ def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str,
         own, tuned = scores[task][algorithm], scores[task][TUNED]
         is_whole = algorithm != TUNED and len(own) == len(tuned) == len(seeds)
         lead = mean_estimate([tuned[seed] - own[seed] for seed in seeds]) if is_whole else None
-        diverged = {
-            row.seed for row in rows if row.diverged and row.algorithm == algorithm and task in (row.task, ALL_TASKS)
-        }
+        own_rows = [row for row in rows if row.algorithm == algorithm and task in (row.task, ALL_TASKS)]
+        diverged = {row.seed for row in own_rows if row.diverged}
         score = mean_estimate(list(own.values()), bounds.get(task, UNBOUNDED))
         return Tested(algorithm, task, score, lead, len(seeds) - len(own), len(diverged & own.keys()))
 

@@ -58,11 +58,8 @@ _Representer.add_representer(str, _Representer.represent_text)
 def _may_name_code(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_may_name_code, [*value, *value.values()] if isinstance(value, dict) else value))
-    return (
-        isinstance(value, str)
-        and all(map(str.isidentifier, parts := value.replace(":", ".").split(".")))
-        and len(parts) > 1
-    )
+    parts = value.replace(":", ".").split(".") if isinstance(value, str) else []
+    return len(parts) > 1 and all(map(str.isidentifier, parts))
 
 
 def methods(
@@ -81,11 +78,8 @@ def methods(
     states = _listed(f"{count} {state}" for state, count in Counter(trial.state for trial in result.trials).items())
     presets = dict.fromkeys(member.preset for member in plan.example.manifest.members if member.preset)
     evaluation = first.evaluation
-    episodes = (
-        f"over {evaluation.final_episodes} episodes"
-        if settings.metric == "final"
-        else f"({evaluation.episodes} episodes at each point)"
-    )
+    final, periodic = evaluation.final_episodes, evaluation.episodes
+    episodes = f"over {final} episodes" if settings.metric == "final" else f"({periodic} episodes at each point)"
     sentences = [
         f"We tuned {first.setup.algorithm} on {tasks}, using {settings.sampler.title}"
         + ("" if settings.sampler.is_exhaustive else f" (seed {settings.sampler.seed})")
@@ -143,9 +137,8 @@ def _final_test(plan: StudyPlan, result: StudyResult, winners_tested: int) -> st
         + (f", without {line.not_counted} seeds that failed" if line.not_counted else "")
         for line in lines
     )
-    again = (
-        f" The search was extended, and {winners_tested} winners in turn met these seeds." if winners_tested > 1 else ""
-    )
+    extended = f" The search was extended, and {winners_tested} winners in turn met these seeds."
+    again = extended if winners_tested > 1 else ""
     return (
         f"Trained anew on the seeds {_listed(plan.settings.test_seeds)}, the scores were (mean, with a 95% Student's t "
         f"interval over seeds): {scores}.{again}"

@@ -2,20 +2,9 @@
 
 from typing import Annotated
 
+from rlathlon.suites.files import values
 from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys
-from rlathlon.suites.files.values import (
-    Count,
-    Data,
-    Duration,
-    Seeds,
-    WrittenCount,
-    key,
-    one_or_more,
-    read_by,
-    read_seeds,
-    word_among,
-    words,
-)
+from rlathlon.suites.files.values import key
 from rlathlon.tuning.pruners import Pruner
 from rlathlon.tuning.pruners.none import NoPruning
 from rlathlon.tuning.samplers import Sampler
@@ -37,38 +26,40 @@ def _one_algorithm(value: object) -> object:
 def _test_seeds(value: object) -> tuple[int, ...]:
     if value in ([], 0):
         return ()
-    seeds = read_seeds(value)
+    seeds = values.read_seeds(value)
     return seeds if isinstance(value, list) else tuple(FIRST_TEST_SEED + seed for seed in seeds)
 
 
 def _objective(value: object) -> tuple[str, ...]:
-    names = [*map(word_among(*METRICS, COST), value if isinstance(value, list) else [value])]
+    names = [*map(values.word_among(*METRICS, COST), value if isinstance(value, list) else [value])]
     scores = [name for name in names if name != COST]
     if len(scores) != 1 or len(names) > 2:
         raise ValueError(f"needs one of {' and '.join(METRICS)}, and may add {COST}, like [final, {COST}].")
     return (scores[0], COST)[: len(names)]
 
 
-_Goal = words(*METRICS, COST)
+_Goal = values.words(*METRICS, COST)
 
 
-_OneAlgorithm = one_or_more(str | AlgorithmEntry)
+_OneAlgorithm = values.one_or_more(str | AlgorithmEntry)
 
 
 class StudyFile(RunKeys):
-    algorithm: Annotated[AlgorithmEntry, read_by(_one_algorithm, _OneAlgorithm)] = key("Its params stay fixed.")
-    seeds: Seeds = key("Every trial is judged on these: a count, or a list. Default: 3.", (0, 1, 2))
-    test_seeds: Annotated[tuple[int, ...], read_by(_test_seeds, one_or_more(WrittenCount))] = key(
+    algorithm: Annotated[AlgorithmEntry, values.read_by(_one_algorithm, _OneAlgorithm)] = key("Its params stay fixed.")
+    seeds: values.Seeds = key("Every trial is judged on these: a count, or a list. Default: 3.", (0, 1, 2))
+    test_seeds: Annotated[tuple[int, ...], values.read_by(_test_seeds, values.one_or_more(values.WrittenCount))] = key(
         "For the winner's final test: a count from 100, or a list. Default: 5.", _test_seeds(5)
     )
-    trials: Count | None = key("How many in all, pruned and failed ones included.", None)
-    time_limit: Duration | None = key("No trial starts once the search has taken this long.", None)
-    objective: Annotated[tuple[str, ...], read_by(_objective, one_or_more(_Goal))] = key(
+    trials: values.Count | None = key("How many in all, pruned and failed ones included.", None)
+    time_limit: values.Duration | None = key("No trial starts once the search has taken this long.", None)
+    objective: Annotated[tuple[str, ...], values.read_by(_objective, values.one_or_more(_Goal))] = key(
         "final or auc, and perhaps cpu_seconds too.", ("final",)
     )
     sampler: Annotated[Sampler, one_of_the(Sampler, "tpe")] = key("A name, or a mapping with one. Default: tpe.", TPE())
     pruner: Annotated[Pruner, one_of_the(Pruner, "none")] = key("A name, or a mapping with one.", NoPruning())
-    space: Data | None = key("Ranges and choices, by key of `params`. Default: the algorithm's built-in space.", None)
+    space: values.Data | None = key(
+        "Ranges and choices, by key of `params`. Default: the algorithm's built-in space.", None
+    )
 
     @property
     def metric(self) -> str:

@@ -45,12 +45,8 @@ class Brackets(optuna.pruners.BasePruner):
         rung, bracket = trial.last_step, self.bracket(trial.number)
         if rung is None or rung <= bracket:
             return False
-        rivals = [
-            other.intermediate_values[rung]
-            for other in study.get_trials(deepcopy=False)
-            if other.number != trial.number
-            and self.bracket(other.number) == bracket
-            and rung in other.intermediate_values
-        ]
+        others = [other for other in study.get_trials(deepcopy=False) if other.number != trial.number]
+        curves = [other.intermediate_values for other in others if self.bracket(other.number) == bracket]
+        rivals = [curve[rung] for curve in curves if rung in curve]
         better = sum(value > trial.intermediate_values[rung] for value in rivals)
         return better >= max(1, (len(rivals) + 1) // _REDUCTION)

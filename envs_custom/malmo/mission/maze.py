@@ -52,21 +52,15 @@ class Maze:
         """All that it may change."""
         x, y, z = self.origin
         tallest = max(self.height, *(part.height + part.height_variance for part in self.materials.values()))
-        return Cuboid(
-            self.origin, (x + self.width * self.scale - 1, y + tallest, z + self.length * self.scale - 1), AIR
-        )
+        far_corner = (x + self.width * self.scale - 1, y + tallest, z + self.length * self.scale - 1)
+        return Cuboid(self.origin, far_corner, AIR)
 
 
 def read_maze(node: Node, findings: Findings) -> Maze:
-    size, gaps, ending = (
-        node.or_empty("SizeAndPosition"),
-        node.required("GapProbability"),
-        node.optional("AddQuitProducer"),
-    )
-    blocks = {
-        part: (node.optional if part in ("OptimalPath", "Subgoal") else node.required)(f"{part}Block")
-        for part in _PARTS
-    }
+    size, gaps = node.or_empty("SizeAndPosition"), node.required("GapProbability")
+    ending = node.optional("AddQuitProducer")
+    optional = ("OptimalPath", "Subgoal")
+    blocks = {part: (node.optional if part in optional else node.required)(f"{part}Block") for part in _PARTS}
     seeds = [node.or_empty("Seed"), *filter(None, [node.optional("MaterialSeed")])]
     return Maze(
         seeds=[(seed, _seed(seed)) for seed in seeds],

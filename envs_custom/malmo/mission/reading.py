@@ -93,20 +93,14 @@ def read_mission(document: Node) -> Mission:
     if len(agents := root.every("AgentSection")) > 1:
         raise agents[1].problem("only missions for one agent are supported. Remove the others.")
     findings, agent, server = Findings(), root.required("AgentSection"), root.required("ServerSection")
-    world, handlers, start = (
-        server.required("ServerHandlers"),
-        agent.required("AgentHandlers"),
-        agent.or_empty("AgentStart"),
-    )
+    world, handlers = server.required("ServerHandlers"), agent.required("AgentHandlers")
+    start = agent.or_empty("AgentStart")
     placement, conditions = start.optional("Placement"), server.or_empty("ServerInitialConditions")
     _pass_over_the_cosmetic(root, conditions, start, findings)
     if (mode := agent.choice("mode", ("Survival", "Creative", "Adventure", "Spectator"), "Survival")) == "Spectator":
         findings.refuse(agent, "the mode Spectator")
-    flat, natural, time = (
-        world.optional("FlatWorldGenerator"),
-        world.optional("DefaultWorldGenerator"),
-        conditions.or_empty("Time"),
-    )
+    flat, natural = world.optional("FlatWorldGenerator"), world.optional("DefaultWorldGenerator")
+    time = conditions.or_empty("Time")
     if sum(node.tag.endswith("Generator") for node in world.children) != 1:
         raise world.problem("needs exactly one world generator, such as <FlatWorldGenerator/>.")
     if natural:

@@ -72,9 +72,8 @@ def read_rules(agent: Node, server: Node, findings: Findings) -> Rules:
     for node in server.every("ServerQuitWhenAnyAgentFinishes"):  # with one agent, that holds anyway
         node.pass_over("description")
     _pass_over_sharing(agent)
-    end_rewards = [
-        (node.string("description"), node.number("reward")) for node in entries("RewardForMissionEnd", "Reward")
-    ]
+    for_the_end = entries("RewardForMissionEnd", "Reward")
+    end_rewards = [(node.string("description"), node.number("reward")) for node in for_the_end]
     end_rewards += [(DIED, node.number("rewardForDeath", 0)) for node in agent.every("RewardForMissionEnd")]
     limits = [*agent.every("AgentQuitFromTimeUp"), *server.every("ServerQuitFromTimeUp")]
     return Rules(

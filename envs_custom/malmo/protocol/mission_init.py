@@ -21,11 +21,8 @@ _NO_CONNECTION = {  # the schema asks for these, and MalmoEnv uses none
 
 def mission_init(mission: Mission, experiment: str, chance: int, terrain: Terrain | None) -> bytes:
     """The mission gets what the client needs of it, and this episode's maze seeds and terrain."""
-    seeds = {
-        node: number
-        for maze in mission.mazes
-        for (node, _), number in zip(maze.seeds, maze.seeds_for(chance), strict=True)
-    }
+    drawn = (zip(maze.seeds, maze.seeds_for(chance), strict=True) for maze in mission.mazes)
+    seeds = {node: number for pairs in drawn for (node, _), number in pairs}
 
     def completed(node: Node) -> Node:
         children = list(map(completed, node.children))
@@ -52,9 +49,6 @@ def _missing_senses(mission: Mission) -> list[Node]:
 
 
 def _drawn(shape: Cuboid) -> Node:
-    corners = {
-        f"{axis}{end}": str(at)
-        for end, cell in enumerate((shape.low, shape.high), 1)
-        for axis, at in zip("xyz", cell, strict=True)
-    }
+    ends = {"1": shape.low, "2": shape.high}
+    corners = {axis + end: str(at) for end, cell in ends.items() for axis, at in zip("xyz", cell, strict=True)}
     return Node("DrawCuboid", corners | {"type": shape.block.name})

@@ -30,13 +30,8 @@ class RemoteWorld:
     """A `BackEnd`. An episode that breaks off is truncated if `is_training`. Otherwise that would be a wrong score."""
 
     def __init__(self, mission: Mission, addresses: Sequence[Address], timeout: float, retries: int, lag: int) -> None:
-        self._mission, self._addresses, self._timeout, self._retries, self._lag = (
-            mission,
-            addresses,
-            timeout,
-            retries,
-            lag,
-        )
+        self._mission, self._addresses = mission, addresses
+        self._timeout, self._retries, self._lag = timeout, retries, lag
         self._video, self._experiment = mission.senses.video or SMALL_VIDEO, str(uuid.uuid4())
         self.is_training, self._episode, self._broken_episodes = False, 0, 0
         self._reward, self._is_done = 0.0, False

@@ -14,22 +14,14 @@ from rlathlon.envs_custom.malmo.mission.commands import NOT_SIMULATED
 from rlathlon.envs_custom.malmo.mission.document import MOST_BYTES, parse
 from rlathlon.envs_custom.malmo.mission.reading import read_mission
 from rlathlon.envs_custom.malmo.mission.senses import SMALL_VIDEO
-from rlathlon.envs_custom.malmo.protocol.wire import (
-    HELLO,
-    INTEGER,
-    LOCK_STEP,
-    LOOK,
-    OUTCOME,
-    VERSION,
-    ProtocolError,
-    Wire,
-)
+from rlathlon.envs_custom.malmo.protocol import wire as protocol
+from rlathlon.envs_custom.malmo.protocol.wire import ProtocolError, Wire
 from rlathlon.envs_custom.malmo.world.back_end import Reply
 from rlathlon.envs_custom.malmo.world.embedded import EmbeddedWorld
 
 _log = logging.getLogger("rlathlon")
 
-_YES, _TOKEN_BYTES = INTEGER.pack(1), 1000
+_YES, _TOKEN_BYTES = protocol.INTEGER.pack(1), 1000
 _STEP_START, _STEP_END = len("<Step0>"), len("</Step0 >")
 
 
@@ -61,8 +53,8 @@ class _Conversation(socketserver.BaseRequestHandler):
         self._mission_text = b""
         with suppress(OSError):
             try:
-                if self._wire.receive(len(HELLO)) != HELLO:
-                    raise ProtocolError(f"it does not speak MalmoEnv {VERSION}")
+                if self._wire.receive(len(protocol.HELLO)) != protocol.HELLO:
+                    raise ProtocolError(f"it does not speak MalmoEnv {protocol.VERSION}")
                 while True:
                     self._wire.send(*self._answer(self._wire.receive(MOST_BYTES)))
             except (ProtocolError, InputError) as error:  # the protocol has no way to tell the client why
@@ -96,8 +88,8 @@ class _Conversation(socketserver.BaseRequestHandler):
     def _start(self, request: bytes) -> None:
         if request != self._mission_text:
             document = parse(as_text(request), "its mission")
-            if document.attributes.get("PlatformVersion") != VERSION:
-                raise document.problem(f"must be {VERSION}.", "PlatformVersion")
+            if document.attributes.get("PlatformVersion") != protocol.VERSION:
+                raise document.problem(f"must be {protocol.VERSION}.", "PlatformVersion")
             self._mission, self._mission_text = read_mission(document), request
             substitutes = self.server.substitute_terrain
             self._ready = EmbeddedWorld(self._mission, substitute_terrain=substitutes, with_stats=False)
@@ -111,15 +103,15 @@ class _Conversation(socketserver.BaseRequestHandler):
         if has_turn_key:
             self._wire.receive(_TOKEN_BYTES)
         reply, is_taken = Reply({}, 0.0, True, False), world is not None and not world.is_over
-        if world is not None and action == LOOK:
+        if world is not None and action == protocol.LOOK:
             reply = world.step("", 0)
-            reply.observation[LOCK_STEP] = True
+            reply.observation[protocol.LOCK_STEP] = True
         elif world is not None:
             for command in self._mission.commands.interpret(action):
                 if command.verb in NOT_SIMULATED:
                     self.server.tell_once(f"'{command.verb}' counts as a command here, but changes nothing.")
             reply = world.step(action, 1)
-        outcome = OUTCOME.pack(reply.reward, reply.is_terminated or reply.is_truncated, is_taken)
+        outcome = protocol.OUTCOME.pack(reply.reward, reply.is_terminated or reply.is_truncated, is_taken)
         info = json.dumps(reply.observation, separators=(",", ":")).encode()
         return [self._frame(), outcome, *([info] if has_info else []), *([b""] if has_turn_key else [])]
 

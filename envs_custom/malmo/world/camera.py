@@ -56,11 +56,8 @@ def _cast(
     for row in range(rows):
         for column in range(columns):
             for axis in range(3):
-                ray[axis] = (
-                    view[1, axis]
-                    + (column + 0.5 - columns / 2) * view[2, axis]
-                    + (row + 0.5 - rows / 2) * view[3, axis]
-                )
+                right, down = column + 0.5 - columns / 2, row + 0.5 - rows / 2
+                ray[axis] = view[1, axis] + right * view[2, axis] + down * view[3, axis]
                 cell[axis], stride[axis], light[axis] = math.floor(view[0, axis]), 1 / max(abs(ray[axis]), 1e-9), 0.0
                 inside = view[0, axis] - cell[axis]
                 crossing[axis] = stride[axis] * (1 - inside if ray[axis] > 0 else inside)

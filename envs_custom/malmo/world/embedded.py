@@ -21,10 +21,8 @@ class EmbeddedWorld:
     def __init__(self, mission: Mission, *, substitute_terrain: bool = False, with_stats: bool = True) -> None:
         mission.require_embeddable(substitute_terrain=substitute_terrain)
         self._mission, self._has_stats = mission, with_stats or mission.senses.has_stats
-        self._is_left_to_chance, self._interpret = (
-            is_left_to_chance(mission),
-            lru_cache(1000)(mission.commands.interpret),
-        )
+        self._is_left_to_chance = is_left_to_chance(mission)
+        self._interpret = lru_cache(1000)(mission.commands.interpret)
         self._lasting_stage: Stage | None = None
 
     @property

@@ -90,7 +90,7 @@ def _carve(
 
 def corners(layout: Layout, width: int, *, has_walls: bool) -> list[Spot]:
     """What is left of the path, with its ends, when each stretch that can be walked in a line is one."""
-    offsets = [(0.0, 0.0)] + [(x, z) for x in (-_SHOULDER, _SHOULDER) for z in (-_SHOULDER, _SHOULDER)] * has_walls
+    offsets = [(0.0, 0.0), *((x, z) for x in (-_SHOULDER, _SHOULDER) for z in (-_SHOULDER, _SHOULDER) if has_walls)]
 
     def is_clear(here: Spot, there: Spot) -> bool:
         samples = math.ceil(5 * math.dist(here, there))

@@ -34,10 +34,8 @@ class Stage:
         plan, layers = _Plan(mission.start, list(mission.rules.place_endings), mission.senses.subgoals), mission.layers
         if mission.natural_world:
             seed, (x, y, z) = mission.natural_world.attributes.get("seed"), map(math.floor, plan.start or _USUAL_START)
-            generator, ground = (
-                np.random.default_rng(zlib.crc32(seed.encode()) if seed else chance),
-                min(max(y - 1, 0), 250),
-            )
+            generator = np.random.default_rng(zlib.crc32(seed.encode()) if seed else chance)
+            ground = min(max(y - 1, 0), 250)
             terrain, layers = rolling_hills(generator, (x, ground, z), SUBSTITUTE_REACH), [ROCK] * ground + [TURF]
         for part in mission.decorations:
             if isinstance(part, Maze):
@@ -82,13 +80,11 @@ def _build_maze(maze: Maze, seeds: list[int], plan: _Plan) -> None:
         row, column = divmod(index, maze.width)
         part, x, z = parts.get((column, row), "Path" if is_open else "Gap"), west + column * scale, north + row * scale
         if heights[part] > 0:
-            plan.shapes.append(
-                Cuboid((x, floor + 1, z), (x + scale - 1, floor + heights[part], z + scale - 1), blocks[part])
-            )
+            far_corner = (x + scale - 1, floor + heights[part], z + scale - 1)
+            plan.shapes.append(Cuboid((x, floor + 1, z), far_corner, blocks[part]))
 
-    points = [
-        (west + scale * (x + 0.5), floor + 1.0 + heights["OptimalPath"], north + scale * (z + 0.5)) for x, z in turns
-    ]
+    level = floor + 1.0 + heights["OptimalPath"]
+    points = [(west + scale * (x + 0.5), level, north + scale * (z + 0.5)) for x, z in turns]
     plan.start = points[0][0], floor + 1.0 + heights["Start"], points[0][2]
     if maze.ending is not None:
         plan.endings.append(Marker(points[-1], 0.5 + scale / 2, maze.ending))

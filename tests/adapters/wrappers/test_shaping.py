@@ -3,13 +3,14 @@ import pytest
 
 from rlathlon.adapters import find_task
 from rlathlon.adapters.vector import vectorize
-from rlathlon.adapters.wrappers.shaping import Shaped
+from rlathlon.adapters.wrappers.shaping import Shaped, Shaping
 from rlathlon.adapters.wrappers.wrapping import Part, Wrapping
 
 
 def episode(task, options, act, **shaping):
     """Each step's observation, reward and info."""
-    venv = vectorize([find_task(task, options).make_training], Wrapping((Part(Shaped, shaping),)), None)
+    wrapping = Wrapping((Part(Shaped, {"shaping": Shaping(**shaping)}),))
+    venv = vectorize([find_task(task, options).make_training], wrapping, None)
     venv.seed(0)
     observation, steps = venv.reset()[0], []
     while not steps or "episode" not in steps[-1][2]:

@@ -211,7 +211,7 @@ def test_what_is_missing_is_named(installed, machine, words, tmp_path, monkeypat
         pretend_to_install(tmp_path, **installed)
     with pytest.raises(rlathlon.InputError, match=words):
         rlathlon.make("torcs/aalborg")
-    monkeypatch.setattr(doctor, "_run_probe", lambda subject, *_: doctor.Finding(subject, "ok", ""))
+    monkeypatch.setattr(doctor, "_run_probe", lambda probe: doctor.Finding(probe.subject, "ok", ""))
     [finding] = [each for each in doctor.examine(store) if each.subject.startswith("torcs")]
     assert (finding.verdict, words in finding.detail) == ("warning", True)
 

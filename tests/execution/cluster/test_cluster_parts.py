@@ -137,9 +137,9 @@ def test_runs_go_where_they_fit(store, monkeypatch):
     executor = ClusterExecutor(SimpleNamespace(), store.create(), None, None, print, 60)
     hosts = {"small": (2, 0, {}), "gpu": (3, 1, {}), "large": (4, 0, {task_key(pendulum.task): "it lacks it"})}
     for name, (cores, gpus, problems) in hosts.items():
-        link = executor._links[name] = Link(name, executor._mission)
+        link = executor._links[name] = Link(name, executor._shared)
         link.host, link.fitness = Host(name, cores, gpus, int(1.5 * pendulum.replay_bytes), ""), Fitness(None, problems)
-    on_gpu = dataclasses.replace(plain.setup, params={"device": "cuda"})
+    on_gpu = dataclasses.replace(plain.setup, device="cuda")
     changes = [{"cores": 64}, {"setup": on_gpu}, {"setup": on_gpu}]
     for seed, spec in enumerate([*(dataclasses.replace(plain, **each) for each in changes), *[pendulum] * 3, plain]):
         executor.advance(dataclasses.replace(spec, seed=seed))

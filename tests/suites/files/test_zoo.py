@@ -22,6 +22,7 @@ from rlathlon.common.settings.documents import read_document
 from rlathlon.common.settings.expressions import parse_expression
 from rlathlon.training.params.parts import read_parts
 from rlathlon.training.params.reading import resolve_settings
+from rlathlon.training.params.settings import Normalization
 from tests.helpers import QUICK_PPO, Noise, advance_here, box, one_spec, plan_here
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -87,7 +88,9 @@ def test_every_entry_that_we_have_an_environment_for(file, monkeypatch):
                 assert [ours[name](left) for left in (1, 0.5)] == pytest.approx(
                     [float(value[4:]), float(value[4:]) / 2]
                 )
-            elif isinstance(value, str) and name in ("policy_kwargs", "normalize"):
+            elif isinstance(value, str) and name == "normalize":
+                assert ours[name] == Normalization(**eval(value))
+            elif isinstance(value, str) and name == "policy_kwargs":
                 assert ours[name] == eval(value, dict(NAMES))
             elif (file, name, value) == ("ppo_lstm", "policy", "MlpPolicy"):
                 assert ours[name] == "MlpLstmPolicy"

@@ -6,13 +6,13 @@ from tests.helpers import QUICK_PPO, advance_here, one_spec, plan_here
 
 
 def test_the_work_of_mlps_and_of_a_cnn():
-    ppo = one_spec(QUICK_PPO).setup.workload
+    ppo = one_spec(QUICK_PPO).setup.model.workload
     assert ppo.weights == 2 * (5 * 64 + 65 * 64) + 65 * 2 + 65
     assert (ppo.updates, ppo.decisions) == (2 / 32, 1)
-    assert one_spec("dqn", steps=2048).setup.workload.updates == 128 / 256
+    assert one_spec("dqn", steps=2048).setup.model.workload.updates == 128 / 256
 
     convolutions = 20 * 20 * 32 * 8 * 8 * 4 + 9 * 9 * 64 * 4 * 4 * 32 + 7 * 7 * 64 * 3 * 3 * 64  # Mnih et al. 2015
-    assert one_spec("ppo", "atari/Pong").setup.workload.operations == pytest.approx(
+    assert one_spec("ppo", "atari/Pong").setup.model.workload.operations == pytest.approx(
         2 * (convolutions + 3136 * 512), rel=0.02
     )
 

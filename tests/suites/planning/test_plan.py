@@ -148,7 +148,7 @@ def test_presets_are_overlaid_named_and_optional():
 def test_every_preset_builds_and_mlps_stay_compiled(algorithm):
     for key, task in preset_tasks(algorithm).items():
         setup, has_cnn = one_spec(algorithm, task).setup, key in ("atari/*", "minatar/*") or "/pixels" in key
-        assert (setup.backend, len(setup.notes)) == (("torch", 1) if has_cnn else ("compiled", 0)), setup.notes
+        assert (setup.model.backend, len(setup.notes)) == (("torch", 1) if has_cnn else ("compiled", 0)), setup.notes
 
 
 @pytest.mark.parametrize(
@@ -346,4 +346,4 @@ def test_gymnasiums_wrappers_are_stored_by_their_public_path():
 
 def test_atari_games_keep_their_own_actions():
     plan = plan_here({"tasks": ["atari/Pong", "atari/Breakout"], "algorithms": "ppo", "steps": 1024})
-    assert [spec.setup.form.actions for spec in plan.specs.values()] == ["Discrete(6)", "Discrete(4)"]
+    assert [spec.setup.model.compatibility.actions for spec in plan.specs.values()] == ["Discrete(6)", "Discrete(4)"]

@@ -17,7 +17,7 @@ from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
 from rlathlon.training.guidance.other_runs import FinishedRun
 from rlathlon.training.persistence.saved_models import load_normalizer
-from tests.helpers import advance_here, assert_same_run, kill_at, one_spec, saved_weights
+from tests.helpers import advance_here, assert_same_run, flat_weights, kill_at, one_spec, saved_weights
 from tests.helpers import rlathlon as command
 
 SMALL = {
@@ -271,3 +271,14 @@ def test_what_cannot_work_is_refused_in_the_plan(params, message):
 
 def test_phases_that_fill_the_budget_are_pointed_out():
     assert "NEVER TRAIN ON ITS TASK" in plan(entry("a", curriculum=[{"steps": "1k"}])).notes[0]
+
+
+def test_ars_searches_around_the_weights_that_it_starts_from(store):
+    def ars(label, **params):
+        return {"id": "sb3:ARS", "label": label, "preset": False, "params": {"n_delta": 2, "n_top": 2} | params}
+
+    source, spec = specs(ars("first"), ars("second", start_from="first", learning_rate=1e-9))
+    finish(store, source, spec)
+    first, second = (flat_weights(store.run(each.id).final.model) for each in (source, spec))
+    assert abs(first).max() > 0.01
+    np.testing.assert_allclose(second, first, atol=1e-6)

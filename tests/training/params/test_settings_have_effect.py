@@ -151,7 +151,8 @@ def test_local_runs_take_one_gpu_each(executor):
     specs = [
         dataclasses.replace(on(device), seed=seed) for seed, device in enumerate(["cuda:1", "cuda", "cuda", "cpu"])
     ]
-    with mock.patch.object(executor, "call", side_effect=lambda name, *_: 2 if name.endswith("gpu_count") else None):
+    two_gpus = mock.Mock(gpu_count=lambda: 2, device_problem=lambda _: None)
+    with mock.patch.object(executor, "in_worker", return_value=two_gpus):
         executor.prepare(specs)
 
     def new_worker():

@@ -4,7 +4,6 @@ import errno
 import itertools
 import os
 import pathlib
-import pickle
 import shutil
 from contextlib import ExitStack, contextmanager
 from unittest import mock
@@ -18,6 +17,7 @@ from hypothesis import strategies as st
 
 from rlathlon.algorithms.base.state import learner_state, restore_learner
 from rlathlon.algorithms.buffers import replay_state
+from rlathlon.common import stored_names
 from rlathlon.tracking.store import Store
 from rlathlon.training.persistence import checkpoint_files
 from tests.helpers import Noise, advance_here, assert_same_run, box, in_a_fork, kill_at, one_spec
@@ -182,7 +182,7 @@ def test_replay_is_written_once(task, store, monkeypatch):
     rows, write = [], checkpoint_files._write_sealed
 
     def counting(path, payload):
-        if isinstance(value := pickle.loads(payload), replay_state.ReplayBlock):
+        if isinstance(value := stored_names.loads(payload), replay_state.ReplayBlock):
             rows.append(len(value.tables["rewards", None]))
         write(path, payload)
 

@@ -10,7 +10,8 @@ import pytest
 import xxhash
 
 import rlathlon
-from rlathlon.training.scoring.video import film_for_suite
+from rlathlon.common import stored_names
+from rlathlon.training.scoring.video import film_run
 from tests.helpers import run_here
 from tests.training.persistence.test_untrusted_files import Marks
 
@@ -35,7 +36,7 @@ def tampered(store):
     with zipfile.ZipFile(folder.final.model, "w") as changed:
         for name, content in files.items():
             changed.writestr(name, content)
-    head = pickle.dumps(pickle.loads(folder.checkpoint(32).read_bytes()) | {"anything": Marks()})
+    head = stored_names.dumps(stored_names.loads(folder.checkpoint(32).read_bytes()) | {"anything": Marks()})
     folder.checkpoint(32).write_bytes(head + xxhash.xxh3_128_digest(head))
     return row
 
@@ -43,7 +44,7 @@ def tampered(store):
 def test_scoring_and_filming(tampered, store):
     [again] = run_here(SUITE | {"evaluation": {"episodes": 3}}, store)
     assert (again.id, again.episodes) == (tampered.id, 3)
-    film_for_suite(Path(again.dir), again.score_key, 0.1)
+    film_run(store.run(again.id), again.score_key, "mp4", 0.1)
     assert (store.run(again.id).video("mp4").exists(), Path("ran").exists()) == (True, False)
 
 

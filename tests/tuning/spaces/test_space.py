@@ -40,7 +40,7 @@ def test_every_algorithm_has_a_space_that_builds(algorithm):
     plan = study_here(STUDY | {"algorithm": algorithm, "tasks": task_for(algorithm)})
     assert len(plan.space.dimensions) >= 3
     for values in drawn(plan, 4):
-        assert setup_of(plan, values).backend == ("compiled" if algorithm in ALGORITHMS else "torch")
+        assert setup_of(plan, values).model.backend == ("compiled" if algorithm in ALGORITHMS else "torch")
 
 
 @pytest.mark.parametrize("algorithm", preset_files())
@@ -50,8 +50,8 @@ def test_the_first_trial_is_each_preset(algorithm):
         preset, first = next(iter(plan.preset.specs.values())).setup, setup_of(plan, *drawn(plan, 1))
         whole = [(setup.defaults | setup.params | {"policy_kwargs": None}) for setup in (preset, first)]
         assert whole[0] == whole[1], task
-        assert preset.policy_defaults["activation_fn"] == first.policy_defaults["activation_fn"]
-        layers = [setup.policy_defaults["net_arch"] for setup in (preset, first)]
+        assert preset.model.policy_defaults["activation_fn"] == first.model.policy_defaults["activation_fn"]
+        layers = [setup.model.policy_defaults["net_arch"] for setup in (preset, first)]
         assert layers[0] in (layers[1], {"pi": layers[1], "vf": layers[1]})
 
 
