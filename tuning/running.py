@@ -7,6 +7,7 @@ from dataclasses import asdict
 import optuna
 from filelock import Timeout
 
+from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.statistics.scales import Scale, published_scale
 from rlathlon.suites.coordinator import Coordinator, Launch, Observer, coordinating
 from rlathlon.suites.planning.identities import enrol
@@ -55,7 +56,7 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
 
 def _announce(plan: StudyPlan, cores: int, note: Callable[[str], None]) -> None:
     settings = plan.settings
-    limits = [f"{plan.trials:,} trials"] if plan.trials else []
+    limits = [counted(plan.trials, "trial")] if plan.trials else []
     limits += [f"at most {settings.time_limit:g} s of trials"] if settings.time_limit else []
     note(
         f"{settings.name}: {', '.join(limits)}; runs a trial: {len(plan.example.manifest.members)}; "

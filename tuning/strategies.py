@@ -36,7 +36,10 @@ def one_of_the(base: type[Strategy], usual: str) -> BeforeValidator:
     for file in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{file.name}")
     classes = sorted(_descendants(base), key=lambda kind: kind.__module__)
-    by_name = {kind.model_fields["name"].default: kind for kind in classes}
+    by_name: dict[str, type[Strategy]] = {}
+    for kind in classes:
+        if (first := by_name.setdefault(name := kind.model_fields["name"].default, kind)) is not kind:
+            raise TypeError(f"{first.__module__} and {kind.__module__} both have the name '{name}'. Change one.")
     return read_by(partial(_read, base.__name__.lower(), by_name, usual), reduce(or_, classes, words(*by_name) | None))
 
 

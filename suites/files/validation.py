@@ -73,7 +73,8 @@ def _explain(schema: type[BaseModel], detail: ErrorDetails) -> str:
         return "is missing. Add it" + (f", like `{_EXAMPLES[str(path[-1])]}`." if path[-1] in _EXAMPLES else ".")
     if kind == "value_error":
         return str(detail["ctx"]["error"])
-    wanted = {"bool_type": "true or false", "string_type": "text"}.get(kind, "a mapping, like {key: value}")
+    by_type = {"bool": "true or false", "string": "text", "float": "a number", "int": "a whole number"}
+    wanted = by_type.get(kind.partition("_")[0], "a mapping, like {key: value}")
     return f"{detail['input']!r} does not fit. Give {wanted}."
 
 

@@ -4,6 +4,8 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from types import GenericAlias
 from typing import Annotated, Any
 
@@ -193,14 +195,11 @@ def _natural(value: object) -> int:
     return count
 
 
-def _probability(value: Any) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not 0 < number < 1:
-        raise ValueError(f"{value!r} does not fit. Give a number between 0 and 1.")
-    return number
+def _number(value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    with suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and low < float(value) < high:
+            return float(value)
+    raise ValueError(f"{value!r} does not fit. Give a number{f' between {low} and {high}' if high < math.inf else ''}.")
 
 
 def words(*names: str) -> Any:
@@ -208,4 +207,5 @@ def words(*names: str) -> Any:
 
 
 Natural = Annotated[int, read_by(_natural, WrittenCount)]
-Probability = Annotated[float, read_by(_probability, float | str)]
+Number = Annotated[float, read_by(_number, float | str)]
+Probability = Annotated[float, read_by(partial(_number, low=0, high=1), float | str)]

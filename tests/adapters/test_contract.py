@@ -54,7 +54,7 @@ def test_contract(task):
     if can_render:
         frame = env.render()
         assert (frame.dtype, frame.ndim, frame.shape[2]) == (np.uint8, 3, 3)
-        assert frame.shape[0] >= 200
+        assert frame.shape[0] >= 200, "a frame must be at least 200 pixels high"
 
     # Training meets the same task, with the same options. Its episode ends with the final observation.
     venv = rlathlon.make_vec(task, max_episode_steps=limit)

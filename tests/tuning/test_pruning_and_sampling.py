@@ -7,6 +7,9 @@ from optuna.trial import TrialState
 
 import rlathlon
 from rlathlon.tracking.store import Store
+from rlathlon.tuning.pruners import Pruner
+from rlathlon.tuning.pruners.median import Median
+from rlathlon.tuning.strategies import Strategy, one_of_the
 from tests.helpers import draw_trial, study_here
 
 STUDY = {"tasks": "tests.user_code:Pays-v0", "algorithm": "tests.user_code:Scripted", "seeds": 1, "test_seeds": []}
@@ -79,7 +82,23 @@ def test_every_pruner_stops_a_hopeless_trial_and_keeps_the_best(name):
     assert pruner.sentence("at the rungs").endswith(".")
 
 
-@pytest.mark.parametrize("value", [0, 1, "often", None])
+@pytest.mark.parametrize("value", [0, 1, "often", None, True, float("nan")])
 def test_a_p_threshold_is_a_probability(value):
     with pytest.raises(rlathlon.InputError, match=r"pruner\.p_threshold: .* between 0 and 1"):
         study_here(STUDY | {"pruner": {"name": "wilcoxon", "p_threshold": value}})
+
+
+@pytest.mark.parametrize("shares", [[50], [1.0], [0.5, 0.25]])
+def test_a_pruner_with_impossible_rungs_is_named(shares, monkeypatch):
+    monkeypatch.setattr(Median, "rung_shares", lambda _: shares)
+    with pytest.raises(ValueError, match=r"Median\.rung_shares"):
+        study_here(STUDY | {"pruner": "median"})
+
+
+def test_two_pruners_cannot_have_one_name():
+    class Kind(Strategy):
+        __module__ = Pruner.__module__
+
+    twins = [type("Twin", (Kind,), {"__annotations__": {"name": str}, "name": "same"}) for _ in range(2)]
+    with pytest.raises(TypeError, match=f"both have the name '{twins[0]().name}'"):
+        one_of_the(Kind, "same")

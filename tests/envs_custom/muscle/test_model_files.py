@@ -54,7 +54,7 @@ def test_a_users_model_is_used_and_makes_another_task(models):
         (env := task().make()).reset()
         return env.step(np.zeros(18))[0]
 
-    assert (task().identity(), task().notes) == (find_task("muscle/Run", {"difficulty": 0}).identity(), [])
+    assert (task().identity(), task().notes) == (find_task("muscle/Run", {"difficulty": 0}).identity(), ())
     before, same, path = fall(), task().identity(), models / RUN_MODEL
     path.write_text(path.read_text().replace("-9.8066", "-1.6200"))
     assert (task().identity() != same, "not the challenge's" in task().notes[0]) == (True, True)
