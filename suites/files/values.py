@@ -195,7 +195,7 @@ def _natural(value: object) -> int:
     return count
 
 
-def _number(value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def _finite(value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     with suppress(TypeError, ValueError):
         if not isinstance(value, bool) and low < float(value) < high:
             return float(value)
@@ -207,5 +207,5 @@ def words(*names: str) -> Any:
 
 
 Natural = Annotated[int, read_by(_natural, WrittenCount)]
-Number = Annotated[float, read_by(_number, float | str)]
-Probability = Annotated[float, read_by(partial(_number, low=0, high=1), float | str)]
+Number = Annotated[float, read_by(_finite, float | str)]
+Probability = Annotated[float, read_by(partial(_finite, low=0, high=1), float | str)]
