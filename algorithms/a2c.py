@@ -1,38 +1,46 @@
-"""Advantage actor-critic."""
+"""Advantage actor-critic (Mnih et al. 2016)."""
 
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
 import stable_baselines3
+from torch.nn import functional
 
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
-from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.kernels import a2c as kernels
-from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
-from rlathlon.common.jit import pinned
+from rlathlon.algorithms.base.losses import Terms
+from rlathlon.algorithms.base.policy_gradient import PolicyGradient, standardised
+from rlathlon.algorithms.buffers.rollouts import RolloutBatch
+from rlathlon.tape.taped import Taped
 
 
-class A2C(MaskedOnPolicy, stable_baselines3.A2C):
-    """`stable_baselines3.A2C`, with the same arguments and files, compiled for MLP policies on a CPU.
+class A2C(PolicyGradient, stable_baselines3.A2C):
+    """`stable_baselines3.A2C`, with the same arguments and files, compiled on a CPU. Override `loss` to change it.
 
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """
 
-    __init__ = extending(stable_baselines3.A2C)(MaskedOnPolicy.__init__)
+    __init__ = extending(stable_baselines3.A2C)(PolicyGradient.__init__)
 
-    def _train_compiled(self, compiled: CompiledActorCritic) -> None:
-        rollout = compiled.rollout(self.rollout_buffer)
-        policy_loss, value_loss, entropy_loss = self._update(compiled, rollout)()
+    def loss(self, batch: RolloutBatch) -> Terms:
+        """Named scalars, whose sum is minimised. The batch is the whole rollout."""
+        now = self.forward_pass(batch)
+        advantages = standardised(batch.advantages) if self.normalize_advantage else batch.advantages
+        policy_loss = -(advantages * now.log_prob).mean()
+        value_loss = functional.mse_loss(batch.returns, now.values)
+        return {
+            "policy_loss": policy_loss,
+            **self._weighted("entropy_loss", self.ent_coef, -now.entropy.mean()),
+            **self._weighted("value_loss", self.vf_coef, value_loss),
+        }
+
+    def _update(self, batch: RolloutBatch, indices: Any) -> None:
+        self._minimise(self.loss(batch), self.policy.optimizer, max_norm=self.max_grad_norm)
+
+    def _update_tapes(self) -> Iterable[Taped]:
+        return self._tapes_for(self._update, self._tables().size, self._tables().size)
+
+    def _train(self) -> None:
+        self._begin_update()
+        logs = self._epoch(self._update, None)
         self._n_updates += 1
-        self._record_update(
-            compiled, rollout, policy_loss=policy_loss, value_loss=value_loss, entropy_loss=entropy_loss
-        )
-
-    def _update(self, compiled: CompiledActorCritic, rollout: Rollout) -> "partial[tuple[float, float, float]]":
-        return partial(pinned(kernels.update), compiled.optimizer.for_kernels(), compiled.networks, rollout,
-            float(self.ent_coef), float(self.vf_coef), bool(self.normalize_advantage), float(self.max_grad_norm),
-        )  # fmt: skip
-
-    def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
-        return [*super()._example_calls(compiled), self._update(compiled, EMPTY_ROLLOUT)]
+        self._record_update(logs)

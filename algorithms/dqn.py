@@ -1,7 +1,7 @@
-"""Deep Q-learning, with optional extensions."""
+"""Deep Q-learning (Mnih et al. 2015), with optional extensions."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -17,27 +17,31 @@ from torch import nn
 from torch.nn import functional
 
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.base.losses import Terms, once_per_batch
+from rlathlon.algorithms.base.replay_updates import ReplayLearner
 from rlathlon.algorithms.base.state import separate_randomness
-from rlathlon.algorithms.binding.q_networks import CompiledQNetworks
-from rlathlon.algorithms.buffers.frame_replay import shift_samples
+from rlathlon.algorithms.binding.acting import NO_ROWS, action_choices, as_rows, preferences_of
+from rlathlon.algorithms.binding.inputs import Observations, parts_of, whole_of
+from rlathlon.algorithms.binding.limits import require_not_overridden
 from rlathlon.algorithms.buffers.priorities import Priorities
-from rlathlon.algorithms.buffers.replay import torch_batch, uniform_slots
-from rlathlon.algorithms.kernels import dqn as kernels
-from rlathlon.algorithms.kernels.acting import FORBIDDEN, NO_MASKS
-from rlathlon.algorithms.kernels.optimizers import polyak
-from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
+from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, torch_batch, uniform_slots
+from rlathlon.algorithms.kernels.acting import NO_MASKS, epsilon_greedy
 from rlathlon.algorithms.layers import Duelling
 from rlathlon.algorithms.masking.masks import Masking, mask_reader
 from rlathlon.algorithms.masking.replay_masks import next_masks, store_next_masks
-from rlathlon.common.jit import pinned
+from rlathlon.algorithms.masking.torch_masks import FORBIDDEN
+from rlathlon.common.jit import precompile
+from rlathlon.tape.stepping import follow
+from rlathlon.tape.taped import Results, Taped
 
 PROBE_STATES = 100  # as many as SB3 collects before it starts learning, by default
-_UNWEIGHTED = np.empty(0, np.float32)
+_SPARE_GENERATOR = np.random.default_rng(0)  # logging must not change what is learnt
 
 
-class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
-    """`stable_baselines3.DQN`, with the same arguments and files, compiled for MLP policies on a CPU.
+class DQN(Masking, ReplayLearner, stable_baselines3.DQN):
+    """`stable_baselines3.DQN`, with the same arguments and files, compiled on a CPU.
+
+    Override `target` or `loss` to change it.
 
     :param double_q: The online network chooses the next action, and the target network values it.
     :param dueling: A value stream beside the advantages, each with `net_arch`'s layers.
@@ -52,6 +56,8 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
     _advise: Callable[[np.ndarray], np.ndarray] | None = None  # set by `Advising`, which may replace the actions
     _explores_from = 0.0  # the share of the budget at which epsilon last began its fall
     _td_errors: np.ndarray | None = None  # of the latest batch
+    _slots: np.ndarray | None = None  # of the batch under way, where they are needed
+    _acting_output = staticmethod(preferences_of)
 
     @extending(stable_baselines3.DQN)
     def __init__(
@@ -72,6 +78,41 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         self.exploration_decay, self.random_shift, self.use_masking = exploration_decay, random_shift, use_masking
         self._probe_states: Any = None
         super().__init__(*args, **kwargs)
+
+    @once_per_batch
+    def q_values(self, batch: ReplayBatch) -> torch.Tensor:
+        """Of every action, in the batch's states. Using them again costs nothing."""
+        return self.q_net(batch.observations)  # type: ignore[no-any-return]
+
+    @once_per_batch
+    @torch.no_grad()
+    def target(self, batch: ReplayBatch) -> torch.Tensor:
+        """The column that the values of the batch's actions should have. No gradient flows through it."""
+        next_q = self.q_net_target(batch.next_observations)
+        choosing = self.q_net(batch.next_observations) if self.double_q else next_q  # van Hasselt et al. 2016
+        if (legal := getattr(batch, "next_action_masks", None)) is not None:
+            choosing = choosing.masked_fill(~legal, FORBIDDEN)
+        best = next_q.gather(1, choosing.argmax(dim=1, keepdim=True))
+        return batch.rewards + self._discounts(batch) * best  # type: ignore[no-any-return]
+
+    @once_per_batch
+    def td_errors(self, batch: ReplayBatch) -> torch.Tensor:
+        """A column: the values of the batch's actions, less `target`. The priorities of replay follow them."""
+        errors = self.q_values(batch).gather(1, batch.actions.long()) - self.target(batch).reshape(-1, 1)
+        self._keep("_td_errors", errors)
+        return errors
+
+    def loss(self, batch: ReplayBatch) -> Terms:
+        """Named scalars, whose sum is minimised."""
+        errors, weights = self.td_errors(batch), getattr(batch, "importance_weights", None)
+        losses = functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
+        return {"loss": (losses if weights is None else weights * losses).mean()}
+
+    def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
+        terms = self.loss(batch)
+        if self.prioritized_replay:
+            self.td_errors(batch)
+        self._minimise(terms, self.policy.optimizer, max_norm=self.max_grad_norm)
 
     def _setup_model(self) -> None:
         super()._setup_model()
@@ -103,35 +144,32 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
                 network.add_module("q_net", Duelling(network.q_net, copy.deepcopy(value).to(self.device)))
             policy.optimizer = self._new_optimizer(online)
 
-    def _compile_networks(self) -> CompiledQNetworks:
-        return CompiledQNetworks(self.policy)
+    def _require_fit(self) -> None:
+        super()._require_fit()
+        require_not_overridden(self.policy, "_predict")
+        require_not_overridden(self.q_net, "_predict")
 
     def _bound_objects(self) -> tuple[object, ...]:
-        return *super()._bound_objects(), self.policy.optimizer
+        return *super()._bound_objects(), self.prioritized_replay, self.trained_with_masks
 
-    def _example_calls(self, compiled: CompiledQNetworks) -> "list[partial[Any]]":
-        weights, rows = compiled.weights.flat, EMPTY_BATCH.features
-        return [
-            *super()._example_calls(compiled),
-            partial(kernels.act, weights, compiled.network, rows, NO_MASKS, np.empty(0), 0.0),
-            partial(kernels.q_values, weights, compiled.network, compiled.value, rows),
-            partial(self._update(compiled), EMPTY_BATCH, NO_MASKS, _UNWEIGHTED, False, 0.0),
-            partial(polyak, weights, weights, 0.0),
-        ]
+    def _update_tapes(self) -> Iterable[Taped]:
+        precompile(partial(epsilon_greedy, NO_ROWS, NO_MASKS, np.empty(0), 0.0))
+        return [*super()._update_tapes(), self._following_tape(), self._probing_tape()[1]]
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_probe_states", "_advise", "_td_errors", "_explores_from"]
+        return [*super()._excluded_save_params(), "_probe_states", "_advise", "_td_errors", "_slots", "_explores_from"]
 
     def restart_exploration(self) -> None:
         """Epsilon goes back to its first value, and falls as it did then."""
         self._explores_from, self.exploration_rate = 1 - self._current_progress_remaining, self.exploration_initial_eps
 
-    def _act(
-        self, networks: CompiledQNetworks, features: np.ndarray, noise: ActionNoise | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        uniform, epsilon = self._generator.random(len(features)), float(self.exploration_rate)
+    def _act(self, observations: Any, noise: ActionNoise | None) -> tuple[np.ndarray, np.ndarray]:
+        seen, taped, _ = self._player()
+        seen.put(observations)
+        uniform = self._generator.random(self.n_envs)
         legal = NO_MASKS if self._read_masks is None else self._read_masks()
-        actions = kernels.act(networks.weights.flat, networks.network, features, legal, uniform, epsilon)
+        q = taped(self._generator)["rows"]
+        actions = epsilon_greedy(q, legal, uniform, float(self.exploration_rate))
         actions = actions if self._advise is None else self._advise(actions)
         return actions, actions
 
@@ -166,18 +204,25 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
             store_next_masks(replay_buffer, self._read_masks(), infos)
 
     def _on_step(self) -> None:
-        networks = self._compiled
-        if networks is None:
+        if self._binding.obstacle is not None:
             super()._on_step()
         else:
             self._n_calls += 1
             if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
-                polyak(networks.weights.flat, networks.target.flat, float(self.tau))
+                self._following_tape()(self._generator)
         self.exploration_rate = self._epsilon(min(1.0, self._current_progress_remaining + self._explores_from))
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
         if self.prioritized_replay and not self.offline:
             newest = (self.replay_buffer.pos - 1) % self.replay_buffer.buffer_size
             Priorities.of(self.replay_buffer).renew(np.arange(newest * self.n_envs, (newest + 1) * self.n_envs))
+
+    def _follow(self) -> Terms:
+        follow(self.q_net.parameters(), self.q_net_target.parameters(), self.tau)
+        follow(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
+        return {}
+
+    def _following_tape(self) -> Taped:
+        return self._kept("following", lambda: self._new_tape(self._follow, training=False))
 
     def _epsilon(self, remaining: float) -> float:
         if self.exploration_decay == "linear":
@@ -190,75 +235,50 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
         if self._probe_states is None and has_enough:
             with separate_randomness(self, 0):
                 self._probe_states = self.replay_buffer.sample(PROBE_STATES).observations
-        networks = self._kernels()
-        is_stock = not (self.double_q or self.prioritized_replay or self.trained_with_masks or self._advise)
-        if networks is None and is_stock:
-            with self._shifting_samples():
-                super().train(gradient_steps, batch_size)
-            return
-        self._update_learning_rate(self.policy.optimizer)
-        if networks is None:
-            self.policy.set_training_mode(True)
-            step = partial(self._torch_step, batch_size)
-        else:
-            step = partial(self._compiled_step, self._update(networks), self._batch_sampler(networks))
-        total_loss = 0.0
-        for _ in range(gradient_steps):
-            slots, importance = self._draw_slots(batch_size, by_buffer=networks is None)
-            legal = next_masks(self.replay_buffer, slots) if slots is not None and self.trained_with_masks else None
-            loss, errors = step(slots, legal, importance)
-            if slots is not None and self.prioritized_replay:
-                Priorities.of(self.replay_buffer).update(slots, errors, self.priority_alpha)
-            total_loss, self._td_errors = total_loss + loss, errors
-        self._n_updates += gradient_steps
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.record("train/loss", total_loss / gradient_steps)
+        super().train(gradient_steps, batch_size)
 
-    def _draw_slots(self, batch_size: int, *, by_buffer: bool) -> tuple[np.ndarray | None, np.ndarray]:
-        """The slots and their weights. With `by_buffer` there are none, unless something else must know them."""
+    def _leaves_training_to_sb3(self) -> bool:
+        has_options = self.double_q or self.prioritized_replay or self.trained_with_masks or self._advise
+        return not has_options and super()._leaves_training_to_sb3()
+
+    def _new_batches(self, size: int) -> ReplayBatches:
+        weights = torch.ones(size, 1) if self.prioritized_replay else None
+        shape = size, int(action_choices(self.action_space).sum())
+        masks = torch.ones(shape, dtype=torch.bool) if self.trained_with_masks else None
+        buffer, normalizer = self.replay_buffer, self._vec_normalize_env
+        return ReplayBatches(buffer, size, normalizer, importance_weights=weights, next_action_masks=masks)
+
+    def _draw_slots(self, size: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """With the batch's other fields."""
+        buffer, more = self.replay_buffer, {}
         if self.prioritized_replay:
             beta = 1.0 - (1 - self.priority_beta) * self._current_progress_remaining
-            return Priorities.of(self.replay_buffer).draw(self._generator, batch_size, beta)
-        if by_buffer and not self.trained_with_masks:
-            return None, _UNWEIGHTED
-        return uniform_slots(self.replay_buffer, self._generator, batch_size), _UNWEIGHTED
-
-    def _update(self, networks: CompiledQNetworks) -> "partial[Any]":
-        optimizer = networks.optimizer.for_kernels()
-        return partial(pinned(kernels.update), optimizer, networks.target.flat, networks.network, networks.value)
-
-    def _compiled_step(
-        self, update: Any, sample: Any, slots: np.ndarray | None, legal: np.ndarray | None, importance: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        legal = NO_MASKS if legal is None else legal
-        return update(sample(slots), legal, importance, bool(self.double_q), float(self.max_grad_norm))  # type: ignore[no-any-return]
-
-    def _torch_step(
-        self, batch_size: int, slots: np.ndarray | None, legal: np.ndarray | None, importance: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        buffer, normalizer = self.replay_buffer, self._vec_normalize_env
-        if slots is None:
-            batch = buffer.sample(batch_size, normalizer)
+            slots, weights = Priorities.of(buffer).draw(self._generator, size, beta)
+            self._slots, more["importance_weights"] = slots, weights[:, None]
         else:
-            batch = torch_batch(buffer, self.gamma, normalizer, slots)
-        if self.random_shift:
-            batch = shift_samples(batch, self.observation_space, self.random_shift, self._generator)
-        with torch.no_grad():
-            next_q = self.q_net_target(batch.next_observations)
-            choosing = self.q_net(batch.next_observations) if self.double_q else next_q
-            if legal is not None:
-                choosing = choosing.masked_fill(buffer.to_torch(~legal), FORBIDDEN)
-            best = choosing.argmax(dim=1, keepdim=True)
-            discounts = (1 - batch.dones) * (self.gamma if batch.discounts is None else batch.discounts)
-            targets = (batch.rewards + discounts * next_q.gather(1, best)).flatten()
-        q = self.q_net(batch.observations).gather(1, batch.actions.long()).flatten()
-        losses = functional.smooth_l1_loss(q, targets, reduction="none")
-        loss = (losses * buffer.to_torch(importance) if len(importance) else losses).mean()
-        self.policy.optimizer.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm)
-        self.policy.optimizer.step()
-        return loss.item(), (q.detach() - targets).cpu().numpy()
+            slots = uniform_slots(buffer, self._generator, size)
+        if self.trained_with_masks and (legal := next_masks(buffer, slots)) is not None:
+            more["next_action_masks"] = legal
+        return slots, more
+
+    def _draw(self, batches: ReplayBatches, size: int) -> None:
+        slots, more = self._draw_slots(size)
+        batches.fill(self.replay_buffer, slots, self._vec_normalize_env)
+        for name, array in more.items():
+            getattr(batches.tensors, name).numpy()[...] = array
+
+    def _sample_in_torch(self, size: int) -> Any:
+        if not (self.prioritized_replay or self.trained_with_masks):
+            return super()._sample_in_torch(size)
+        buffer, (slots, more) = self.replay_buffer, self._draw_slots(size)
+        fields: dict[str, Any] = {name: buffer.to_torch(array) for name, array in more.items()}
+        return torch_batch(buffer, self._vec_normalize_env, slots)._replace(**fields)
+
+    def _note(self, results: Results) -> None:
+        self._td_errors = errors = results.get("_td_errors")
+        if self._slots is not None and errors is not None:
+            Priorities.of(self.replay_buffer).update(self._slots, errors[:, 0], self.priority_alpha)
+        self._slots = None
 
     def dump_logs(self) -> None:
         if self._td_errors is not None:
@@ -269,15 +289,19 @@ class DQN(Masking, CompiledOffPolicy[CompiledQNetworks], stable_baselines3.DQN):
 
     def _mean_max_q(self) -> float:
         """Over states drawn once, as soon as an update finds enough in replay (Mnih et al. 2013, section 5.1)."""
-        states = self._probe_states
-        if isinstance(states, dict):
-            states = {key: part.cpu().numpy() for key, part in states.items()}
-        else:
-            states = states.cpu().numpy()
+        states = whole_of({key: part.cpu().numpy() for key, part in parts_of(self._probe_states).items()})
         if self._vec_normalize_env is not None:
             states = self._vec_normalize_env.normalize_obs(states)
-        if (networks := self._compiled) is not None:
-            q = kernels.q_values(networks.weights.flat, networks.network, networks.value, networks.encode(states))[0]
-            return float(q.max(axis=0).mean())
+        if self._fits():
+            seen, taped = self._probing_tape()
+            seen.put(states)
+            return float(taped(_SPARE_GENERATOR)["rows"].max(axis=1).mean())
         with torch.no_grad():
             return float(self.q_net(obs_as_tensor(states, self.device)).max(dim=1).values.mean())
+
+    def _probing_tape(self) -> tuple[Observations, Taped]:
+        def make() -> tuple[Observations, Taped]:
+            seen = Observations(self.observation_space, PROBE_STATES, as_stored=True)
+            return seen, self._new_tape(partial(as_rows, preferences_of, self.policy, seen.tensors), training=False)
+
+        return self._kept("probing", make)

@@ -1,9 +1,12 @@
-"""OMPO: occupancy-matching policy optimisation (Luo et al. 2024, arXiv 2405.19080)."""
+"""OMPO: occupancy-matching policy optimisation (Luo et al. 2024, arXiv 2405.19080).
 
-from collections import defaultdict
-from collections.abc import Iterator
+The critics' and the actor's losses are AlgaeDICE's. With T the temperature, each critic has the residual
+
+    delta = r + discount * (0.05 Q(s', a') + 0.95 min Q_target(s', a') - T log pi(a' | s')) - Q(s, a)
+"""
+
+from collections.abc import Iterable
 from functools import partial
-from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,24 +17,21 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.utils import polyak_update
+from torch.nn import functional
 
+from rlathlon.algorithms.base.actor_critics import lowest
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.base.descent import descend
+from rlathlon.algorithms.base.losses import Terms
 from rlathlon.algorithms.binding.acting import action_bounds
-from rlathlon.algorithms.buffers.replay import uniform_slots
-from rlathlon.algorithms.kernels import ompo as kernels
-from rlathlon.algorithms.kernels import sac
-from rlathlon.algorithms.kernels.replay import EMPTY_BATCH, Batch
-from rlathlon.algorithms.sac import SoftActorAndCritics
-from rlathlon.algorithms.transfer import ompo_losses as losses
+from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, torch_batch
 from rlathlon.algorithms.transfer import start_states
-from rlathlon.algorithms.transfer.ompo_policy import CompiledOMPO, OMPOPolicy
+from rlathlon.algorithms.transfer.ompo_policy import OMPOPolicy
 from rlathlon.algorithms.transfer.two_domains import TwoDomains, transition_rows
-from rlathlon.common.jit import pinned
+from rlathlon.tape.taped import Taped
 
 _TABLES = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
-Losses = Iterator[tuple[str, float]]
+_ONLINE_SHARE = 0.05  # of the next state's value; the rest is the lowest target critic's
+_LARGEST_RESIDUAL = 1e6
 
 
 class OMPO(TwoDomains):
@@ -88,6 +88,70 @@ class OMPO(TwoDomains):
             kwargs[name] = value if kwargs.get(name) is None else kwargs[name]
         super().__init__(*args, **kwargs)
 
+    def target(self, batch: ReplayBatch) -> torch.Tensor:
+        """What the critics should give, with a column for each. No gradient flows through it."""
+        return self._goals(batch)
+
+    def critic_loss(self, batch: ReplayBatch) -> Terms:
+        """The sum over the critics of mean(|delta|^p / p + w Q(s0, a0)), where p is the exponent."""
+        errors = (self.target(batch) - torch.cat(self.q_values(batch), dim=1)).abs() ** self.exponent / self.exponent
+        with torch.no_grad():
+            first_actions = self.actor(batch.start_observations)
+        return {"critic_loss": (errors + self._start_values(batch, first_actions)).mean(dim=0).sum()}
+
+    def actor_loss(self, batch: ReplayBatch) -> Terms:
+        """-mean(c delta + w Q(s0, a0)), with c = max(delta, 0)^(p - 1) held constant."""
+        residuals = self._goals(batch) - torch.cat(self.q_values(batch), dim=1).detach()
+        weights = residuals.detach().clamp(0, _LARGEST_RESIDUAL) ** (self.exponent - 1)
+        starts = self._start_values(batch, self.actor(batch.start_observations))
+        return {"actor_loss": -(weights * residuals + starts).mean()}
+
+    def _target_columns(self) -> int:
+        return int(self.critic.n_critics)
+
+    def _goals(self, batch: ReplayBatch) -> torch.Tensor:
+        actions, log_prob = self.actor.action_log_prob(batch.next_observations)
+        online = torch.cat(self.critic(batch.next_observations, actions), dim=1)
+        cautious = lowest(self.critic_target(batch.next_observations, actions))
+        value = _ONLINE_SHARE * online + (1 - _ONLINE_SHARE) * cautious
+        entropy: torch.Tensor = self._log_scale - log_prob.reshape(-1, 1)
+        return batch.rewards + self._discounts(batch) * (value + self.entropy_coefficient() * entropy)
+
+    def _start_values(self, batch: ReplayBatch, actions: torch.Tensor) -> torch.Tensor:
+        """w Q(s0, a0)"""
+        values = torch.cat(self.critic(batch.start_observations, actions), dim=1)
+        return (1 - self.gamma) * self.correction_weight * values
+
+    def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
+        rewards = batch.rewards + self.reward_offset
+        if self.reward_floor is not None:
+            rewards = rewards.clamp(min=self.reward_floor)
+        if self.correction:
+            rewards = rewards - self.correction_weight * self.policy.discriminator(transition_rows(batch)).detach()
+        return batch._replace(rewards=rewards)
+
+    def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
+        self.log_value("ent_coef", self.entropy_coefficient())
+        self._update_critics(batch)
+        if is_whole:
+            self._minimise(self.actor_loss(batch), self.actor.optimizer)
+            if self.ent_coef_optimizer is not None:
+                self._update_temperature(self.sampled_actions(batch)[1] - self._log_scale)
+            self._follow_critics()
+
+    def _update_discriminator(self, recent: torch.Tensor, past: torch.Tensor) -> None:
+        """Cross-entropy, with recent rows as 1, and a penalty that draws the slope between the two towards 1."""
+        discriminator, recent, past = self.policy.discriminator, recent.to(self.device), past.to(self.device)
+        between = torch.lerp(past, recent, torch.rand_like(past[:, :1])).requires_grad_()
+        [slopes] = torch.autograd.grad(discriminator(between).sum(), between, create_graph=True)
+        entropy = functional.softplus(-discriminator(recent)).mean() + functional.softplus(discriminator(past)).mean()
+        loss = entropy + self.gradient_penalty * ((slopes.norm(dim=1) - 1) ** 2).mean()
+        self._minimise({"discriminator_loss": loss}, self.policy.discriminator_optimizer)
+
+    def _extend_policy(self) -> None:
+        low, high = action_bounds(self.action_space)  # type: ignore[arg-type]
+        self._log_scale = float(np.log((high - low) / 2).sum())  # takes a log-probability to the task's own actions
+
     def _setup_model(self) -> None:
         if self.exponent <= 1:
             raise ValueError("exponent must be above 1")
@@ -100,17 +164,27 @@ class OMPO(TwoDomains):
     def _source_buffer(self) -> ReplayBuffer:
         return self.replay_buffer
 
-    def _compile_networks(self) -> CompiledOMPO:
-        return CompiledOMPO(self)
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return [*super()._optimizers(), self.policy.discriminator_optimizer]
 
-    def _example_calls(self, compiled: SoftActorAndCritics) -> "list[partial[Any]]":
-        assert isinstance(compiled, CompiledOMPO)
-        rows, objective = EMPTY_BATCH.features, kernels.Objective(0.0, 0.0, 0.0, 0.0)
-        return [
-            *super()._example_calls(compiled),
-            *(partial(step, objective, EMPTY_BATCH, rows, rows) for step in _kernel_steps(compiled)),
-            partial(kernels.logits, compiled.discriminator_weights.flat, compiled.discriminator, rows),
-        ]
+    def _is_whole(self, step: int) -> bool:
+        return self._n_updates % self.policy_delay == 0
+
+    def _kinds_of_step(self) -> list[bool]:
+        return [True] if self.policy_delay == 1 else [True, False]
+
+    def _update_tapes(self) -> Iterable[Taped]:
+        count = min(self.discriminator_batch_size, self.local_buffer_size)
+        return [*super()._update_tapes(), *([self._discriminator_tape(count)[0]] if self.correction else [])]
+
+    def _new_batches(self, size: int) -> ReplayBatches:
+        starts = torch.zeros(size, spaces.flatdim(self.observation_space))
+        return ReplayBatches(self.replay_buffer, size, self._vec_normalize_env, start_observations=starts)
+
+    def _draw(self, batches: ReplayBatches, size: int) -> None:
+        super()._draw(batches, size)
+        chosen = self._generator.integers(min(self._start_count, len(self._starts)), size=size)
+        batches.tensors.start_observations.numpy()[...] = self._features(self._starts[chosen])  # type: ignore[union-attr]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         states, variables = super()._get_torch_save_params()
@@ -140,117 +214,37 @@ class OMPO(TwoDomains):
             self._add_starts(raw[ended])
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        networks, policy, logged = self._kernels(), self.policy, defaultdict(list)
-        of_sac = (self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer)
-        optimizers = (*of_sac, policy.discriminator_optimizer)
-        self._update_learning_rate([optimizer for optimizer in optimizers if optimizer is not None])
         if self.correction and self.local_buffer.full:
-            self.logger.record("train/discriminator_loss", self._train_discriminator())
+            self._update_learning_rate(self.policy.discriminator_optimizer)
+            with self._binding.lull:
+                self.logger.record("train/discriminator_loss", self._train_discriminator())
             self.local_buffer.reset()
-        sample = self._sampler(self.replay_buffer)
-        update = self._torch_update if networks is None else partial(self._compiled_update, networks)
-        for _ in range(gradient_steps):
-            batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size))
-            chosen = self._generator.integers(min(self._start_count, len(self._starts)), size=batch_size)
-            batch, starts = batch._replace(rewards=self._training_rewards(batch)), self._features(self._starts[chosen])
-            for name, value in update(batch, starts, with_actor=self._n_updates % self.policy_delay == 0):
-                logged[name].append(value)
-            self._n_updates += 1
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        for name, values in logged.items():
-            self.logger.record(f"train/{name}", fmean(values))
+        super().train(gradient_steps, batch_size)
 
     def _train_discriminator(self) -> float:
         """Returns the last loss."""
-        buffer, generator, policy, loss = self.replay_buffer, self._generator, self.policy, np.nan
+        buffer, generator, loss = self.replay_buffer, self._generator, np.nan
         filled, size = buffer.size() * self.n_envs, self.local_buffer.buffer_size * self.n_envs
-        recent = self._tensor(transition_rows(self._sampler(self.local_buffer)(np.arange(size))))
+        recent = self._rows(self.local_buffer, np.arange(size))
         for _ in range(self.discriminator_rounds):
-            slots = generator.choice(filled, min(size, filled), replace=False)
-            past = self._tensor(transition_rows(self._sampler(buffer)(slots)))
-            count = min(self.discriminator_batch_size, len(past))
+            past = self._rows(buffer, generator.choice(filled, min(size, filled), replace=False))
+            taped, inputs = self._discriminator_tape(count := min(self.discriminator_batch_size, len(past)))
             for _ in range(self.discriminator_steps):
-                ours, others = (rows[generator.permutation(len(rows))[:count]] for rows in (recent, past))
-                shares = self._tensor(generator.random(count, np.float32))
-                penalised = losses.discriminator_loss(policy.discriminator, ours, others, shares, self.gradient_penalty)
-                loss = descend(policy.discriminator_optimizer, penalised)
+                inputs[...] = [rows[generator.permutation(len(rows))[:count]] for rows in (recent, past)]
+                loss = float(taped(generator)["discriminator_loss"])
         return loss
 
-    def _training_rewards(self, batch: Batch) -> np.ndarray:
-        rewards: np.ndarray = batch.rewards + np.float32(self.reward_offset)
-        if self.reward_floor is not None:
-            rewards = np.maximum(rewards, np.float32(self.reward_floor))
-        if not self.correction:
-            return rewards
-        rows = transition_rows(batch)
-        if isinstance(networks := self._compiled, CompiledOMPO):
-            logits = kernels.logits(networks.discriminator_weights.flat, networks.discriminator, rows)
-        else:
-            with torch.no_grad():
-                logits = self.policy.discriminator(self._tensor(rows))[:, 0].cpu().numpy()
-        return np.asarray(rewards - np.float32(self.correction_weight) * logits)
+    def _rows(self, buffer: ReplayBuffer, slots: np.ndarray) -> np.ndarray:
+        return transition_rows(torch_batch(buffer, self._vec_normalize_env, slots)).cpu().numpy()
 
-    def _objective(self, temperature: float) -> kernels.Objective:
-        low, high = action_bounds(self.action_space)  # type: ignore[arg-type]
-        start_weight, log_scale = (1 - self.gamma) * self.correction_weight, np.log((high - low) / 2).sum()
-        return kernels.Objective(float(self.exponent), float(start_weight), temperature, float(log_scale))
+    def _discriminator_tape(self, count: int) -> tuple[Taped, np.ndarray]:
+        """With the recent and the past rows that it reads."""
 
-    def _normal(self, rows: int) -> np.ndarray:
-        return self._generator.standard_normal((rows, spaces.flatdim(self.action_space)), np.float32)
+        def make() -> tuple[Taped, np.ndarray]:
+            inputs = torch.zeros(
+                2, count, 2 * spaces.flatdim(self.observation_space) + spaces.flatdim(self.action_space)
+            )
+            update = partial(self._logged, self._update_discriminator, *inputs)
+            return self._new_tape(update, training=True), inputs.numpy()
 
-    def _compiled_update(self, networks: Any, batch: Batch, starts: np.ndarray, *, with_actor: bool) -> Losses:
-        learnt = None if networks.temperature is None else networks.temperature.for_kernels()
-        objective, (update_critics, update_actor) = self._objective(self._temperature(learnt)), _kernel_steps(networks)
-        yield "ent_coef", objective.temperature
-        yield "critic_loss", update_critics(objective, batch, starts, self._normal(2 * len(starts)))
-        if with_actor:
-            yield "actor_loss", update_actor(objective, batch, starts, self._normal(2 * len(starts)))
-            if learnt is not None:
-                noise = self._normal(len(starts))
-                _, log_probs = sac.act(networks.actor_weights.flat, networks.actor, batch.features, noise)
-                yield "ent_coef_loss", self._update_temperature(learnt, log_probs.mean() - objective.log_scale)
-            networks.follow_critics(self.tau)
-
-    def _torch_update(self, batch: Batch, starts: np.ndarray, *, with_actor: bool) -> Losses:
-        states, actions, next_states, rewards, discounts, first = map(self._tensor, (*batch, starts))
-        learnt, size = self.log_ent_coef, len(starts)
-        objective = self._objective(float(self.ent_coef_tensor if learnt is None else learnt.detach().exp()))
-
-        def act(observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-            mean, log_std, _ = self.actor.get_action_dist_params(observations)
-            return losses.squashed(mean, log_std, self._tensor(self._normal(len(observations))))
-
-        def values(critic: torch.nn.Module, observations: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
-            return torch.cat(critic(observations, chosen), dim=1).T
-
-        def terms(*, for_actor: bool) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-            with torch.set_grad_enabled(for_actor):
-                chosen, log_probs = act(torch.cat([next_states, first]))
-                next_q = (values(critic, next_states, chosen[:size]) for critic in (self.critic, self.critic_target))
-                goals = losses.targets(objective, rewards, discounts, *next_q, log_probs[:size])  # type: ignore[call-arg]
-            with torch.set_grad_enabled(not for_actor):
-                q = values(self.critic, states, actions)
-            return goals, q, values(self.critic, first, chosen[size:])
-
-        self.policy.set_training_mode(True)
-        yield "ent_coef", objective.temperature
-        critic_loss = losses.critic_loss(objective, *terms(for_actor=False))
-        yield "critic_loss", descend(self.critic.optimizer, critic_loss)
-        if with_actor:
-            actor_loss = losses.actor_loss(objective, *terms(for_actor=True))
-            yield "actor_loss", descend(self.actor.optimizer, actor_loss)
-            if learnt is not None and self.ent_coef_optimizer is not None:
-                with torch.no_grad():
-                    excess = act(states)[1].mean() - objective.log_scale + float(self.target_entropy)
-                yield "ent_coef_loss", descend(self.ent_coef_optimizer, -(learnt * excess).sum())
-            polyak_update(self.critic.parameters(), self.critic_target.parameters(), self.tau)
-
-
-def _kernel_steps(networks: CompiledOMPO) -> "tuple[partial[float], partial[float]]":
-    """The critics' and the actor's, which both wait for an objective, a batch, start states and noise."""
-    critics, actor = networks.critic_optimizer.for_kernels(), networks.actor_optimizer.for_kernels()
-    target = networks.critic_target.flat
-    return (
-        partial(pinned(kernels.update_critics), critics, target, networks.critics, actor.weights, networks.actor),
-        partial(pinned(kernels.update_actor), actor, networks.actor, critics.weights, target, networks.critics),
-    )
+        return self._kept(("discriminator", count), make)

@@ -1,7 +1,7 @@
 """DDPG for slow simulators: many actors and one learner (Pavlov et al. 2018, "Run, skeleton, run")."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -18,10 +18,9 @@ from rlathlon.algorithms.actors.settings import Drawn, check_settings, draw
 from rlathlon.algorithms.actors.teams import InProcess, InProcesses, Team
 from rlathlon.algorithms.base.compiled import watches_steps
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.buffers.mirroring import Augmentation, AugmentedBuffer, reflections
-from rlathlon.algorithms.buffers.replay import batch_sampler
-from rlathlon.algorithms.kernels.replay import NO_SCALING, Batch
-from rlathlon.algorithms.td3 import DDPG, DeterministicActorAndCritics
+from rlathlon.algorithms.buffers.mirroring import Reflection, reflections, with_mirror_images
+from rlathlon.algorithms.buffers.replay import ReplayBatch
+from rlathlon.algorithms.td3 import DDPG
 from rlathlon.common.seeding import Role, derive_seed
 
 _WAIT_SECONDS = 0.05  # callbacks hear from a learner that waits this often
@@ -86,7 +85,7 @@ class ParallelDDPG(DDPG):
         self._actors_seed: int | None = None
         self._launches = self._learning_steps = self._own_updates = self._tested_at = 0
         self._explorer: Explorer | None = None
-        self._augmentation = Augmentation(reward_scale, None)
+        self._mirrors: tuple[Reflection, Reflection] | None = None
         super().__init__(*args, **kwargs)
 
     @property
@@ -151,7 +150,7 @@ class ParallelDDPG(DDPG):
         self._own_explorer().restore(state["explorer"])
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "env_factory", "_explorer", "_augmentation"]
+        return [*super()._excluded_save_params(), "env_factory", "_explorer", "_mirrors"]
 
     def _setup_model(self) -> None:
         super()._setup_model()
@@ -178,7 +177,7 @@ class ParallelDDPG(DDPG):
             raise ValueError("give train_freq in steps")
         if self.rebuild_every and not isinstance(self.env.unwrapped, DummyVecEnv):
             raise ValueError("rebuild_every needs a plain environment or a DummyVecEnv")
-        self._augmentation = Augmentation(self.reward_scale, reflections(self.env) if self.mirror else None)
+        self._mirrors = reflections(self.env) if self.mirror else None
 
     def _factory(self) -> EnvFactory | None:
         assert self.env is not None
@@ -272,7 +271,7 @@ class ParallelDDPG(DDPG):
     def _take_in(self, step: Step, team: Team, log_interval: int | None) -> None:
         self._last_obs, summary = step.observation, step.summary
         is_record = summary is not None and summary.score > self._score_to_beat()
-        if summary is None and self._compiled is not None:
+        if summary is None and self._binding.obstacle is None and not isinstance(step.new_obs, dict):
             self._store_mid_episode(step.buffer_actions, step.new_obs, step.rewards)
         else:
             self._update_info_buffer(step.infos, step.dones)
@@ -300,16 +299,9 @@ class ParallelDDPG(DDPG):
 
     def _on_step(self) -> None:
         super()._on_step()
-        if self._augmentation.mirrors is not None:
-            self._observe_inputs(self._augmentation.mirrors[0](np.asarray(self._last_obs)))
+        if self._mirrors is not None:
+            self._observe_inputs(self._mirrors[0](np.asarray(self._last_obs)))
 
-    def _batch_sampler(self, networks: DeterministicActorAndCritics) -> Callable[[np.ndarray], Batch]:
-        if not self.mirror and self.reward_scale == 1:
-            return super()._batch_sampler(networks)
-        sample = batch_sampler(self.replay_buffer, self.gamma, None, NO_SCALING)
-        return lambda slots: self._augmentation.of_batch(Batch._make(sample(slots)), networks.scaling)
-
-    @contextmanager
-    def _shifting_samples(self) -> Iterator[None]:
-        with super()._shifting_samples(), self._sampling_from(AugmentedBuffer(self.replay_buffer, self._augmentation)):
-            yield
+    def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
+        batch = batch._replace(rewards=batch.rewards * self.reward_scale)
+        return batch if self._mirrors is None else with_mirror_images(batch, self._mirrors)

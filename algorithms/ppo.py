@@ -1,76 +1,85 @@
-"""Proximal policy optimisation."""
+"""Proximal policy optimisation (Schulman et al. 2017)."""
 
-import math
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import stable_baselines3
-from stable_baselines3.common.type_aliases import Schedule
+import torch
+from torch.nn import functional
 
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
-from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
-from rlathlon.algorithms.kernels import ppo as kernels
-from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT
+from rlathlon.algorithms.base.losses import Terms
+from rlathlon.algorithms.base.policy_gradient import PolicyGradient, has_stopped, standardised
+from rlathlon.algorithms.buffers.rollouts import RolloutBatch
+from rlathlon.tape.lowering.program import STOP
+from rlathlon.tape.taped import Results, Taped, joined
 
 
-class PPO(MaskedOnPolicy, stable_baselines3.PPO):
-    """`stable_baselines3.PPO`, with the same arguments and files, compiled for MLP policies on a CPU.
+class PPO(PolicyGradient, stable_baselines3.PPO):
+    """`stable_baselines3.PPO`, with the same arguments and files, compiled on a CPU. Override `loss` to change it.
 
     `backend` says which path a model takes, and `backend_reason` why it is not the compiled one.
 
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """
 
-    __init__ = extending(stable_baselines3.PPO)(MaskedOnPolicy.__init__)
+    clip_range_now: float  # the schedules' values for the update under way
+    clip_range_vf_now: float | None
+    _can_retrace = True
 
-    def _train_compiled(self, compiled: CompiledActorCritic) -> None:
-        optimizer, objective = compiled.optimizer.for_kernels(), self._objective()
-        rollout = compiled.rollout(self.rollout_buffer)
-        size, epochs = len(rollout.returns), []
+    __init__ = extending(stable_baselines3.PPO)(PolicyGradient.__init__)
+
+    def loss(self, batch: RolloutBatch) -> Terms:
+        """Named scalars, whose sum is minimised: the paper's equation 9, as SB3 computes it."""
+        now, clip = self.forward_pass(batch), self.clip_range_now
+        advantages = standardised(batch.advantages) if self.normalize_advantage else batch.advantages
+        ratio = torch.exp(now.log_prob - batch.old_log_prob)
+        policy_loss = -torch.min(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip)).mean()
+        self.log_value("clip_fraction", (ratio - 1).abs() > clip)
+        values = now.values
+        if (limit := self.clip_range_vf_now) is not None:
+            values = batch.old_values + (values - batch.old_values).clamp(-limit, limit)
+        value_loss = functional.mse_loss(batch.returns, values)
+        return {
+            "policy_gradient_loss": policy_loss,
+            **self._weighted("entropy_loss", self.ent_coef, -now.entropy.mean()),
+            **self._weighted("value_loss", self.vf_coef, value_loss),
+        }
+
+    def _update(self, batch: RolloutBatch, indices: Any) -> None:
+        terms = self.loss(batch)
+        log_ratio = self.forward_pass(batch).log_prob.detach() - batch.old_log_prob
+        self._keep("_divergence", divergence := (log_ratio.exp() - 1 - log_ratio).mean())
+        has_gone_far = None if self.target_kl is None else divergence > 1.5 * self.target_kl
+        if has_gone_far is not None:
+            self._keep(STOP, has_gone_far)
+        total = self._minimise(terms, self.policy.optimizer, max_norm=self.max_grad_norm, unless=has_gone_far)
+        self._keep("_total", total)
+
+    def _follow_schedules(self) -> None:
+        self.clip_range_now = self._scheduled(self.clip_range)
+        self.clip_range_vf_now = None if self.clip_range_vf is None else self._scheduled(self.clip_range_vf)
+
+    def _extend_policy(self) -> None:
+        self._follow_schedules()
+
+    def _update_tapes(self) -> Iterable[Taped]:
+        return self._tapes_for(self._update, self._tables().size, self.batch_size or self._tables().size)
+
+    def _train(self) -> None:
+        self._begin_update()
+        self._follow_schedules()
+        epochs: list[Results] = []
         for epoch in range(self.n_epochs):
-            order = self._generator.permutation(size)
-            statistics, stopped_early = kernels.train_epoch(
-                optimizer, compiled.networks, rollout, objective, order, int(self.batch_size or size)
-            )
-            epochs.append(statistics)
+            size = self.batch_size or self.rollout_buffer.buffer_size * self.n_envs
+            epochs.append(self._epoch(self._update, size))
             self._n_updates += 1
-            if stopped_early:
+            if has_stopped(epochs[-1]):
                 if self.verbose >= 1:
-                    divergence = statistics[-1, kernels.APPROX_KL]
+                    divergence = epochs[-1]["_divergence"][-1]
                     print(f"Early stopping in epoch {epoch}: the KL divergence reached {divergence:.2f}")
                 break
-        self._record_update(compiled, rollout, **self._summarize(epochs, objective))
-
-    def _objective(self) -> kernels.Objective:
-        def now(schedule: float | Schedule | None) -> float:
-            return math.inf if schedule is None else self._scheduled(schedule)
-
-        return kernels.Objective(
-            clip_range=now(self.clip_range),
-            value_clip_range=now(self.clip_range_vf),
-            entropy_coefficient=float(self.ent_coef),
-            value_coefficient=float(self.vf_coef),
-            normalize_advantage=bool(self.normalize_advantage),
-            max_gradient_norm=float(self.max_grad_norm),
-            kl_limit=1.5 * now(self.target_kl),
-        )
-
-    def _summarize(self, epochs: list[np.ndarray], objective: kernels.Objective) -> dict[str, float]:
-        """SB3's keys, averaged as SB3 averages them: the KL over the last epoch, the loss of the last minibatch."""
-        means, last = np.concatenate(epochs).mean(axis=0), epochs[-1][-1]
-        penalties = self.ent_coef * last[kernels.ENTROPY_LOSS] + self.vf_coef * last[kernels.VALUE_LOSS]
-        return {
-            "entropy_loss": means[kernels.ENTROPY_LOSS],
-            "policy_gradient_loss": means[kernels.POLICY_LOSS],
-            "value_loss": means[kernels.VALUE_LOSS],
-            "approx_kl": epochs[-1][:, kernels.APPROX_KL].mean(),
-            "clip_fraction": means[kernels.CLIP_FRACTION],
-            "loss": last[kernels.POLICY_LOSS] + penalties,
-            "clip_range": objective.clip_range,
-        } | ({} if self.clip_range_vf is None else {"clip_range_vf": objective.value_clip_range})
-
-    def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
-        arguments = compiled.optimizer.for_kernels(), compiled.networks, EMPTY_ROLLOUT, self._objective()
-        return [*super()._example_calls(compiled), partial(kernels.train_epoch, *arguments, np.empty(0, np.int64), 1)]
+        # As in SB3, the KL is that of the last epoch, and the loss that of the last minibatch.
+        last = {"approx_kl": float(epochs[-1]["_divergence"].mean()), "loss": float(epochs[-1]["_total"][-1])}
+        clips = {"clip_range": self.clip_range_now, "clip_range_vf": self.clip_range_vf_now}
+        self._record_update(joined(epochs), **last, **{name: clip for name, clip in clips.items() if clip is not None})

@@ -1,6 +1,5 @@
-"""TD3, and DDPG as its special case."""
+"""TD3 (Fujimoto et al. 2018), and DDPG as its special case."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,37 +10,21 @@ from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.utils import update_learning_rate
-from stable_baselines3.td3 import policies
+from torch.nn import functional
 
-from rlathlon.algorithms.base.cloning import train_with_cloning, update_actor_with_cloning
+from rlathlon.algorithms.base.actor_critics import ActorAndCritics, lowest
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.base.continuous import ActorAndCritics
-from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.base.losses import Terms, once_per_batch
 from rlathlon.algorithms.base.warm_up import scaled_ranges
-from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.limits import layers_of, require_same_layout, require_stock
-from rlathlon.algorithms.buffers.replay import uniform_slots
-from rlathlon.algorithms.kernels import td3 as kernels
-from rlathlon.algorithms.kernels.optimizers import polyak
-from rlathlon.algorithms.kernels.replay import EMPTY_BATCH
+from rlathlon.algorithms.buffers.replay import ReplayBatch
 from rlathlon.algorithms.layers import RunningInputs, add_layer_norms
+from rlathlon.tape.stepping import follow
+
+_SMALLEST_Q = 1e-8
 
 
-class DeterministicActorAndCritics(ActorAndCritics):
-    def __init__(self, policy: policies.TD3Policy) -> None:
-        super().__init__(policy, layers_of(policy.actor.mu))
-        require_stock(policy, policies.TD3Policy, "policy")
-        for actor in (policy.actor, policy.actor_target):
-            require_stock(actor, policies.Actor, "actor")
-        self.actor_target = FlatWeights(policy.actor_target.parameters()).share()
-        require_same_layout([self.actor], [self.actor_target.network(layers_of(policy.actor_target.mu))])
-
-    def is_intact(self) -> bool:
-        return super().is_intact() and self.actor_target.is_intact()
-
-
-class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics], stable_baselines3.TD3):
-    """What our TD3 and DDPG share, with their options.
+class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
+    """What our TD3 and DDPG share, with their options. Override `target`, `critic_loss` or `actor_loss` to change them.
 
     :param layer_norm: Layer norm before each hidden activation, in the actor and the critics.
     :param normalize_inputs: Standardise observations by running moments that are saved with the policy.
@@ -69,6 +52,52 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
         self.actor_learning_rate, self.critic_learning_rate = actor_learning_rate, critic_learning_rate
         self.random_shift, self.bc_alpha, self.warm_up_ranges = random_shift, bc_alpha, warm_up_ranges
         super().__init__(*args, **kwargs)
+
+    @once_per_batch
+    @torch.no_grad()
+    def target(self, batch: ReplayBatch) -> torch.Tensor:
+        """The column that the critics should give. No gradient flows through it."""
+        limit = self.target_noise_clip
+        noise = (self.target_policy_noise * torch.randn_like(batch.actions)).clamp(-limit, limit)
+        actions = (self.actor_target(batch.next_observations) + noise).clamp(-1, 1)
+        return batch.rewards + self._discounts(batch) * lowest(self.critic_target(batch.next_observations, actions))
+
+    def critic_loss(self, batch: ReplayBatch) -> Terms:
+        """Named scalars, whose sum the critics minimise."""
+        target = self.target(batch)
+        return {"critic_loss": sum(functional.mse_loss(q, target) for q in self.q_values(batch))}  # type: ignore[dict-item]
+
+    @once_per_batch
+    def chosen_actions(self, batch: ReplayBatch) -> torch.Tensor:
+        """The actor's, for the batch's states. Using them again costs nothing."""
+        return self.actor(batch.observations)  # type: ignore[no-any-return]
+
+    def actor_loss(self, batch: ReplayBatch) -> Terms:
+        """Named scalars, whose sum the actor minimises, after every `policy_delay` steps of the critics."""
+        actions = self.chosen_actions(batch)
+        q = self.critic.q1_forward(batch.observations, actions)
+        if self.bc_alpha is None:
+            return {"actor_loss": -q.mean()}
+        weight = self.bc_alpha / q.detach().abs().mean().clamp(min=_SMALLEST_Q)  # Fujimoto and Gu 2021, equation 5
+        return {"actor_loss": functional.mse_loss(actions, batch.actions) - weight * q.mean()}
+
+    def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
+        self._update_critics(batch)
+        if is_whole:
+            self._minimise(self.actor_loss(batch), self.actor.optimizer)
+            follow(self.critic.parameters(), self.critic_target.parameters(), self.tau)
+            follow(self.actor.parameters(), self.actor_target.parameters(), self.tau)
+            follow(self.critic_batch_norm_stats, self.critic_batch_norm_stats_target, 1.0)
+            follow(self.actor_batch_norm_stats, self.actor_batch_norm_stats_target, 1.0)
+
+    def _is_whole(self, step: int) -> bool:
+        return (self._n_updates + 1) % self.policy_delay == 0
+
+    def _kinds_of_step(self) -> list[bool]:
+        return [True] if self.policy_delay == 1 else [True, False]
+
+    def _leaves_training_to_sb3(self) -> bool:
+        return self.bc_alpha is None and super()._leaves_training_to_sb3()
 
     def _warm_up_ends(self) -> tuple[Any, Any]:
         return (-1, 1) if self.warm_up_ranges is None else scaled_ranges(self.warm_up_ranges, self.action_space)
@@ -105,27 +134,6 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
             for owner in (*actors, *critics):
                 owner.features_extractor = inputs
 
-    def _compile_networks(self) -> DeterministicActorAndCritics:
-        return DeterministicActorAndCritics(self.policy)
-
-    def _bound_objects(self) -> tuple[object, ...]:
-        return *super()._bound_objects(), self.actor.optimizer, self.critic.optimizer
-
-    def _example_calls(self, compiled: DeterministicActorAndCritics) -> "list[partial[Any]]":
-        rows, weights = EMPTY_BATCH.features, compiled.actor_weights.flat
-        return [
-            *super()._example_calls(compiled),
-            *compiled.example_calls(),
-            partial(kernels.act, weights, compiled.actor, rows),
-            partial(kernels.smoothed_actions, weights, compiled.actor, rows, rows, 0.0, 0.0),
-            partial(compiled.actor_update(kernels.update_actor), rows),
-        ]
-
-    def _act(
-        self, networks: DeterministicActorAndCritics, features: np.ndarray, noise: ActionNoise | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return networks.explore(kernels.act(networks.actor_weights.flat, networks.actor, features), noise)
-
     def _on_step(self) -> None:
         super()._on_step()
         if not self.offline:
@@ -148,46 +156,14 @@ class DeterministicPolicyGradient(CompiledOffPolicy[DeterministicActorAndCritics
                 update_learning_rate(network.optimizer, now)
                 self.logger.record(f"train/{name}_learning_rate", now)
 
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        networks = self._kernels()
-        if networks is None:
-            with self._shifting_samples():
-                train = super().train if self.bc_alpha is None else partial(train_with_cloning, self, self.bc_alpha)
-                train(gradient_steps, batch_size)
-            return
-        self._update_learning_rate([self.actor.optimizer, self.critic.optimizer])
-        sample, update_critics = self._batch_sampler(networks), networks.critic_update()
-        smoothing = float(self.target_policy_noise), float(self.target_noise_clip)
-        actor_losses, critic_loss = [], 0.0
-
-        for _ in range(gradient_steps):
-            self._n_updates += 1
-            batch = sample(uniform_slots(self.replay_buffer, self._generator, batch_size))
-            normal = self._generator.standard_normal(batch.actions.shape, np.float32)
-            target = networks.actor_target.flat
-            next_actions = kernels.smoothed_actions(target, networks.actor, batch.next_features, normal, *smoothing)
-            critic_loss += update_critics(batch, next_actions, np.zeros(len(normal)), 1.0)
-            if self._n_updates % self.policy_delay == 0:
-                if self.bc_alpha is None:
-                    actor_losses.append(networks.actor_update(kernels.update_actor)(batch.features))
-                else:
-                    actor_losses.append(update_actor_with_cloning(networks, batch, self.bc_alpha))
-                networks.follow_critics(self.tau)
-                polyak(networks.actor_weights.flat, networks.actor_target.flat, float(self.tau))
-
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        if actor_losses:
-            self.logger.record("train/actor_loss", sum(actor_losses) / len(actor_losses))
-        self.logger.record("train/critic_loss", critic_loss / gradient_steps)
-
 
 class TD3(DeterministicPolicyGradient):
-    """`stable_baselines3.TD3`, compiled for MLP policies on a CPU. Its base class lists the extra options."""
+    """`stable_baselines3.TD3`, compiled on a CPU. Its base class lists the extra options."""
 
     __init__ = extending(stable_baselines3.TD3)(DeterministicPolicyGradient.__init__)
 
 
 class DDPG(DeterministicPolicyGradient, stable_baselines3.DDPG):
-    """`stable_baselines3.DDPG`, compiled for MLP policies on a CPU. Its base class lists the extra options."""
+    """`stable_baselines3.DDPG`, compiled on a CPU. Its base class lists the extra options."""
 
     __init__ = extending(stable_baselines3.DDPG)(DeterministicPolicyGradient.__init__)

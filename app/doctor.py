@@ -91,7 +91,7 @@ def train_briefly() -> None:
     import torch
 
     from rlathlon.algorithms import PPO
-    from rlathlon.algorithms.kernels.simd import LANES
+    from rlathlon.tape.engine.lanes import LANES
 
     model = PPO("MlpPolicy", "CartPole-v1", n_steps=64).learn(128)
     if model.backend != "compiled":

@@ -1,4 +1,4 @@
-"""OMPO's and DARC's updates on the kernels beside their torch path, per CPU second: `python -m benchmarks.paths`.
+"""OMPO's and DARC's updates on the tape beside their torch path, per CPU second: `python -m benchmarks.paths`.
 
 No library has them, so the peer is our own torch code, on the same model and data, on one thread.
 """
@@ -13,7 +13,7 @@ ROUNDS = 5
 
 
 def updates_per_second(algorithm: str, width: int) -> list[float]:
-    """On the kernels, and in torch. OMPO's discriminator, which learns in torch on both, is left out."""
+    """On the tape, and in torch. OMPO's discriminator learns only now and then, and is left out."""
     import rlathlon
     from rlathlon import algorithms
 
@@ -25,7 +25,7 @@ def updates_per_second(algorithm: str, width: int) -> list[float]:
         ).learn(1000)
         for _ in range(2)
     ]  # fmt: skip
-    models[1].policy.register_forward_hook(lambda *_: None)
+    models[1].eager = True
     assert [model.backend for model in models] == ["compiled", "torch"]
 
     def timed(index: int, updates: int = 60) -> float:
@@ -40,8 +40,8 @@ def updates_per_second(algorithm: str, width: int) -> list[float]:
 def main() -> None:
     for algorithm in ("OMPO", "DARC"):
         for width in (64, 256):
-            kernels, torch = in_new_process("benchmarks.paths:updates_per_second", algorithm, width)
-            print(f"{algorithm} {width}x{width}: kernels {kernels:,.0f}, torch {torch:,.0f}, {kernels / torch:.1f}x")
+            tape, torch = in_new_process("benchmarks.paths:updates_per_second", algorithm, width)
+            print(f"{algorithm} {width}x{width}: tape {tape:,.0f}, torch {torch:,.0f}, {tape / torch:.1f}x")
 
 
 if __name__ == "__main__":

@@ -45,9 +45,14 @@ def flat_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def strict_kernel(function: Function) -> Function:
+    """A flat kernel whose arithmetic is done exactly as it is written."""
+    return _compile(function, _nrt=False, fastmath=False)
+
+
+def _compile(function: Function, fastmath: set[str] | bool = _FAST_MATH, **options: bool) -> Function:
     function.__qualname__ += "_" + _sources_digest(Path(function.__code__.co_filename).parent)
-    compile_lazily = numba.njit(cache=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    compile_lazily = numba.njit(cache=True, no_cfunc_wrapper=True, fastmath=fastmath, error_model="numpy", **options)
     return cast(Function, compile_lazily(function))
 
 

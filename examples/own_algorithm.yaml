@@ -4,7 +4,7 @@ tasks:
   - {id: classic/Pendulum, options: {g: 2.0}, label: moon-pendulum}
 algorithms:
   - ppo
-  - {id: "fading_entropy:FadingEntropyPPO", label: fading, preset: ppo, params: {ent_coef: 0.05}}
+  - {id: "fading_entropy:FadingEntropyPPO", label: fading, params: {ent_coef: 0.05}}
   - {id: "sb3:PPO", preset: ppo}
 seeds: 3
 steps: 40_960

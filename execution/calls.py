@@ -1,7 +1,7 @@
 """All that the coordinator may ask of a worker, apart from advancing a run. Only workers import this file."""
 
 from rlathlon.training import devices
-from rlathlon.training.params import reading
+from rlathlon.training.params import inheritance, reading
 from rlathlon.training.preflight import guidance_checks as checks
 from rlathlon.training.preflight import inspection, workload
 from rlathlon.training.scoring import random_play, rescoring, video
@@ -15,6 +15,7 @@ class WorkerCalls:
     inspect_task = staticmethod(inspection.inspect_task)
     inspect_grid = staticmethod(inspection.inspect_grid)
     can_act = staticmethod(inspection.can_act)
+    inheritance_of = staticmethod(inheritance.inheritance_of)
     inspect_params = staticmethod(inspection.inspect_params)
     inspect_setup = staticmethod(inspection.inspect_setup)
     finish_inspecting = staticmethod(inspection.finish_inspecting)

@@ -95,8 +95,18 @@ class Recording:
 
 
 def on_the_torch_path(model):
-    model.policy.register_forward_hook(lambda *_: None)
+    """Our own loops and random numbers, with no tape."""
+    model.eager = True
     assert model.backend == "torch"
+    return model
+
+
+def in_sb3s_loops(model):
+    """As for images or on a GPU."""
+    stock = model._update_info_buffer
+    model._update_info_buffer = lambda *arguments: stock(*arguments)
+    model._choose_path()
+    assert "_update_info_buffer" in model.backend_reason
     return model
 
 

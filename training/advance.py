@@ -173,6 +173,7 @@ class _Advance:
             if model.num_timesteps < spec.steps or not supervisor.has_been_called:
                 reached = f"step {model.num_timesteps} of {spec.steps}"
                 raise RuntimeError(f"learn() returned at {reached}, or ignored its callback")
+            status.backend = backend_of(model)  # what has happened may differ from what was foreseen
             supervisor.finish()
         folder.write_status(status)
         for advising in (each for each in trainee.callbacks if isinstance(each, Advising) and each.periods):

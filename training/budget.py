@@ -65,7 +65,7 @@ class _Stop(BaseCallback):
 class _ShorterRollout(BaseCallback):
     """It takes the place of the model's `collect_rollouts` for the last call. No file is written while it does."""
 
-    needs_steps = False
+    needs_steps = changes_model = False
 
     def __init__(self, budget: int, rollout: int) -> None:
         super().__init__()

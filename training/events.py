@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, Self
 
 from rlathlon.common.errors import InputsChangedError, ServerError, one_line
+from rlathlon.common.inputs.sources import users_line
 from rlathlon.common.settings.secrets import masked_text
 
 _DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
@@ -52,7 +53,7 @@ class Failure(NamedTuple):
             return cls(message, Cause.SERVER_DOWN, masked_text(str(error), secrets))
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return cls(_DISK_FULL, Cause.DISK_FULL, _DISK_FULL)
-        return cls(message)
+        return cls(f"{message} ({place})" if (place := users_line(error)) else message)
 
     def event(self, run_id: str, steps: int) -> Event:
         return Event(run_id, "failed", steps, None, self.message, self.cause, self.detail)

@@ -28,7 +28,7 @@ _SLOW_UPDATE_SECONDS = GRACE_SECONDS / 2
 class Supervisor(BaseCallback):
     """It acts when a rollout starts: the last update is then complete, and nothing of the next has begun."""
 
-    needs_steps = has_been_called = False
+    needs_steps = changes_model = has_been_called = False
 
     def __init__(self, attempt: Attempt, trainee: Trainee, recorder: Recorder) -> None:
         super().__init__()

@@ -8,11 +8,8 @@ import torch
 from stable_baselines3.td3.policies import Actor
 from torch import nn
 
-from rlathlon.algorithms.binding.acting import action_bounds, copy_for_acting
-from rlathlon.algorithms.binding.features import feature_encoder
-from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.limits import UnsupportedError, layers_of, require_plain_parameters, require_stock
-from rlathlon.algorithms.kernels import td3 as kernels
+from rlathlon.algorithms.binding.acting import Forward, action_bounds, copy_for_acting
+from rlathlon.tape.errors import UnsupportedError
 
 _NORMALISING = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
 
@@ -59,12 +56,8 @@ class ActorCopy:
         return actions.reshape(-1, *(self._actor.action_space.shape or ()))
 
     def _compile(self) -> Callable[[Any], np.ndarray]:
-        actor: Any = self._actor
-        require_stock(actor, Actor, "actor")
-        require_plain_parameters(actor)
-        encode, weights = feature_encoder(actor, actor.features_extractor), FlatWeights(actor.parameters()).share()
-        network = weights.network(layers_of(actor.mu))
-        return lambda observations: kernels.act(weights.flat, network, encode(observations))
+        forward = Forward(self._actor, lambda actor, observations: actor(observations))
+        return lambda observations: forward(observations).copy()
 
     def _act_in_torch(self, observations: Any) -> np.ndarray:
         with torch.no_grad():

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rlathlon.algorithms.base.descent import descend
+from rlathlon.tape.stepping import descend
 
 _HIDDEN, _OUTPUTS, _CLIP = 64, 32, 5.0
 _LEAST_SPREAD = 0.2  # as a share of the widest input's. One that has not changed yet would divide by zero

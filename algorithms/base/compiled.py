@@ -1,62 +1,104 @@
-"""What all our algorithms add to their SB3 parents: the choice of path, a generator, and saved state."""
+"""What all our algorithms add to their SB3 parents: the choice of path, their tapes, a generator, and saved state."""
 
-import functools
+import dis
+import inspect
 import logging
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import partial
 from operator import is_
-from typing import Any, Generic, Literal, Protocol, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
-from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
-from torch.utils.hooks import RemovableHandle
 
 from rlathlon.algorithms.base.fitting_spaces import require_plain_spaces, require_real_bounds, within_bounds
+from rlathlon.algorithms.base.losses import WithLosses, Workspace
 from rlathlon.algorithms.base.state import BINDING, learner_state, restore_learner
 from rlathlon.algorithms.base.stored_files import our_policy_class
-from rlathlon.algorithms.binding.limits import UnsupportedError
+from rlathlon.algorithms.binding.inputs import POLICY_RULES
+from rlathlon.algorithms.binding.limits import passed_over, require_plain_policy
 from rlathlon.algorithms.layers import use_channels_last
-from rlathlon.common.jit import precompile
+from rlathlon.common.debugging import is_debugging
+from rlathlon.common.inputs.sources import is_library
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.spaces import action_fitter
+from rlathlon.tape.errors import UnsupportedError
+from rlathlon.tape.stepping import require_supported
+from rlathlon.tape.taped import Lull, Taped
+from rlathlon.tape.tracing.trace import Function
 
+Kept = TypeVar("Kept")
 _log = logging.getLogger("rlathlon")
+_LOOP_METHODS = ("collect_rollouts", "train", "_on_step")
+# Attributes that change with every update, or nearly.
+_CLOCKS = ("num_timesteps", "_current_progress_remaining", "_n_updates", "_n_calls", "_episode_num", "exploration_rate")
+_CLOCKS += ("clip_range_now", "clip_range_vf_now", "source_steps")  # type: ignore[assignment]
 
 
-class CompiledPolicy(Protocol):
-    def is_intact(self) -> bool:
-        """Whether it still shares its memory with torch."""
+class Binding:
+    """What ties a model to tapes in this process. A copy of the model gets a new one."""
 
-    def can_act(self) -> bool:
-        """The same, for only the part that acting reads."""
+    def __init__(self, bound_to: tuple[object, ...] = (None,)) -> None:
+        self.bound_to = bound_to
+        self.obstacle: str | None = None  # to our own loops
+        self.kept: dict[object, Any] = {}
+        self.tapes: list[Taped] = []
+        self.lull = Lull()
+        self.told: set[str] = set()
+        self.has_updated, self.earlier_updates = False, 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Binding, ()
 
 
-Policy = TypeVar("Policy", bound=CompiledPolicy)
+class CompiledAlgorithm(WithLosses):
+    """Goes before the SB3 class in the list of bases.
 
+    A model that fits our loops acts and updates through `Taped` functions, with random numbers from its own generator,
+    whether or not each can be compiled. Any other goes through SB3's loops with SB3's random numbers, and its losses.
+    """
 
-class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
-    """Goes before the SB3 class in the list of bases."""
-
-    _compiled: Policy | None = None
-    _torch_reason: str | None = None
-    _bound_to: tuple[object, ...] = ()
-    _hooks_seen = -1  # torch numbers every hook that is registered anywhere
-    _announced: str | None = None
+    eager = False  # set it to run in torch what would run on a tape
+    _can_retrace = False  # see `Rules`
+    _binding: Binding
     _generator: np.random.Generator
 
-    def _compile(self) -> Policy:
-        """Share the policy with the kernels, or raise UnsupportedError."""
-        raise NotImplementedError
+    def _require_fit(self) -> None:
+        """Raises UnsupportedError unless our loops do all that SB3's would."""
+        require_plain_policy(self.policy)
+        if self.use_sde:
+            raise UnsupportedError("use_sde is set")
+        if obstacle := passed_over(self, _LOOP_METHODS):
+            raise UnsupportedError(obstacle)
+        for optimizer in self._optimizers():
+            require_supported(optimizer)
+
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return [self.policy.optimizer]
 
     def _bound_objects(self) -> tuple[object, ...]:
-        """When one of these is replaced, `_compile` is asked again."""
+        """When one of these is replaced, the path is chosen again."""
+        return self.policy, self.eager, self.observation_space
+
+    def _acting_tape(self) -> Taped:
+        raise NotImplementedError
+
+    def _update_tapes(self) -> Iterable[Taped]:
+        """Those that training will need first, so that tracing is no part of the time in `learn`."""
         raise NotImplementedError
 
     def _extend_policy(self) -> None:
         """Add what the options ask for to the policy that SB3 has built."""
+
+    def _add_own_networks(self) -> None:
+        self._add_networks(self.own_networks(), self.policy.optimizer)
 
     def _new_optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
         arguments: dict[str, Any] = {"lr": self.lr_schedule(1)} | self.policy.optimizer_kwargs
@@ -65,46 +107,92 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
     def _scheduled(self, schedule: float | Schedule) -> float:
         return float(schedule(self._current_progress_remaining) if callable(schedule) else schedule)
 
-    def _example_calls(self, compiled: Policy) -> "list[functools.partial[Any]]":
-        """Each kernel with arguments of the right types, so that compiling is no part of the time in `learn`."""
-        raise NotImplementedError
-
     @property
     def backend(self) -> Literal["compiled", "torch"]:
-        """The path that training takes."""
-        return "torch" if self._kernels() is None else "compiled"
+        """Where its updates are computed."""
+        return "compiled" if self.backend_reason is None else "torch"
 
     @property
     def backend_reason(self) -> str | None:
-        """Why training takes the torch path, or None when it does not."""
-        return self._torch_reason if self._kernels() is None else None
+        """Why its updates run in torch, or None when they are compiled."""
+        if not self._fits():
+            return self._binding.obstacle
+        if self._is_eager():
+            return "`eager` is set" if self.eager else "it is being debugged"
+        if self._has_own_update():
+            self._tell(reason := f"{type(self).__name__} has a `train` of its own, which does not call its base's")
+            return reason
+        return next(filter(None, (taped.obstacle() for taped in (self._acting_tape(), *self._update_tapes()))), None)
 
-    def _kernels(self, *, to_act: bool = False) -> Policy | None:
-        """The compiled policy, bound again if torch has moved its tensors. None on the torch path."""
-        if self._torch_reason is None and not (
-            self._compiled
-            and self._hooks_seen == RemovableHandle.next_id
-            and (self._compiled.can_act() if to_act else self._compiled.is_intact())
-            and all(map(is_, self._bound_objects(), self._bound_to))
-        ):
-            self._choose_backend()
-        return self._compiled
+    def _is_eager(self) -> bool:
+        return self.eager or is_debugging()
 
-    def _start_rollout(self, callback: BaseCallback) -> Policy | None:
-        """`_kernels()`, after telling the callback, which may load other weights. On the torch path SB3 tells it."""
-        if self._torch_reason is None:
-            callback.on_rollout_start()
-        return self._kernels(to_act=True)
+    def _has_own_update(self) -> bool:
+        """By what has happened, and before any update by the names in the user's `train`."""
+        train = inspect.unwrap(type(self).train)  # type: ignore[attr-defined]
+        if is_library(train) or self._binding.has_updated:
+            return False
+        loads = (step for step in dis.get_instructions(train) if step.opname == "LOAD_GLOBAL")
+        named = (train.__globals__.get(step.argval) for step in loads)
+        has_base = "super" in train.__code__.co_names
+        has_base |= any(isinstance(each, type) and issubclass(each, CompiledAlgorithm) for each in named)
+        return self._n_updates > self._binding.earlier_updates or not (has_base and "train" in train.__code__.co_names)
 
-    def _choose_backend(self) -> None:
-        self._bound_to, self._hooks_seen = self._bound_objects(), RemovableHandle.next_id
+    def _fits(self) -> bool:
+        if not all(map(is_, self._bound_objects(), self._binding.bound_to)):
+            self._choose_path()
+        return self._binding.obstacle is None
+
+    def _choose_path(self) -> None:
+        binding = self._binding
+        if not all(map(is_, self._bound_objects(), binding.bound_to)):
+            binding.kept, binding.tapes = {}, []
+        binding.bound_to, binding.earlier_updates = (None,), self._n_updates
+        for taped in binding.tapes:
+            taped.forget_obstacles()
         try:
-            self._compiled, self._torch_reason = self._compile(), None
+            self._require_fit()
+            binding.obstacle = self._acting_tape().obstacle()
         except UnsupportedError as obstacle:
-            if self.env is not None and str(obstacle) != self._announced:  # with no env, it only acts
-                _log.warning("%s trains on the torch path: %s.", type(self).__name__, obstacle)
-                self._announced = str(obstacle)
-            self._compiled, self._torch_reason = None, str(obstacle)
+            binding.obstacle = str(obstacle)
+            self._tell(binding.obstacle)
+        binding.bound_to = self._bound_objects()
+
+    def _tell(self, reason: str) -> None:
+        if self.env is not None and reason not in self._binding.told:  # with no env, it only acts
+            _log.warning("%s trains on the torch path: %s.", type(self).__name__, reason)
+            self._binding.told.add(reason)
+
+    def _kept(self, key: object, make: Callable[[], Kept]) -> Kept:
+        if (found := self._binding.kept.get(key)) is None:
+            found = self._binding.kept[key] = make()
+        return found
+
+    def _new_tape(self, function: Function, *, training: bool) -> Taped:
+        """`function` must reach nothing but the model, its networks and tensors: arrays that we fill would void it."""
+        clocks = {(id(vars(self)), name) for name in _CLOCKS}
+        scratch = (*POLICY_RULES.scratch, Workspace)
+        rules = replace(POLICY_RULES, clocks=clocks, can_retrace=self._can_retrace, scratch=scratch)
+        prepare = partial(self._set_mode, training=training)
+        taped = Taped(
+            function,
+            rules,
+            self._binding.lull,
+            prepare=prepare,
+            tell=self._tell,
+            is_eager=self._is_eager() or not self._is_on_cpu(),
+        )
+        self._binding.tapes.append(taped)
+        return taped
+
+    def _is_on_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
+    def _start_rollout(self, callback: BaseCallback) -> bool:
+        """`_fits()`, after telling the callback, which may change the model. In SB3's loop, SB3 tells it."""
+        if self._fits():
+            callback.on_rollout_start()
+        return self._fits()
 
     @staticmethod
     def _wrap_env(env: Any, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
@@ -126,21 +214,29 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
 
     def _setup_model(self) -> None:
         require_plain_spaces(self)
+        self._refuse_idle_hooks()
         super()._setup_model()  # type: ignore[safe-super]
         require_real_bounds(self)
         if self.seed is None:
             # As in SB3, an unseeded model follows NumPy's global generator.
             self._generator = np.random.default_rng(np.random.randint(2**31))
+        self._binding, self._workspace = Binding(), Workspace()
         self._extend_policy()
+        self._add_own_networks()
         use_channels_last(self.policy)
-        self._choose_backend()
-        if self._compiled is not None and self.env is not None:
-            precompile(*self._example_calls(self._compiled))
+        if self.env is not None:
+            # A subclass may not have set all that its loss reads yet. Any other error comes again at an update.
+            with suppress(Exception):
+                _ = self.backend_reason
+
+    def learn(self, total_timesteps: int, callback: MaybeCallback = None, *args: Any, **kwargs: Any) -> Self:
+        """As SB3's."""
+        is_alone = is_library(type(self)) and not any(map(callable, map(vars(self).get, _LOOP_METHODS)))
+        with self._binding.lull if is_alone and not may_change_model(callback) else nullcontext():
+            return super().learn(total_timesteps, callback, *args, **kwargs)  # type: ignore[safe-super]
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
-        # The user may have added hooks or swapped layers since the model was built.
-        self._choose_backend()
-        self._hooks_seen = -1  # and a callback may do so as training starts, so the first rollout looks again
+        self._choose_path()  # the user may have changed the model since it was built
         return super()._setup_learn(*args, **kwargs)
 
     def set_random_seed(self, seed: int | None = None) -> None:
@@ -165,6 +261,13 @@ class CompiledAlgorithm(BaseAlgorithm, Generic[Policy]):
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to `state()`, on a model built with the same arguments. It sets the global generators too."""
         restore_learner(self, state)
+
+
+def may_change_model(callback: Any) -> bool:
+    """Our own callbacks that leave the networks and the settings alone say so."""
+    if isinstance(callback, list):
+        return any(map(may_change_model, callback))
+    return callback is not None and getattr(callback, "changes_model", True)
 
 
 def watches_steps(callback: BaseCallback) -> bool:

@@ -14,7 +14,7 @@ def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Construc
     """For a constructor that passes `*args` and `**kwargs` on to `stock`'s.
 
     It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep an MlpPolicy on the
-    CPU, where the kernels are. `defaults` replace `stock`'s.
+    CPU, where the tapes are. `defaults` replace `stock`'s.
     """
     parameters = inspect.signature(stock.__init__).parameters.values()
     inherited = [part.replace(default=defaults.get(part.name, part.default)) for part in parameters]

@@ -12,7 +12,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.base.on_policy import CompiledOnPolicy
-from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic
+from rlathlon.algorithms.binding.acting import preferences_of
+from rlathlon.algorithms.binding.limits import passed_over
 from rlathlon.algorithms.masking.masks import Masking
 from rlathlon.algorithms.masking.torch_masks import MaskedUpdate, masked_collection
 
@@ -25,15 +26,19 @@ class MaskedOnPolicy(Masking, CompiledOnPolicy):
         super().__init__(*args, **kwargs)
 
     def train(self) -> None:
-        if (compiled := self._kernels()) is None:
-            with self._masking_samples():
-                super().train()
+        self._binding.has_updated = True
+        if self._fits():
+            with self._binding.lull, self._without_masking_hooks():
+                self._train()
         else:
-            self._update_learning_rate(self.policy.optimizer)
-            self._train_compiled(compiled)
+            with self._masking_samples():
+                super().train() if self._leaves_training_to_sb3() else self._train()
 
-    def _train_compiled(self, compiled: CompiledActorCritic) -> None:
+    def _train(self) -> None:
         raise NotImplementedError
+
+    def _leaves_training_to_sb3(self) -> bool:
+        return passed_over(self, ["train"]) is not None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """A user's own `train` is masked too. Else its ratios would compare masked probabilities with plain ones."""
@@ -41,21 +46,24 @@ class MaskedOnPolicy(Masking, CompiledOnPolicy):
         if not cls.train.__module__.startswith(("rlathlon.", "stable_baselines3.", "sb3_contrib.")):
             cls.train = _with_masks(cls.train)  # type: ignore[method-assign]
 
-    def _kernels(self, *, to_act: bool = False) -> CompiledActorCritic | None:
+    @contextmanager
+    def _without_masking_hooks(self) -> Iterator[None]:
+        """For when a user's `train` has called ours, which masks by itself."""
         if (update := self._masked_update) is None:
-            return super()._kernels(to_act=to_act)
-        update.switch_off()  # a user's `train` has called ours, and the kernels take no hooks
-        compiled = super()._kernels(to_act=to_act)
-        update.switch_on()
-        update.was_used |= compiled is not None
-        return compiled
+            yield
+            return
+        update.switch_off()
+        try:
+            yield
+        finally:
+            update.switch_on()
+            update.was_used = True
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_masked_update"]
 
     def _preferences(self, observations: Any, *, deterministic: bool) -> np.ndarray:
-        parts: Any = self.policy.get_distribution(observations).distribution
-        logits = torch.cat([part.logits for part in (parts if isinstance(parts, list) else [parts])], dim=1)
+        logits = preferences_of(self.policy, observations)
         # The largest logit after Gumbel noise is a draw from the softmax, over whichever actions are left.
         return np.asarray(logits.cpu().numpy() + (0 if deterministic else np.random.gumbel(size=logits.shape)))
 

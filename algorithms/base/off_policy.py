@@ -1,10 +1,9 @@
-"""Compiled acting and storing for SB3's off-policy algorithms."""
+"""Acting on a tape, and storing, for SB3's off-policy algorithms."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -17,64 +16,66 @@ from stable_baselines3.common.preprocessing import get_action_dim, get_obs_shape
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
-from rlathlon.algorithms.base.compiled import CompiledAlgorithm, CompiledPolicy, watches_steps
+from rlathlon.algorithms.base.compiled import CompiledAlgorithm, watches_steps
 from rlathlon.algorithms.base.stock import OFF_POLICY
 from rlathlon.algorithms.base.stored_files import read_replay
-from rlathlon.algorithms.binding.features import Encoder
-from rlathlon.algorithms.binding.limits import UnsupportedError, require_not_overridden
+from rlathlon.algorithms.binding.acting import as_rows, bounds_fitter
+from rlathlon.algorithms.binding.inputs import Observations
+from rlathlon.algorithms.binding.limits import require_not_overridden
 from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, fill
-from rlathlon.algorithms.buffers.frame_replay import ShiftingBuffer, frame_buffer, image_keys
+from rlathlon.algorithms.buffers.frame_replay import frame_buffer, image_keys
 from rlathlon.algorithms.buffers.priorities import Priorities
-from rlathlon.algorithms.buffers.replay import batch_sampler, require_plain_replay
-from rlathlon.algorithms.kernels.replay import Batch, Scaling
+from rlathlon.algorithms.buffers.replay import require_plain_replay
 from rlathlon.common.vec_env import fastest_step
+from rlathlon.tape.errors import UnsupportedError
+from rlathlon.tape.taped import Taped
 
 
-class OffPolicyNetworks(CompiledPolicy, Protocol):
-    @property
-    def encode(self) -> Encoder: ...
-
-    @property
-    def scaling(self) -> Scaling: ...
+def _exploring_actions(policy: Any, observations: Any) -> Any:
+    return policy._predict(observations, deterministic=False)
 
 
-Networks = TypeVar("Networks", bound=OffPolicyNetworks)
-
-
-class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
+class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
     abilities = replace(OFF_POLICY, takes_recorded_data=True, can_start_over=True)
     replay_buffer: ReplayBuffer
     random_shift = 0
     offline = False  # see `preload`
+    _acting_output = staticmethod(_exploring_actions)
 
-    def _compile_networks(self) -> Networks:
-        raise NotImplementedError
-
-    def _act(
-        self, networks: Networks, features: np.ndarray, noise: ActionNoise | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The actions for the environments, and the same as the replay buffer keeps them."""
-        raise NotImplementedError
-
-    def _compile(self) -> Networks:
-        hooks = ["_sample_action", "_store_transition", "_update_info_buffer", "predict"]
-        require_not_overridden(self, hooks, replaced=["collect_rollouts", "train", "_on_step"])
-        networks = self._compile_networks()
+    def _require_fit(self) -> None:
+        super()._require_fit()
+        require_not_overridden(self, "_sample_action", "_store_transition", "_update_info_buffer", "predict")
+        require_not_overridden(self.policy, "predict", "obs_to_tensor", "scale_action", "unscale_action")
         require_plain_replay(self.replay_buffer, self._vec_normalize_env)
         if self.random_shift:
             raise UnsupportedError("random_shift is set")
-        return networks
 
     def _bound_objects(self) -> tuple[object, ...]:
-        return self.policy, self.replay_buffer, self._vec_normalize_env
+        return self.policy, self.eager, self.replay_buffer, self._vec_normalize_env, self.n_envs
 
-    def _example_calls(self, compiled: Networks) -> "list[partial[Any]]":
-        sample = batch_sampler(self.replay_buffer, self.gamma, self._vec_normalize_env, compiled.scaling)
-        return [partial(sample, np.empty(0, np.int64))]
+    def _player(self) -> tuple[Observations, Taped, Any]:
+        """Its input, its tape, and for continuous actions what stretches them from [-1, 1]."""
 
-    def _batch_sampler(self, networks: Networks) -> Callable[[np.ndarray], Batch]:
-        sample = batch_sampler(self.replay_buffer, self.gamma, self._vec_normalize_env, networks.scaling)
-        return lambda slots: Batch._make(sample(slots))
+        def make() -> tuple[Observations, Taped, Any]:
+            seen, space = Observations(self.observation_space, self.n_envs), self.action_space
+            taped = self._new_tape(partial(as_rows, self._acting_output, self.policy, seen.tensors), training=False)
+            return seen, taped, bounds_fitter(space, is_squashed=True) if isinstance(space, spaces.Box) else None
+
+        return self._binding.kept.get("player") or self._kept("player", make)
+
+    def _acting_tape(self) -> Taped:
+        return self._player()[1]
+
+    def _act(self, observations: Any, noise: ActionNoise | None) -> tuple[np.ndarray, np.ndarray]:
+        """The actions for the environments, and the same as the replay buffer keeps them."""
+        seen, taped, stretch = self._player()
+        seen.put(observations)
+        rows = taped(self._generator)["rows"]
+        if noise is None:
+            return stretch(rows), rows.copy()
+        noisy = rows.reshape(-1, *self.action_space.shape or ()) + noise()
+        rows = np.minimum(np.maximum(noisy, -1), 1).astype(np.float32).reshape(rows.shape)
+        return stretch(rows), rows
 
     def _setup_model(self) -> None:
         space = self.observation_space
@@ -173,19 +174,6 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
         except UnsupportedError as obstacle:
             raise ValueError(f"{feature} needs SB3's plain replay buffer, but {obstacle}") from None
 
-    @contextmanager
-    def _sampling_from(self, stand_in: Any) -> Iterator[None]:
-        """For SB3's `train`, which calls the buffer's `sample` and nothing else."""
-        buffer, self.replay_buffer = self.replay_buffer, stand_in
-        try:
-            yield
-        finally:
-            self.replay_buffer = buffer
-
-    def _shifting_samples(self) -> AbstractContextManager[None]:
-        buffer, pad = self.replay_buffer, self.random_shift
-        return self._sampling_from(ShiftingBuffer(buffer, pad, self._generator) if pad else buffer)
-
     def collect_rollouts(
         self,
         env: VecEnv,
@@ -200,18 +188,19 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
             return self._pass_steps(callback, train_freq)
         by_episode, n_envs = train_freq.unit is TrainFrequencyUnit.EPISODE, env.num_envs
         is_valid = train_freq.frequency > 0 and not (by_episode and n_envs > 1)  # SB3 explains the others
-        networks = self._start_rollout(callback) if is_valid and replay_buffer is self.replay_buffer else None
-        if networks is None:
+        is_valid = is_valid and replay_buffer is self.replay_buffer and n_envs == self.n_envs
+        if not (is_valid and self._start_rollout(callback)):
             return super().collect_rollouts(
                 env, callback, train_freq, replay_buffer, action_noise, learning_starts, log_interval
             )
 
         step_env, watched, steps, episodes = fastest_step(env), watches_steps(callback), 0, 0
+        is_dict = isinstance(self._last_obs, dict)
         while (episodes if by_episode else steps) < train_freq.frequency:
             if self.num_timesteps < learning_starts:
                 actions, buffer_actions = self._sample_action(learning_starts, action_noise, n_envs)
             else:
-                actions, buffer_actions = self._act(networks, networks.encode(self._last_obs), action_noise)
+                actions, buffer_actions = self._act(self._last_obs, action_noise)
             new_obs, rewards, dones, infos = step_env(actions)
             self.num_timesteps += n_envs
             steps += 1
@@ -220,7 +209,7 @@ class CompiledOffPolicy(CompiledAlgorithm[Networks], OffPolicyAlgorithm):
                 if not callback.on_step():
                     return RolloutReturn(steps * n_envs, episodes, continue_training=False)
             any_ended = any(dones.tolist())
-            if any_ended:
+            if any_ended or is_dict:
                 self._update_info_buffer(infos, dones)
                 self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)  # type: ignore[arg-type]
             else:

@@ -1,142 +1,207 @@
-"""Compiled rollouts for SB3's on-policy algorithms."""
+"""Rollouts on a tape, for SB3's on-policy algorithms."""
 
-import math
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
-from stable_baselines3.common.buffers import RolloutBuffer
+from gymnasium import spaces
+from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.base.compiled import CompiledAlgorithm, watches_steps
 from rlathlon.algorithms.base.normalized_rollouts import store_rollouts_as_floats
-from rlathlon.algorithms.binding.actor_critic import CompiledActorCritic, Sampler
+from rlathlon.algorithms.binding.acting import NO_ROWS, action_choices, as_rows, bounds_fitter
+from rlathlon.algorithms.binding.inputs import Observations, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_stock
-from rlathlon.algorithms.kernels import actor_critic as kernels
-from rlathlon.algorithms.kernels.actor_critic import EMPTY_ROLLOUT, Rollout
+from rlathlon.algorithms.kernels.advantages import explained_variance, generalized_advantages
 from rlathlon.algorithms.masking.masks import MaskReader
+from rlathlon.algorithms.masking.torch_masks import masked_logits
+from rlathlon.common.jit import precompile
 from rlathlon.common.vec_env import fastest_step
+from rlathlon.tape.taped import Taped
+
+_VALUE_BATCH = 128  # small enough for the activations to stay in the cache
 
 
-class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm):
+class _Player(NamedTuple):
+    """Draws one step's actions, for what has been put into `seen` and `legal`."""
+
+    seen: Observations
+    legal: np.ndarray  # with no masks, it has no columns
+    taped: Taped
+    for_env: Callable[[np.ndarray], np.ndarray]  # from the tape's rows
+
+
+@torch.no_grad()
+def _draw_actions(policy: ActorCriticPolicy, observations: Any, legal: torch.Tensor | None) -> dict[str, torch.Tensor]:
+    with masked_logits(policy, legal):
+        actions, _, log_probs = policy(observations)
+    return {"actions": actions.reshape(len(actions), -1), "log_probs": log_probs}
+
+
+def _predict_values(policy: ActorCriticPolicy, observations: Any) -> torch.Tensor:
+    return policy.predict_values(observations)
+
+
+class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     _read_masks: MaskReader | None = None
 
-    def _compile(self) -> CompiledActorCritic:
-        return self._compile_policy(only_critic_is_optimized=False)
+    def _require_fit(self) -> None:
+        super()._require_fit()
+        require_not_overridden(self, "_update_info_buffer")
+        require_not_overridden(self.policy, "obs_to_tensor", "unscale_action")
+        is_dict = isinstance(self.observation_space, spaces.Dict)
+        require_stock(self.rollout_buffer, DictRolloutBuffer if is_dict else RolloutBuffer, "rollout buffer")
 
-    def _compile_policy(self, *, only_critic_is_optimized: bool) -> CompiledActorCritic:
-        require_not_overridden(self, ["_update_info_buffer"], replaced=["collect_rollouts", "train"])
-        compiled = CompiledActorCritic(self.policy, only_critic_is_optimized=only_critic_is_optimized)
-        require_stock(self.rollout_buffer, RolloutBuffer, "rollout buffer")
-        return compiled
+    def _bound_objects(self) -> tuple[object, ...]:
+        return *super()._bound_objects(), self.policy.optimizer, self.rollout_buffer
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         store_rollouts_as_floats(self)
         return super()._setup_learn(*args, **kwargs)
 
-    def _bound_objects(self) -> tuple[object, ...]:
-        return self.policy, self.policy.optimizer, self.rollout_buffer
+    def _mask_width(self) -> int:
+        return 0 if self._read_masks is None else int(action_choices(self.action_space).sum())
 
-    def _record_update(self, compiled: CompiledActorCritic, rollout: Rollout, **values: float) -> None:
-        """Log `values` under train/, with the keys that all of SB3's on-policy algorithms have."""
-        values["explained_variance"] = kernels.explained_variance(rollout.values, rollout.returns)
-        if len(compiled.log_std):
-            values["std"] = sum(map(math.exp, compiled.log_std.tolist())) / len(compiled.log_std)
-        for name, value in values.items():
-            self.logger.record(f"train/{name}", value)
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+    def _acting_tape(self) -> Taped:
+        self._value_tape(min(_VALUE_BATCH, (self.n_steps + 1) * self.n_envs))[1].obstacle()
+        return self._player().taped
 
-    def _example_calls(self, compiled: CompiledActorCritic) -> "list[partial[Any]]":
-        rows, column = EMPTY_ROLLOUT.features, EMPTY_ROLLOUT.values
-        return [
-            partial(compiled.sampler(np.random.default_rng(0), 0, 0).act, rows, 0),
-            partial(kernels.predict_values, compiled.weights.flat, compiled.networks.critic, rows),
-            partial(kernels.generalized_advantages, rows, rows, rows, column, np.empty(0, bool), 0.0, 0.0),
-            partial(kernels.explained_variance, column, column),
-        ]
+    def _player(self) -> _Player:
+        def make() -> _Player:
+            seen, legal = Observations(self.observation_space, self.n_envs), np.ones((self.n_envs, width), bool)
+            function = partial(_draw_actions, self.policy, seen.tensors, torch.from_numpy(legal) if width else None)
+            column = np.empty(0, np.float32)
+            precompile(
+                partial(generalized_advantages, NO_ROWS, NO_ROWS, NO_ROWS, column, np.empty(0, bool), 0.0, 0.0),
+                partial(explained_variance, column, column),
+            )
+            return _Player(seen, legal, self._new_tape(function, training=False), self._action_fitter())
+
+        return self._kept(("player", self.n_envs, width := self._mask_width()), make)
+
+    def _action_fitter(self) -> Callable[[np.ndarray], np.ndarray]:
+        space = self.action_space
+        if isinstance(space, spaces.Box):
+            return bounds_fitter(space, is_squashed=bool(self.policy.squash_output))
+        if isinstance(space, spaces.Discrete):
+            return lambda rows: rows.astype(np.int64).ravel()
+        shape, dtype = (-1, *(space.shape or ())), np.float32 if isinstance(space, spaces.MultiBinary) else np.int64
+        return lambda rows: rows.astype(dtype).reshape(shape)
+
+    def _value_tape(self, rows: int) -> tuple[Observations, Taped]:
+        def make() -> tuple[Observations, Taped]:
+            seen = Observations(self.observation_space, rows)
+            return seen, self._new_tape(partial(as_rows, _predict_values, self.policy, seen.tensors), training=False)
+
+        return self._kept(("values", rows), make)
+
+    def _values(self, batches: list[Any], rows: int) -> np.ndarray:
+        """For these observations one after another, so many at a time. Each may have several leading axes."""
+        seen, taped = self._value_tape(rows)
+        tables = {
+            key: np.concatenate([np.reshape(parts_of(batch)[key], (-1, *array.shape[1:])) for batch in batches])
+            for key, array in seen.arrays.items()
+        }
+        values = np.empty(len(next(iter(tables.values()))), np.float32)
+        for start in range(0, len(values), rows):
+            count = min(rows, len(values) - start)
+            for key, table in tables.items():
+                seen.arrays[key][:count] = table[start : start + count]
+            values[start : start + count] = taped(self._generator)["rows"][:count, 0]
+        return values
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
         rollout_buffer.reset()
-        compiled = self._start_rollout(callback) if rollout_buffer is self.rollout_buffer else None
-        if compiled is None:
-            return self._collect_in_torch(env, callback, rollout_buffer, n_rollout_steps)
-        return self._collect_compiled(compiled, env, callback, rollout_buffer, n_rollout_steps)
+        if rollout_buffer is self.rollout_buffer and env.num_envs == self.n_envs and self._start_rollout(callback):
+            with nullcontext() if watches_steps(callback) else self._binding.lull:
+                last_step = self._collect_on_a_tape(env, callback, rollout_buffer, n_rollout_steps)
+            if last_step is not None:
+                callback.update_locals(last_step)
+                callback.on_rollout_end()
+            return last_step is not None
+        return self._collect_in_torch(env, callback, rollout_buffer, n_rollout_steps)
 
     def _collect_in_torch(self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int) -> bool:
         return super().collect_rollouts(env, callback, buffer, steps)
 
-    def _collect_compiled(
-        self, compiled: CompiledActorCritic, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int
-    ) -> bool:
+    def _collect_on_a_tape(
+        self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int
+    ) -> dict[str, Any] | None:
+        """Returns the variables for the callback's `on_rollout_end`, or None if it has said stop."""
         n_envs, watched, read_masks = env.num_envs, watches_steps(callback), self._read_masks
-        sampler = compiled.sampler(self._generator, steps, n_envs, masked=read_masks is not None)
-        cast(Any, buffer).action_masks = sampler.legal
-        act, env_actions, encode, step_env = sampler.act, sampler.env_actions, compiled.encode, fastest_step(env)
-        observations, all_rewards, episode_starts = buffer.observations, buffer.rewards, buffer.episode_starts
-        if observations.ndim == 3 and observations.shape[2:] != env.observation_space.shape:
-            observations = observations.reshape(steps, n_envs)  # SB3 stores a Discrete observation as a vector
-        buffer.log_probs = sampler.log_probs
-        episode_starts[0] = self._last_episode_starts
-        cut_off: list[tuple[int, int, np.ndarray]] = []
+        (seen, legal, act, for_env), step_env = self._player(), fastest_step(env)
+        generator = self._generator if watched else act.drawing_ahead(self._generator, steps)
+        masks = cast(Any, buffer).action_masks = np.empty((steps, *legal.shape), bool)
+        # SB3 stores a Discrete observation as a vector.
+        stored = {key: part.reshape(-1, *seen.arrays[key].shape) for key, part in parts_of(buffer.observations).items()}
+        only, all_actions, log_probs, all_rewards = stored.get(None), buffer.actions, buffer.log_probs, buffer.rewards
+        buffer.episode_starts[0] = self._last_episode_starts
+        cut_off: list[tuple[int, int, Any]] = []
         callback.update_locals({"env": env, "rollout_buffer": buffer, "n_rollout_steps": steps})
 
         for step in range(steps):
-            observations[step] = self._last_obs
+            seen.put(observations := self._last_obs)
+            if only is not None:
+                only[step] = observations
+            else:
+                for key, table in stored.items():
+                    table[step] = observations[key]  # type: ignore[index]
             if read_masks is not None:
-                sampler.legal[step] = read_masks()
-            act(encode(observations[step]), step)
-            new_obs, rewards, dones, infos = step_env(env_actions[step])
+                masks[step] = legal[...] = read_masks()
+            drawn = act(generator)
+            all_actions[step], log_probs[step] = drawn["actions"], drawn["log_probs"]
+            new_obs, rewards, dones, infos = step_env(clipped_actions := for_env(drawn["actions"]))
             self.num_timesteps += n_envs
             if watched:
-                callback.update_locals(self._acting_locals(compiled, sampler, step))
+                callback.update_locals(self._acting_locals(step, clipped_actions))
                 callback.update_locals({"new_obs": new_obs, "rewards": rewards, "dones": dones, "infos": infos})
                 if not callback.on_step():
-                    return False
+                    return None
             all_rewards[step] = rewards
             if any(dones.tolist()):
                 self._update_info_buffer(infos, dones)
-                episode_starts[step + 1 : step + 2] = dones
+                buffer.episode_starts[step + 1 : step + 2] = dones
                 cut_off += [(step, index, final) for index, final in _cut_off_by_time_limit(dones, infos)]
             self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
 
-        buffer.actions[:] = sampler.actions
-        last_values = self._estimate_returns(compiled, cut_off)
+        last_values = self._estimate_returns(cut_off)
         last_step = {"new_obs": new_obs, "rewards": rewards, "dones": dones, "infos": infos}
-        callback.update_locals(last_step | {"n_steps": steps, "values": torch.from_numpy(last_values[:, None])})
-        callback.on_rollout_end()
-        return True
+        return last_step | {"n_steps": steps, "values": torch.from_numpy(last_values[:, None])}
 
-    def _acting_locals(self, compiled: CompiledActorCritic, sampler: Sampler, step: int) -> dict[str, Any]:
+    def _acting_locals(self, step: int, clipped_actions: np.ndarray) -> dict[str, Any]:
         """The variables of SB3's own loop that callbacks read, with the buffer as far filled as it is there."""
-        buffer, clipped_actions = self.rollout_buffer, sampler.env_actions[step]
-        values = compiled.values(buffer.observations[step])
-        buffer.values[step], buffer.actions[step], buffer.pos = values, sampler.actions[step], step
+        buffer, observations = self.rollout_buffer, cast(Any, self._last_obs)
+        buffer.values[step], buffer.pos = (values := self._values([observations], self.n_envs)), step
         return {
             "n_steps": step,
-            "obs_tensor": torch.as_tensor(self._last_obs),
-            "actions": sampler.actions[step].reshape(clipped_actions.shape),
+            "obs_tensor": obs_as_tensor(observations, self.device),
+            "actions": buffer.actions[step].reshape(clipped_actions.shape),
             "clipped_actions": clipped_actions,
             "values": torch.from_numpy(values[:, None]),
-            "log_probs": torch.from_numpy(sampler.log_probs[step]),
+            "log_probs": torch.from_numpy(buffer.log_probs[step]),
         }
 
-    def _estimate_returns(
-        self, compiled: CompiledActorCritic, cut_off: list[tuple[int, int, np.ndarray]]
-    ) -> np.ndarray:
-        """Fill in the buffer's values, advantages and returns. Gives the values of the states after the rollout."""
+    def _estimate_returns(self, cut_off: list[tuple[int, int, Any]]) -> np.ndarray:
+        """Fill in the buffer's values, advantages and returns. Returns the values of the latest observations."""
         buffer = self.rollout_buffer
+        size, batches = buffer.rewards.size, [buffer.observations, self._last_obs, *(final for _, _, final in cut_off)]
+        values = self._values(batches, min(_VALUE_BATCH, size + self.n_envs))
+        buffer.values, last_values = values[:size].reshape(buffer.rewards.shape), values[size : size + self.n_envs]
         if cut_off:
-            steps, envs, final_observations = zip(*cut_off, strict=True)
-            buffer.rewards[steps, envs] += self.gamma * compiled.values(np.array(final_observations))
-        buffer.values = compiled.values(buffer.observations).reshape(buffer.rewards.shape)
-        last_values = compiled.values(np.asarray(self._last_obs))
+            steps, envs, _ = zip(*cut_off, strict=True)
+            buffer.rewards[steps, envs] += self.gamma * values[size + self.n_envs :]
         starts, gamma = np.asarray(self._last_episode_starts, bool), float(buffer.gamma)
-        buffer.advantages = kernels.generalized_advantages(
+        buffer.advantages = generalized_advantages(
             buffer.rewards, buffer.values, buffer.episode_starts, last_values, starts, gamma, float(buffer.gae_lambda)
         )
         buffer.returns = buffer.advantages + buffer.values
@@ -144,7 +209,7 @@ class CompiledOnPolicy(CompiledAlgorithm[CompiledActorCritic], OnPolicyAlgorithm
         return last_values
 
 
-def _cut_off_by_time_limit(dones: np.ndarray, infos: list[dict[str, Any]]) -> list[tuple[int, np.ndarray]]:
+def _cut_off_by_time_limit(dones: np.ndarray, infos: list[dict[str, Any]]) -> list[tuple[int, Any]]:
     """The environments whose episode was truncated, with their final observations: their value is bootstrapped."""
     cut_off = (index for index, info in enumerate(infos) if dones[index] and info.get("TimeLimit.truncated"))
     return [(index, last) for index in cut_off if (last := infos[index].get("terminal_observation")) is not None]

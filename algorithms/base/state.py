@@ -19,7 +19,7 @@ _DATA_TYPES = (bool, int, float, str, np.ndarray, np.generic, np.random.Generato
 _LAST_SEEN = ("_last_obs", "_last_original_obs", "_last_lstm_states")
 _PROGRESS = ("ep_info_buffer", "ep_success_buffer", "_probe_states", *_LAST_SEEN)
 # These belong to the process that trains, not to the learner.
-BINDING = ("_compiled", "_bound_to", "_hooks_seen", "_torch_reason", "_announced")  # of the policy to the kernels
+BINDING = ("_binding", "_workspace", "_own_networks", "eager")
 _OUTPUT = ("tensorboard_log", "verbose", "start_time", "_custom_logger")
 _LOCAL = {*BINDING, *_OUTPUT, "_read_masks", "_advise", "source_env", "env_factory", "_explorer", "actor_timeout"}
 

@@ -1,1 +1,1 @@
-"""Shares a torch policy's memory with the kernels."""
+"""Puts SB3's policies on tapes."""

@@ -1,4 +1,4 @@
-"""Actions from any SB3 model. Deterministic ones come from the kernels, for an MLP policy, whoever trains it."""
+"""Actions from any SB3 model. Deterministic ones come from a tape where they can, whoever trains the model."""
 
 import copy
 from collections.abc import Callable
@@ -6,26 +6,67 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
-from stable_baselines3.common.torch_layers import MlpExtractor
+from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel, BasePolicy
 from stable_baselines3.dqn.policies import DQNPolicy
-from stable_baselines3.sac import policies as sac
-from stable_baselines3.td3 import policies as td3
-from torch import nn
+from stable_baselines3.sac.policies import SACPolicy
+from stable_baselines3.td3.policies import TD3Policy
 
-from rlathlon.algorithms.binding.features import feature_encoder
-from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.limits import UnsupportedError, layers_of, require_plain_parameters, require_stock
-from rlathlon.algorithms.binding.q_networks import q_streams
+from rlathlon.algorithms.binding.inputs import POLICY_RULES, Observations, parts_of
+from rlathlon.algorithms.binding.limits import require_not_overridden, require_plain_policy
 from rlathlon.algorithms.kernels import acting as kernels
+from rlathlon.common.debugging import is_debugging
 from rlathlon.common.jit import precompile
+from rlathlon.tape.errors import UnsupportedError
+from rlathlon.tape.taped import Lull, Taped
+
+NO_ROWS = np.empty((0, 0), np.float32)
 
 
 class Actor(Protocol):
     def __call__(self, observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
         """The actions for a batch. `legal` is only for a model that `heeds_masks`."""
+
+
+class Forward:
+    """`function(network, observations)` on a tape for each size of batch, as a matrix. Raises UnsupportedError.
+
+    It follows the weights as they learn, but a stock network must not be rebuilt while it is in use.
+    """
+
+    def __init__(self, network: BaseModel, function: Callable[[Any, Any], torch.Tensor]) -> None:
+        require_plain_policy(network)
+        if is_debugging():
+            raise UnsupportedError("it is being debugged")
+        self._network, self._function = network, function
+        self._tapes: dict[int, tuple[Observations, Taped]] = {}
+        self._generator, self._lull = np.random.default_rng(0), Lull()
+        self._lull.__enter__()
+        if (obstacle := self._tape(1)[1].obstacle()) or self._tape(1)[1].draws():
+            raise UnsupportedError(obstacle or "it draws random numbers")
+
+    def __call__(self, observations: Any) -> np.ndarray:
+        """The result holds until the next call."""
+        rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
+        seen, taped = self._tapes.get(rows) or self._tape(rows)
+        seen.put(observations)
+        return taped(self._generator)["rows"]
+
+    def _tape(self, rows: int) -> tuple[Observations, Taped]:
+        if rows not in self._tapes:
+            seen, network = Observations(self._network.observation_space, rows), self._network
+            function = partial(as_rows, self._function, network, seen.tensors)
+            prepare = partial(network.set_training_mode, False)
+            self._tapes[rows] = seen, Taped(function, POLICY_RULES, self._lull, prepare=prepare)
+        return self._tapes[rows]
+
+
+@torch.no_grad()
+def as_rows(function: Callable[[Any, Any], torch.Tensor], network: Any, observations: Any) -> dict[str, torch.Tensor]:
+    output = function(network, observations)
+    return {"rows": output.reshape(len(output), -1)}
 
 
 def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
@@ -36,11 +77,16 @@ def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
 
 
 def deterministic_actor(model: BaseAlgorithm) -> Actor | None:
-    """`model.predict(batch, deterministic=True)[0]` on a copy of the weights. None where only torch can do it."""
-    if not getattr(model.predict, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib.", "rlathlon.")):
+    """`model.predict(batch, deterministic=True)[0]`. None where only torch can do it."""
+    policy, space = model.policy, model.action_space
+    if not isinstance(policy, ActorCriticPolicy | DQNPolicy | SACPolicy | TD3Policy):
         return None
     try:
-        return _compile(model.policy)
+        require_not_overridden(model, "predict")
+        require_not_overridden(policy, "obs_to_tensor")
+        if type(policy).predict is not BasePolicy.predict:
+            return None
+        return _mover(policy, space) if isinstance(space, spaces.Box) else _chooser(policy)
     except UnsupportedError:
         return None
 
@@ -48,6 +94,7 @@ def deterministic_actor(model: BaseAlgorithm) -> Actor | None:
 def copy_for_acting(policy: BasePolicy) -> BasePolicy:
     """Without the optimisers, and without the last forward pass's distribution, whose graph cannot be copied."""
     spare = [getattr(module, "optimizer", None) for module in policy.modules()]
+    spare += [parameter.grad for parameter in policy.parameters()]
     for holder in (getattr(module, "action_dist", None) for module in policy.modules()):
         spare += [getattr(holder, name, None) for name in ("distribution", "distributions", "gaussian_actions")]
     return copy.deepcopy(policy, dict.fromkeys(map(id, spare)))
@@ -58,9 +105,8 @@ def _torch_actor(model: BaseAlgorithm, deterministic: bool) -> Actor:
 
     def predict(observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
         nonlocal memory
-        batch = next(iter(observations.values())) if isinstance(observations, dict) else observations
         masks = {} if legal is None else {"action_masks": legal}
-        starting = np.full(len(batch), memory is None)
+        starting = np.full(len(next(iter(parts_of(observations).values()))), memory is None)
         actions, memory = model.predict(observations, memory, starting, deterministic=deterministic, **masks)
         return actions
 
@@ -72,6 +118,18 @@ def action_bounds(space: spaces.Box) -> np.ndarray:
     return np.array([space.low.ravel(), space.high.ravel()], np.result_type(space.dtype, np.float32))
 
 
+def bounds_fitter(space: spaces.Box, *, is_squashed: bool) -> Callable[[np.ndarray], np.ndarray]:
+    """From rows of a policy's output to a new array of actions. Raises DivergedError."""
+    bounds, shape, fit = action_bounds(space), (-1, *space.shape), kernels.fit_to_bounds
+    precompile(partial(fit, NO_ROWS, bounds, is_squashed, bounds))
+
+    def fitted(rows: np.ndarray) -> np.ndarray:
+        fit(rows, bounds, is_squashed, actions := np.empty(rows.shape, bounds.dtype))
+        return actions if len(shape) == 2 else actions.reshape(shape)
+
+    return fitted
+
+
 def action_choices(space: spaces.Space[Any]) -> np.ndarray:
     """The number of choices in each part of a discrete action."""
     if isinstance(space, spaces.Discrete):
@@ -81,41 +139,33 @@ def action_choices(space: spaces.Space[Any]) -> np.ndarray:
     raise UnsupportedError(f"the action space is {type(space).__name__}")
 
 
-def _compile(policy: BasePolicy) -> Actor:
-    require_plain_parameters(policy)
-    extractor, modules = _actor_layers(policy)
-    encode, space = feature_encoder(policy, extractor), policy.action_space
-    weights = FlatWeights(parameter for module in modules for parameter in module.parameters())
-    flat, network, shape = weights.flat, weights.network(modules), (-1, *(space.shape or ()))
-    rows = np.empty((0, 0), np.float32)
-    if isinstance(space, spaces.Box):
-        move = partial(kernels.continuous_actions, flat, network, action_bounds(space), policy.squash_output)
-        precompile(partial(move, rows))
-        return lambda observations, legal=None: move(encode(observations)).reshape(shape)
-    choose = partial(kernels.likeliest_choices, flat, network, action_choices(space))
-    precompile(partial(choose, rows, kernels.NO_MASKS))
+def preferences_of(policy: Any, observations: Any) -> torch.Tensor:
+    """A number for each discrete action, of which the highest is the deterministic choice."""
+    if isinstance(policy, DQNPolicy):
+        return policy.q_net(observations)  # type: ignore[no-any-return]
+    parts = policy.get_distribution(observations).distribution
+    return torch.cat([part.logits for part in (parts if isinstance(parts, list) else [parts])], dim=1)
+
+
+def _mover(policy: BasePolicy, space: spaces.Box) -> Actor:
+    require_not_overridden(policy, "unscale_action")
+    forward = Forward(policy, lambda policy, observations: policy._predict(observations, deterministic=True))
+    fitted = bounds_fitter(space, is_squashed=bool(policy.squash_output))
+    return lambda observations, legal=None: fitted(forward(observations))
+
+
+def _chooser(policy: Any) -> Actor:
+    require_not_overridden(policy, "_predict")
+    if isinstance(policy, DQNPolicy):
+        require_not_overridden(policy.q_net, "_predict")
+    else:
+        require_not_overridden(policy.action_dist, "mode")
+    choices, shape = action_choices(policy.action_space), (-1, *policy.action_space.shape)
+    forward = Forward(policy, preferences_of)
+    precompile(partial(kernels.best_choices, NO_ROWS, choices, kernels.NO_MASKS))
 
     def act(observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
-        return choose(encode(observations), kernels.NO_MASKS if legal is None else legal).reshape(shape)
+        masks = kernels.NO_MASKS if legal is None else legal
+        return kernels.best_choices(forward(observations), choices, masks).reshape(shape)
 
     return act
-
-
-def _actor_layers(policy: BasePolicy) -> tuple[nn.Module, list[nn.Module]]:
-    """The features extractor, and the layers from its features to the action."""
-    if isinstance(policy, DQNPolicy):
-        require_stock(policy, DQNPolicy, "policy")
-        return policy.q_net.features_extractor, q_streams(policy.q_net)[0]
-    if isinstance(policy, td3.TD3Policy):
-        require_stock(policy, td3.TD3Policy, "policy")
-        require_stock(policy.actor, td3.Actor, "actor")
-        return policy.actor.features_extractor, layers_of(policy.actor.mu)
-    if isinstance(policy, sac.SACPolicy):
-        require_stock(policy, sac.SACPolicy, "policy")
-        require_stock(policy.actor, sac.Actor, "actor")
-        return policy.actor.features_extractor, [*layers_of(policy.actor.latent_pi), policy.actor.mu, nn.Tanh()]
-    require_stock(policy, ActorCriticPolicy, "policy")
-    assert isinstance(policy, ActorCriticPolicy)
-    require_stock(policy.mlp_extractor, MlpExtractor, "MLP extractor")
-    squashing = [nn.Tanh()] if policy.squash_output else []
-    return policy.pi_features_extractor, [*layers_of(policy.mlp_extractor.policy_net), policy.action_net, *squashing]

@@ -1,18 +1,18 @@
-"""Checks of whether the kernels would compute exactly what a model's torch code asks for."""
+"""Checks of whether our loops and tapes would do all that a model's own code asks for."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.policies import BaseModel
-from torch import nn
+from stable_baselines3.common.preprocessing import is_image_space
+
+from rlathlon.common.inputs.sources import is_library, is_library_module
+from rlathlon.tape.errors import UnsupportedError
 
 _CONSTRUCTING = ("__init__", "_get_constructor_parameters")
-
-
-class UnsupportedError(Exception):
-    """The kernels cannot train this model. The message says why, for the user."""
 
 
 def require_stock(thing: object, stock: type, role: str) -> None:
@@ -26,47 +26,29 @@ def require_stock(thing: object, stock: type, role: str) -> None:
                 raise UnsupportedError(f"the {role} overrides {name}()")
 
 
-def require_not_overridden(model: object, hooks: Sequence[str], *, replaced: Sequence[str]) -> None:
-    """The kernels never call `hooks`, so nobody may override them.
-
-    Our class has its own version of each `replaced` method. A subclass may wrap that, but a user's class that comes
-    after ours among the bases would be passed over.
-    """
-    packages = [base.__module__.partition(".")[0] for base in type(model).__mro__]
-    for position, (base, package) in enumerate(zip(type(model).__mro__, packages, strict=True)):
-        if package not in ("rlathlon", "stable_baselines3", "sb3_contrib"):
-            for name in [*hooks, *replaced] if "rlathlon" in packages[:position] else hooks:
-                if name in vars(base):
-                    raise UnsupportedError(f"{base.__name__} overrides {name}()")
-    for name in vars(model).keys() & set(hooks):
-        raise UnsupportedError(f"the model overrides {name}()")
+def require_not_overridden(thing: Any, *methods: str) -> None:
+    """For methods that we never call."""
+    for name in methods:
+        if not is_library(getattr(thing, name)):
+            raise UnsupportedError(f"{type(thing).__name__} overrides {name}()")
 
 
-def layers_of(module: nn.Module) -> list[nn.Module]:
-    if type(module) is not nn.Sequential:
-        raise UnsupportedError(f"a network is a {type(module).__name__}")
-    return list(module)
+def passed_over(model: object, methods: Sequence[str]) -> str | None:
+    """Our class has its own version of these. A subclass may wrap that, but we would not call a later base's."""
+    is_after_ours = False
+    for base in type(model).__mro__:
+        is_after_ours |= base.__module__.startswith("rlathlon.")
+        if is_after_ours and not is_library_module(base.__module__) and (own := vars(base).keys() & set(methods)):
+            return f"{base.__name__} overrides {min(own)}()"
+    return None
 
 
-def require_same_layout(tables: Iterable[np.ndarray], target_tables: Iterable[np.ndarray]) -> None:
-    if not all(map(np.array_equal, tables, target_tables)):
-        raise UnsupportedError("a target network differs from the network that it follows")
-
-
-def require_plain_parameters(policy: BaseModel) -> None:
+def require_plain_policy(policy: BaseModel) -> None:
+    space = policy.observation_space
+    if any(map(is_image_space, space.values() if isinstance(space, spaces.Dict) else [space])):
+        raise UnsupportedError("the observations are images")
     for parameter in policy.parameters():
-        if parameter.device.type != "cpu":
+        if not parameter.is_cpu:
             raise UnsupportedError(f"the policy is on {parameter.device}")
         if parameter.dtype != torch.float32:
             raise UnsupportedError(f"the policy's weights are {parameter.dtype}")
-        if not parameter.requires_grad:
-            raise UnsupportedError("some weights are frozen")
-        if parameter._backward_hooks:
-            raise UnsupportedError("a weight has a gradient hook")
-    if any(_has_hooks(module) for module in policy.modules()):
-        raise UnsupportedError("a layer has a hook")
-
-
-def _has_hooks(module: nn.Module) -> bool:
-    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks)
-    return any(hooks)

@@ -7,7 +7,6 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from torch.nn import functional
 
 from rlathlon.common.stored_names import PUBLIC_MODULE
@@ -80,14 +79,3 @@ def shift_samples(samples: Any, space: spaces.Space[Any], pad: int, generator: n
 
     before, after = shifted(samples.observations), shifted(samples.next_observations)
     return samples._replace(observations=before, next_observations=after)
-
-
-class ShiftingBuffer:
-    """Stands in for any replay buffer while SB3's `train` samples from it."""
-
-    def __init__(self, buffer: ReplayBuffer, pad: int, generator: np.random.Generator) -> None:
-        self._buffer, self._pad, self._generator = buffer, pad, generator
-
-    def sample(self, *args: Any, **kwargs: Any) -> ReplayBufferSamples:
-        samples = self._buffer.sample(*args, **kwargs)
-        return shift_samples(samples, self._buffer.observation_space, self._pad, self._generator)  # type: ignore[no-any-return]

@@ -1,30 +1,24 @@
-"""Batches with rewards scaled, and with the mirror image of each transition added."""
+"""Batches with the mirror image of each transition added."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from rlathlon.algorithms.kernels.replay import Batch, Scaling, scale_rows
 from rlathlon.common.symmetry import Mirror, Symmetry
 
 
 class Reflection:
     def __init__(self, mirror: Mirror) -> None:
-        self._order, self._signs = np.array(mirror.order), np.array(mirror.signs, np.float32)
+        self._order, self._signs = torch.tensor(mirror.order), torch.tensor(mirror.signs, dtype=torch.float32)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(rows.take(self._order, axis=-1) * self._signs)
+        return np.asarray(rows.take(self._order.numpy(), axis=-1) * self._signs.numpy())
 
-    def added_to(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([rows, self(rows)])
-
-    def added_to_tensor(self, rows: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(self.added_to(rows.cpu().numpy()), device=rows.device)
+    def added_to(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.cat([rows, rows.index_select(1, self._order.to(rows.device)) * self._signs.to(rows.device)])
 
 
 def reflections(venv: VecEnv) -> tuple[Reflection, Reflection]:
@@ -52,44 +46,10 @@ def reflections(venv: VecEnv) -> tuple[Reflection, Reflection]:
     return observations, actions
 
 
-@dataclass(frozen=True)
-class Augmentation:
-    reward_scale: float
-    mirrors: tuple[Reflection, Reflection] | None
-
-    def of_batch(self, raw: Batch, scaling: Scaling) -> Batch:
-        """Observations are mirrored as the task gave them, and scaled afterwards."""
-        features, actions, next_features, rewards, discounts = raw
-        if self.mirrors is not None:
-            seen, done = self.mirrors
-            features, next_features = seen.added_to(features), seen.added_to(next_features)
-            actions = done.added_to(actions)
-            rewards, discounts = np.concatenate([rewards, rewards]), np.concatenate([discounts, discounts])
-        if len(scaling.mean):
-            features = scale_rows(features.astype(np.float64), scaling)
-            next_features = scale_rows(next_features.astype(np.float64), scaling)
-        return Batch(features, actions, next_features, rewards * np.float32(self.reward_scale), discounts)
-
-    def of_samples(self, samples: Any) -> Any:
-        samples = samples._replace(rewards=samples.rewards * self.reward_scale)
-        if self.mirrors is None:
-            return samples
-        seen, done = self.mirrors
-        by_field = {"observations": seen, "next_observations": seen, "actions": done}
-        doubled = {
-            name: by_field[name].added_to_tensor(part) if name in by_field else torch.cat([part, part])
-            for name, part in samples._asdict().items()
-            if part is not None
-        }
-        return samples._replace(**doubled)
-
-
-@dataclass(frozen=True)
-class AugmentedBuffer:
-    """For the torch path."""
-
-    buffer: ReplayBuffer
-    augmentation: Augmentation
-
-    def sample(self, batch_size: int, env: Any = None) -> Any:
-        return self.augmentation.of_samples(self.buffer.sample(batch_size, env))
+def with_mirror_images(batch: Any, mirrors: tuple[Reflection, Reflection]) -> Any:
+    """Observations are mirrored as the task gave them, before the policy scales them."""
+    seen, done = mirrors
+    by_field = {"observations": seen, "next_observations": seen, "actions": done}
+    parts = {name: part for name, part in batch._asdict().items() if part is not None}
+    doubled = {name: by_field[name].added_to(x) if name in by_field else torch.cat([x, x]) for name, x in parts.items()}
+    return batch._replace(**doubled)

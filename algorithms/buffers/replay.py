@@ -1,18 +1,43 @@
 """Minibatches from SB3's replay buffers, for slots that we choose. See `kernels.replay`."""
 
 import math
+import operator
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from rlathlon.algorithms.binding.limits import UnsupportedError, require_stock
+from rlathlon.algorithms.binding.inputs import Observations, parts_of, whole_of
+from rlathlon.algorithms.binding.limits import require_stock
 from rlathlon.algorithms.kernels import replay as kernels
+from rlathlon.common.jit import precompile
 from rlathlon.common.vec_env import LeanVecNormalize
+from rlathlon.tape.errors import UnsupportedError
+
+
+class ReplayBatch(NamedTuple):
+    """SB3's `ReplayBufferSamples`, and what some of our learners add. Each number of a sample is a column."""
+
+    observations: Any
+    actions: torch.Tensor
+    next_observations: Any
+    dones: torch.Tensor  # 1 after a true end, and not after a time limit
+    rewards: torch.Tensor
+    discounts: torch.Tensor | None = None  # of the next state's value, where `n_steps` makes that differ from gamma
+    importance_weights: torch.Tensor | None = None  # with prioritised replay
+    next_action_masks: torch.Tensor | None = None
+    start_observations: torch.Tensor | None = None  # OMPO's
+
+    def each(self, function: Callable[[torch.Tensor], torch.Tensor]) -> "ReplayBatch":
+        def mapped(field: Any) -> Any:
+            return whole_of({key: function(part) for key, part in parts_of(field).items()})
+
+        return self._replace(**{name: mapped(field) for name, field in self._asdict().items() if field is not None})
 
 
 def require_plain_replay(buffer: ReplayBuffer, normalizer: VecNormalize | None) -> None:
@@ -33,54 +58,76 @@ def uniform_slots(buffer: ReplayBuffer, generator: np.random.Generator, size: in
     return (generator.random(size) * filled).astype(np.int64)  # a third of the time of `integers`
 
 
-def batch_sampler(
-    buffer: ReplayBuffer, gamma: float, normalizer: VecNormalize | None, scaling: kernels.Scaling
-) -> "partial[tuple[np.ndarray, ...]]":
-    """From slots to a batch's fields, until the next transition is stored. `scaling` is the policy's own."""
-    if normalizer is not None and normalizer.norm_obs:
-        moments: Any = normalizer.obs_rms
-        mean, variance = moments.mean.ravel(), moments.var.ravel()
-        scaling = kernels.Scaling(mean, variance, float(normalizer.epsilon), float(normalizer.clip_obs))
-    space, slots = buffer.observation_space, buffer.buffer_size * buffer.n_envs
-    seen, done, after = (t.reshape(slots, -1) for t in (buffer.observations, buffer.actions, buffer.next_observations))
-    one_hot_width = int(space.n) if type(space) is spaces.Discrete else 0
-    return partial(
-        kernels.sample_batch, seen, done, after, _outcomes(buffer, gamma, normalizer), one_hot_width, scaling
-    )
+class ReplayBatches:
+    """The memory for a batch of one size, which a tape can read as `tensors`."""
+
+    def __init__(self, buffer: ReplayBuffer, size: int, normalizer: VecNormalize | None, **more: Any) -> None:
+        """`more` has tensors for the other fields, which the caller fills."""
+        before, after = (Observations(buffer.observation_space, size, as_stored=True) for _ in range(2))
+        is_discrete = isinstance(buffer.action_space, spaces.Discrete)
+        self._actions = np.zeros((size, buffer.action_dim), np.int64 if is_discrete else np.float32)
+        self._outcomes, self._last = np.zeros((3, size), np.float32), np.zeros(size, np.int64)
+        self._rows = [(key, *(each.arrays[key].reshape(size, -1) for each in (before, after))) for key in before.arrays]
+        rewards, dones, discounts = torch.from_numpy(self._outcomes)[:, :, None]
+        fields = before.tensors, torch.from_numpy(self._actions), after.tensors, dones, rewards
+        self.tensors = ReplayBatch(*fields, discounts if hasattr(buffer, "n_steps") else None, **more)
+        self.fill(buffer, self._last, normalizer, call=lambda kernel, *args: precompile(partial(kernel, *args)))
+
+    def fill(self, buffer: Any, slots: np.ndarray, normalizer: Any, start: int = 0, call: Any = operator.call) -> None:
+        """The rows from `start` on."""
+        count, last, rules = buffer.buffer_size * buffer.n_envs, self._last, _rules(buffer, normalizer)
+        call(
+            kernels.look_ahead, buffer.rewards, buffer.dones, buffer.timeouts, rules, slots, self._outcomes, last, start
+        )
+        call(kernels.take_rows, buffer.actions.reshape(count, -1), slots, self._actions, start)
+        last = last if len(last) == len(slots) else last[: len(slots)]
+        for key, before, after in self._rows:
+            seen, reached = buffer.observations, buffer.next_observations
+            if key is not None:
+                seen, reached = seen[key], reached[key]
+            scaling = () if normalizer is None else _scaling(normalizer, key)
+            kernel = kernels.take_normalized_rows if scaling else kernels.take_rows
+            call(kernel, seen.reshape(count, -1), slots, before, start, *scaling)
+            call(kernel, reached.reshape(count, -1), last, after, start, *scaling)
 
 
-def torch_batch(
-    buffer: ReplayBuffer, gamma: float, normalizer: VecNormalize | None, slots: np.ndarray
-) -> ReplayBufferSamples:
-    """What `buffer.sample` gives, for these slots. The ends of episodes are in `discounts`; `dones` is all zero."""
-    rewards, discounts, last = kernels.look_ahead(_outcomes(buffer, gamma, normalizer), slots)
+def _scaling(normalizer: Any, key: Any) -> tuple[Any, ...]:
+    if not normalizer.norm_obs or (key is not None and key not in normalizer.norm_obs_keys):
+        return ()
+    moments = normalizer.obs_rms if key is None else normalizer.obs_rms[key]
+    return moments.mean.ravel(), moments.var.ravel(), float(normalizer.epsilon), float(normalizer.clip_obs)
+
+
+def torch_batch(buffer: ReplayBuffer, normalizer: VecNormalize | None, slots: np.ndarray) -> ReplayBatch:
+    """What `buffer.sample` gives, for these slots."""
+    outcomes, last = _look_ahead(buffer, normalizer, slots)
+    rewards, dones, discounts = (buffer.to_torch(row[:, None]) for row in outcomes)
 
     def observations(stored: Any, at: np.ndarray) -> Any:
-        index = divmod(at, buffer.n_envs)
-        if isinstance(stored, dict):
-            parts: Any = buffer._normalize_obs({key: part[index] for key, part in stored.items()}, normalizer)
-            return {key: buffer.to_torch(part) for key, part in parts.items()}
-        return buffer.to_torch(buffer._normalize_obs(stored[index], normalizer))  # type: ignore[arg-type]
+        taken = whole_of({key: part[divmod(at, buffer.n_envs)] for key, part in parts_of(stored).items()})
+        parts = parts_of(buffer._normalize_obs(taken, normalizer))
+        return whole_of({key: buffer.to_torch(part) for key, part in parts.items()})
 
-    return ReplayBufferSamples(
-        observations(buffer.observations, slots),
-        buffer.to_torch(buffer.actions[divmod(slots, buffer.n_envs)]),
-        observations(buffer.next_observations, last),
-        *(buffer.to_torch(column[:, None]) for column in (np.zeros_like(rewards), rewards, discounts)),
-    )
+    before, after = observations(buffer.observations, slots), observations(buffer.next_observations, last)
+    actions = buffer.to_torch(buffer.actions[divmod(slots, buffer.n_envs)])
+    return ReplayBatch(before, actions, after, dones, rewards, discounts if hasattr(buffer, "n_steps") else None)
 
 
 def last_slots(buffer: ReplayBuffer, slots: np.ndarray) -> np.ndarray:
     """Where each slot's n-step return ends."""
-    return kernels.look_ahead(_outcomes(buffer, 1.0, None), slots)[2] if hasattr(buffer, "n_steps") else slots
+    return _look_ahead(buffer, None, slots)[1] if hasattr(buffer, "n_steps") else slots
 
 
-def _outcomes(buffer: Any, gamma: float, normalizer: VecNormalize | None) -> kernels.Outcomes:
+def _look_ahead(buffer: ReplayBuffer, normalizer: Any, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    outcomes, last = np.empty((3, len(slots)), np.float32), np.empty_like(slots)
+    rules = _rules(buffer, normalizer)
+    kernels.look_ahead(buffer.rewards, buffer.dones, buffer.timeouts, rules, slots, outcomes, last, 0)
+    return outcomes, last
+
+
+def _rules(buffer: Any, normalizer: VecNormalize | None) -> tuple[int, int, float, float, float]:
     scale, clip = 1.0, math.inf
     if normalizer is not None and normalizer.norm_reward:
         scale, clip = 1 / math.sqrt(normalizer.ret_rms.var + normalizer.epsilon), float(normalizer.clip_reward)
-    n_steps, gamma = (buffer.n_steps, buffer.gamma) if hasattr(buffer, "n_steps") else (1, gamma)
-    newest = (buffer.pos - 1) % buffer.buffer_size
-    return kernels.Outcomes(
-        buffer.rewards, buffer.dones, buffer.timeouts, newest, int(n_steps), float(gamma), scale, clip
-    )
+    n_steps, gamma = (int(buffer.n_steps), float(buffer.gamma)) if hasattr(buffer, "n_steps") else (1, 1.0)
+    return int(buffer.pos - 1) % buffer.buffer_size, n_steps, gamma, scale, clip

@@ -1,33 +1,18 @@
-"""From a network's output to actions that an environment accepts."""
+"""From a policy's output to actions that an environment accepts. Each array has a row for each environment."""
 
 import math
 
 import numpy as np
 
-from rlathlon.algorithms.kernels import mlp
 from rlathlon.common.errors import DIVERGED, DivergedError
-from rlathlon.common.jit import kernel
+from rlathlon.common.jit import flat_kernel, kernel
 
-# Finite, so that a probability of zero times its logarithm is zero.
-FORBIDDEN = -1e30
 NO_MASKS = np.empty((0, 0), np.bool_)
 
 
-@kernel
-def forbid(outputs: np.ndarray, legal: np.ndarray) -> np.ndarray:
-    """`outputs` (actions, samples), changed in place. `legal` is (samples, actions), or empty."""
-    if legal.size and (legal.shape[0] != outputs.shape[1] or legal.shape[1] != outputs.shape[0]):
-        raise ValueError("action_masks() must give one truth value for each action")
-    for sample in range(legal.shape[0]):
-        for action in range(legal.shape[1]):
-            if not legal[sample, action]:
-                outputs[action, sample] = FORBIDDEN
-    return outputs
-
-
-@kernel
+@flat_kernel
 def fit_to_bounds(actions: np.ndarray, bounds: np.ndarray, squashed: bool, out: np.ndarray) -> None:
-    """Clip `actions` (envs, parts) to `bounds` (low and high), after stretching them from [-1, 1] if `squashed`."""
+    """Clip `actions` to `bounds` (low and high), after stretching them from [-1, 1] if `squashed`."""
     for env in range(actions.shape[0]):
         for part in range(actions.shape[1]):
             action, low, high = actions[env, part], bounds[0, part], bounds[1, part]
@@ -36,49 +21,45 @@ def fit_to_bounds(actions: np.ndarray, bounds: np.ndarray, squashed: bool, out: 
             out[env, part] = min(max(low + 0.5 * (action + 1) * (high - low) if squashed else action, low), high)
 
 
+@flat_kernel
+def _best_choice(preferences: np.ndarray, legal: np.ndarray, env: int, start: np.intp, count: int) -> int:
+    """The first of the highest among `count` actions, from `start`."""
+    if legal.size and (legal.shape[0] != preferences.shape[0] or legal.shape[1] != preferences.shape[1]):
+        raise ValueError("action_masks() must give one truth value for each action")
+    best = -1
+    for action in range(start, start + count):
+        if math.isnan(preferences[env, action]):
+            raise DivergedError(DIVERGED)
+        if (not legal.size or legal[env, action]) and (best < 0 or preferences[env, action] > preferences[env, best]):
+            best = action
+    return max(best - int(start), 0)
+
+
 @kernel
-def continuous_actions(
-    weights: np.ndarray, network: np.ndarray, bounds: np.ndarray, squashed: bool, features: np.ndarray
-) -> np.ndarray:
-    actions = np.empty((len(features), bounds.shape[1]), bounds.dtype)
-    fit_to_bounds(mlp.output(network, mlp.forward(weights, network, features)).T, bounds, squashed, actions)
+def best_choices(preferences: np.ndarray, choices: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """`choices` has the number of them in each part of an action. `legal` may be empty."""
+    actions = np.empty((len(preferences), len(choices)), np.int64)
+    for env in range(len(preferences)):
+        start = np.intp(0)  # numba would compile the callee again for a literal
+        for part in range(len(choices)):
+            actions[env, part] = _best_choice(preferences, legal, env, start, choices[part])
+            start += choices[part]
     return actions
 
 
 @kernel
-def add_noise_and_stretch(actions: np.ndarray, noise: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Add `noise` (flat, or empty) to `actions` in place, within [-1, 1]. Returns them stretched to `bounds`."""
-    flat, stretched = actions.reshape(-1), np.empty(actions.shape, bounds.dtype)
-    if len(noise) and len(noise) != len(flat):
-        raise ValueError("the action noise must have the actions' shape")
-    for i in range(len(noise)):
-        action = flat[i] + noise[i]
-        flat[i] = 1.0 if action > 1 else -1.0 if action < -1 else action
-    fit_to_bounds(actions, bounds, True, stretched)
-    return stretched
-
-
-@kernel
-def largest_output(outputs: np.ndarray, start: np.intp, size: int, sample: int) -> int:
-    """The position of the first maximum of outputs[start : start + size, sample]."""
-    best = 0
-    for choice in range(size):
-        if math.isnan(outputs[start + choice, sample]):
-            raise DivergedError(DIVERGED)
-        if outputs[start + choice, sample] > outputs[start + best, sample]:
-            best = choice
-    return best
-
-
-@kernel
-def likeliest_choices(
-    weights: np.ndarray, network: np.ndarray, choices: np.ndarray, features: np.ndarray, legal: np.ndarray
-) -> np.ndarray:
-    outputs = forbid(mlp.output(network, mlp.forward(weights, network, features)), legal)
-    actions = np.empty((len(features), len(choices)), np.int64)
-    for env in range(len(features)):
-        start = np.intp(0)
-        for part in range(len(choices)):
-            actions[env, part] = largest_output(outputs, start, choices[part], env)
-            start += choices[part]
+def epsilon_greedy(q: np.ndarray, legal: np.ndarray, uniform: np.ndarray, epsilon: float) -> np.ndarray:
+    """From one uniform number for each environment."""
+    actions = np.empty(len(q), np.int64)
+    for env in range(len(q)):
+        actions[env] = _best_choice(q, legal, env, np.intp(0), q.shape[1])
+        if uniform[env] < epsilon:
+            count = 0
+            for action in range(q.shape[1]):
+                count += not legal.size or legal[env, action]
+            to_pass = min(int(uniform[env] / min(epsilon, 1.0) * count), count - 1)
+            for action in range(q.shape[1]):
+                if not legal.size or legal[env, action]:
+                    actions[env] = action if to_pass >= 0 else actions[env]
+                    to_pass -= 1
     return actions

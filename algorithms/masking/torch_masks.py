@@ -1,7 +1,7 @@
-"""Masks an ActorCriticPolicy's logits while SB3's own on-policy code collects and trains."""
+"""Masks an ActorCriticPolicy's logits while on-policy code collects and trains."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,19 @@ import torch
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from rlathlon.algorithms.kernels.acting import FORBIDDEN
 from rlathlon.algorithms.masking.masks import MaskReader
+
+# Finite, so that a probability of zero times its logarithm is zero.
+FORBIDDEN = -1e30
+
+
+def masked_logits(policy: ActorCriticPolicy, legal: torch.Tensor | None) -> AbstractContextManager[object]:
+    """Within it, every pass over as many samples as `legal` has rows is masked."""
+    if legal is None:
+        return nullcontext()
+    return policy.action_net.register_forward_hook(
+        lambda _, __, logits: logits.masked_fill(~legal, FORBIDDEN) if logits.shape == legal.shape else logits
+    )
 
 
 @contextmanager
@@ -40,7 +51,7 @@ class MaskedUpdate:
         self.was_used = False
         self._policy, self._buffer, self._legal, self._stride = policy, buffer, legal, stride
         self._flattened = buffer.swap_and_flatten(legal)
-        self._of_minibatch: np.ndarray | None = None
+        self.of_minibatch: np.ndarray | None = None
         self._undo, self._is_on = ExitStack(), False
 
     def switch_on(self) -> None:
@@ -50,10 +61,10 @@ class MaskedUpdate:
             try:
                 yield from get(*args, **kwargs)
             finally:
-                self._of_minibatch = None
+                self.of_minibatch = None
 
         def samples(indices: np.ndarray, *args: Any, **kwargs: Any) -> Any:
-            self._of_minibatch = self._flattened[indices]
+            self.of_minibatch = self._flattened[indices]
             return get_samples(indices, *args, **kwargs)
 
         for name, stand_in in (("get", minibatches), ("_get_samples", samples)):
@@ -72,7 +83,7 @@ class MaskedUpdate:
         if not self._is_on:  # in a copy of the policy that has outlived the update
             return logits
         whole = self._flattened if self._buffer.generator_ready else self._legal.reshape(self._flattened.shape)
-        minibatch = () if self._of_minibatch is None else (self._of_minibatch, self._of_minibatch[:: self._stride])
+        minibatch = () if self.of_minibatch is None else (self.of_minibatch, self.of_minibatch[:: self._stride])
         for legal in (*minibatch, whole):
             if legal.shape == logits.shape:
                 self.was_used = True

@@ -10,15 +10,14 @@ from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 from torch.nn import functional
 
-from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.limits import layers_of, require_stock
-from rlathlon.algorithms.binding.shared_optimizer import SharedOptimizer
-from rlathlon.algorithms.sac import SoftActorAndCritics
 from rlathlon.common.stored_names import PUBLIC_MODULE
 
 
 class Classifiers(nn.Module):
-    """See `kernels.darc`, which computes the same."""
+    """Each gives a pair of logits: source, then target.
+
+    `prior` sees a state and an action. `evidence` sees the next state too, and its logits are added to the prior's.
+    """
 
     optimizer: torch.optim.Optimizer
 
@@ -29,10 +28,12 @@ class Classifiers(nn.Module):
         self.evidence = nn.Sequential(*create_mlp(2 * states + actions, 2, widths))
 
     def corrections(self, rows: torch.Tensor) -> torch.Tensor:
+        """Estimates of log p_target(s' | s, a) - log p_source(s' | s, a)."""
         logits: torch.Tensor = self.evidence(rows)
         return logits[:, 1] - logits[:, 0]
 
     def loss(self, prior_rows: torch.Tensor, evidence_rows: torch.Tensor) -> torch.Tensor:
+        """The first half of the rows is the source's."""
         labels = (2 * torch.arange(len(prior_rows), device=prior_rows.device) >= len(prior_rows)).long()
         prior = self.prior(prior_rows)
         posterior = prior + self.evidence(evidence_rows)
@@ -61,18 +62,3 @@ class DARCPolicy(SACPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"classifier_arch": self.classifier_arch}
-
-
-class CompiledDARC(SoftActorAndCritics):
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
-        classifiers = model.policy.classifiers
-        require_stock(classifiers, Classifiers, "pair of classifiers")
-        self.classifier_weights = weights = FlatWeights(classifiers.parameters()).share()
-        self.prior = weights.network(layers_of(classifiers.prior))
-        self.evidence = weights.network(layers_of(classifiers.evidence))
-        weights.require_all_used()
-        self.classifier_optimizer = SharedOptimizer(classifiers.optimizer, weights)
-
-    def is_intact(self) -> bool:
-        return super().is_intact() and self.classifier_optimizer.is_intact()

@@ -9,9 +9,6 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
-from rlathlon.algorithms.binding.flat_weights import FlatWeights
-from rlathlon.algorithms.binding.limits import layers_of
-from rlathlon.algorithms.sac import SoftActorAndCritics
 from rlathlon.common.stored_names import PUBLIC_MODULE
 
 
@@ -61,15 +58,3 @@ class OMPOPolicy(SACPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"discriminator_arch": self.discriminator_arch}
-
-
-class CompiledOMPO(SoftActorAndCritics):
-    """The discriminator learns in torch, because its penalty needs second derivatives. The kernels only read it."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
-        self.discriminator_weights = FlatWeights(model.policy.discriminator.parameters()).share()
-        self.discriminator = self.discriminator_weights.network(layers_of(model.policy.discriminator))
-
-    def is_intact(self) -> bool:
-        return super().is_intact() and self.discriminator_weights.is_intact()

@@ -1,6 +1,5 @@
 """What OMPO and DARC share: SAC's actor, and a second environment whose steps are free."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +13,7 @@ from stable_baselines3.common.type_aliases import RolloutReturn
 from stable_baselines3.common.utils import check_for_correct_spaces
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from rlathlon.algorithms.buffers.replay import batch_sampler
-from rlathlon.algorithms.kernels.replay import NO_SCALING, Batch
+from rlathlon.algorithms.buffers.replay import ReplayBatch
 from rlathlon.algorithms.sac import SAC
 from rlathlon.common.info_keys import SOURCE_STEPS, TARGET_STEPS
 from rlathlon.common.seeding import Role, derive_seed
@@ -79,7 +77,8 @@ class TwoDomains(SAC):
         if self.source_env is not None and collected.continue_training:
             by_episode = self.source_unit == "episode"
             in_target = collected.n_episodes if by_episode else collected.episode_timesteps
-            self._practise(self.source_ratio * in_target, by_episode=by_episode)
+            with self._binding.lull:
+                self._practise(self.source_ratio * in_target, by_episode=by_episode)
         self.logger.record(TARGET_STEPS, self.num_timesteps)
         self.logger.record(SOURCE_STEPS, self.source_steps)
         return collected
@@ -107,8 +106,8 @@ class TwoDomains(SAC):
         if self.num_timesteps <= self.learning_starts:
             scaled = self._generator.uniform(-1, 1, (self.n_envs, *(self.action_space.shape or ()))).astype(np.float32)
             return self.policy.unscale_action(scaled), scaled
-        if (networks := self._compiled) is not None:
-            return self._act(networks, self._features(observations), None)
+        if self._binding.obstacle is None:
+            return self._act(self._features(observations), None)
         actions = self.predict(self._features(observations))[0]
         return actions, self.policy.scale_action(actions)
 
@@ -116,13 +115,13 @@ class TwoDomains(SAC):
         normalizer = self._vec_normalize_env
         return np.ascontiguousarray(observations if normalizer is None else normalizer.normalize_obs(observations), "f")
 
-    def _sampler(self, buffer: ReplayBuffer) -> Callable[[np.ndarray], Batch]:
-        """From slots to a batch, on either path."""
-        sample = batch_sampler(buffer, self.gamma, self._vec_normalize_env, NO_SCALING)
-        return lambda slots: Batch._make(sample(slots))
+    def _draws_own_batches(self) -> bool:
+        """Also where SB3's loop collects, because its `sample` knows only one buffer."""
+        self._fits()
+        return True
 
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(array, device=self.device)
+    def _on_batch(self, batch: ReplayBatch, is_whole: bool) -> None:
+        super()._on_batch(batch.each(lambda part: part.to(self.device)), is_whole)
 
     def _obstacle_to_preloading(self) -> str:
         return "two domains"
@@ -146,6 +145,6 @@ class TwoDomains(SAC):
         vars(self).update(vars(self.replay_buffer).pop("companions", {}))
 
 
-def transition_rows(batch: Batch) -> np.ndarray:
+def transition_rows(batch: ReplayBatch) -> torch.Tensor:
     """The state, the action and the next state, side by side."""
-    return np.concatenate([batch.features, batch.actions, batch.next_features], axis=1)
+    return torch.cat([batch.observations, batch.actions, batch.next_observations], dim=1)

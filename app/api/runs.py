@@ -67,14 +67,18 @@ def train(
     progress: bool = True,
     tracking_uri: str | None = None,
     cluster: "Cluster | None" = None,
+    debug: bool = False,
 ) -> "pd.DataFrame":
-    """`run` for one algorithm on one task. The runs are added to the suite called `train`."""
+    """`run` for one algorithm on one task. The runs are added to the suite called `train`.
+
+    With `debug`, they train in this process and in plain torch, and nothing is kept.
+    """
     from rlathlon.suites.files.loading import single_run_suite
 
     given = {"steps": steps, "params": params, "options": options}
     given = {key: value for key, value in given.items() if value is not None} | dict(overrides or {})
     suite = single_run_suite(algorithm, task, list(seed) if isinstance(seed, Iterable) else [seed], given)
-    return _run(suite, _launch(store, jobs, dry_run, tracking_uri, cluster), progress)
+    return (_debug if debug else _run)(suite, _launch(store, jobs, dry_run, tracking_uri, cluster), progress)
 
 
 def tune(
@@ -194,3 +198,10 @@ def _run(suite: "Suite", launch: "Launch", progress: bool) -> "pd.DataFrame":
 
     with show_progress(quiet=not progress) as observer:
         return runs_frame(run_suite(suite, launch, observer))
+
+
+def _debug(suite: "Suite", launch: "Launch", progress: bool) -> "pd.DataFrame":
+    from rlathlon.reports.frames import runs_frame
+    from rlathlon.suites.debugging import debug_suite
+
+    return runs_frame(debug_suite(suite, launch, partial(print, file=sys.stderr) if progress else lambda _: None))

@@ -3,6 +3,8 @@
 import shlex
 import shutil
 import sys
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -56,6 +58,9 @@ def train(
     cluster: options.Cluster = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Train in this process, in plain torch, for a debugger. Nothing is kept.")
+    ] = False,
 ) -> None:
     """Train one algorithm on one task."""
     from rlathlon.suites.coordinator import Launch
@@ -63,7 +68,7 @@ def train(
 
     overrides = ({} if steps is None else {"steps": steps}) | options.overrides(assignments)
     launch = Launch(store, jobs, dry_run, tracking_uri, cluster)
-    _run(single_run_suite(algorithm, task, seed or [0], overrides), launch, as_json)
+    (_debug if debug else _run)(single_run_suite(algorithm, task, seed or [0], overrides), launch, as_json)
 
 
 def tune(
@@ -185,6 +190,16 @@ def _run(suite: "Suite", launch: "Launch", as_json: bool) -> None:
         state = "diverged" if row.diverged else row.state
         print(f"{row.algorithm} {row.task} seed {row.seed}: {state}; see {row.dir}/log.txt", file=sys.stderr)
     raise typer.Exit(1 if unfinished else 0)
+
+
+def _debug(suite: "Suite", launch: "Launch", as_json: bool) -> None:
+    from rlathlon.suites.debugging import debug_suite
+
+    with output_to_stderr() if as_json else nullcontext():
+        rows = debug_suite(suite, launch, partial(print, file=sys.stderr))
+    if as_json:
+        print(as_json_text(rows))
+    raise typer.Exit(0 if all(row.state == "done" for row in rows) else 1)
 
 
 def _way_to_mlflow(store_path: PathLike | None, tracking_uri: str | None) -> str:

@@ -124,6 +124,15 @@ def _users_file(name: str) -> Path | None:
     return next((path for path in candidates if path.is_file() and is_users_file(path)), None)
 
 
+def users_line(error: BaseException) -> str | None:
+    """`file:line` of the innermost code in its traceback that is the user's."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__") or "sys"
+        if module != "__main__" and not is_library_module(module) and Path(file).is_absolute() and is_users_file(file):
+            return f"{file}:{line}"
+    return None
+
+
 def users_frames(error: BaseException) -> str:
     """The lines of its traceback from where it entered code that is not rlathlon's or its libraries'. May be empty."""
     frames = list(traceback.walk_tb(error.__traceback__))

@@ -42,6 +42,7 @@ class AlgorithmSettings:
     ) -> None:
         """`locate` finds the files that settings name."""
         self.entry, self.name, self.path, self._document = entry, name, path, document
+        self.base, self.own_keys = name, frozenset[str]()  # whose presets it gets, and what it does not take from them
         self._locate = locate
         self._own = read_expressions(locate(entry.params))
         self._zoo_file = cache(lambda: read_zoo_file(folder / Path(str(entry.zoo)).expanduser()))
@@ -63,20 +64,23 @@ class AlgorithmSettings:
 
     def on(self, task: Task | None) -> Combination:
         """With no task, only the suite's own `params`. Raises InputError when a Zoo file has no entry for it."""
-        source, zoo, base = None, None, read_expressions({})
+        source, zoo, base, notes = None, None, read_expressions({}), list[str]()
         if task is not None and self.entry.zoo is not None:
             zoo = find_entry(self._zoo_file(), task)
             source, base = zoo.name, read_expressions(self._locate(zoo.params))
         elif task is not None and self.entry.preset is not False:
-            owner = self.name if self.entry.preset is True else self.entry.preset.lower()
-            source, base.params = find_preset(owner, task.preset_keys())
+            owner = self.base if self.entry.preset is True else self.entry.preset.lower()
+            source, preset = find_preset(owner, task.preset_keys())
+            base.params = {key: value for key, value in preset.items() if key not in self.own_keys}
+            if left_out := sorted(preset.keys() - base.params.keys() - self.entry.params.keys()):
+                notes.append(f"its class decides {', '.join(left_out)}, in place of the preset {source}.")
         translated = translate(overlay(base.params, self._own.params), task)
-        known = catalogue_entry(self.name)
+        known = catalogue_entry(self.base)
         if isinstance(task, HasOpponents) and known is not None and known.actions == "continuous":
             translated.options = task.continuous_options() | translated.options
         problems = {key: text for key, text in base.problems.items() if key not in self.entry.params}
         problems |= self._own.problems | translated.problems
-        notes = [*([zoo.note] if zoo and zoo.note else []), *translated.notes]
+        notes += [*([zoo.note] if zoo and zoo.note else []), *translated.notes]
         if task is not None and translated.options:
             try:
                 task = self._with_options(task, translated.options, notes)

@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from rlathlon.adapters import Task, find_task
-from rlathlon.algorithms.catalogue import find_algorithm
+from rlathlon.algorithms.catalogue import catalogue_entry, find_algorithm
 from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.inputs.watching import Reads
 from rlathlon.common.settings.documents import KeyPath
@@ -67,6 +67,8 @@ class Entries:
         self._require_free(path, label, self.algorithms)
         locate = partial(self._located, reads=Reads())
         algorithm = AlgorithmSettings(entry, name, self._suite.document, path, self._suite.folder, locate)
+        if entry.preset is True and entry.zoo is None and catalogue_entry(name) is None:
+            algorithm.base, algorithm.own_keys = self._worker.inheritance_of(name) or (name, frozenset())
         if problems := algorithm.source_problems():
             self._findings.problems += problems
         else:

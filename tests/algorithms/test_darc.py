@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from stable_baselines3.common.utils import LinearSchedule
 
 from rlathlon.algorithms import DARC
-from rlathlon.algorithms.kernels import darc as kernels
 from tests.helpers import Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
 
 QUICK = {"batch_size": 16, "learning_starts": 20, "gradient_steps": 1, "buffer_size": 5000, "seed": 0}
@@ -51,20 +50,18 @@ def test_the_correction_is_the_log_ratio_of_the_dynamics(shift):
 
 @settings(max_examples=10)
 @given(st.integers(1, 12), st.integers(1, 4), st.lists(st.integers(1, 40), max_size=2), st.integers(1, 40))
-def test_the_classifiers_kernels_match_autograd(states, actions, widths, size):
-    envs = (Noise(box(states), box(actions)) for _ in range(2))
-    model = quick(*envs, policy_kwargs={"net_arch": [4], "classifier_arch": widths})
-    compiled, classifiers = model._kernels(), model.policy.classifiers
-    rows = [3 * torch.randn(2 * size, width) for width in (states + actions, 2 * states + actions)]
-    (loss := classifiers.loss(*rows)).backward()
-    np.testing.assert_allclose(
-        model._corrections(rows[1].numpy()), classifiers.corrections(rows[1]).detach(), atol=1e-5
+def test_a_compiled_update_is_torchs(states, actions, widths, size):
+    networks = {"net_arch": [4], "classifier_arch": widths}
+    ours, reference = (
+        quick(Noise(box(states), box(actions)), Noise(box(states), box(actions)), policy_kwargs=networks).learn(20)
+        for _ in range(2)
     )
-    optimizer = compiled.classifier_optimizer.for_kernels()
-    found = kernels.update(optimizer, compiled.prior, compiled.evidence, *(part.numpy() for part in rows))
-    assert found == pytest.approx(loss.item(), rel=1e-5)
-    for weight in classifiers.parameters():
-        assert relative_error(compiled.classifier_weights.view(optimizer.gradient, weight), weight.grad) < 1e-4
+    for model in (ours, on_the_torch_path(reference)):
+        model.train(1, size)
+    assert ours.backend == "compiled"
+    assert dict(ours.logger.name_to_value) == pytest.approx(dict(reference.logger.name_to_value), rel=1e-4, abs=1e-5)
+    gradients = ([w.grad.flatten() for w in model.policy.classifiers.parameters()] for model in (ours, reference))
+    assert relative_error(*map(torch.cat, gradients)) < 1e-4
 
 
 @pytest.mark.parametrize("path", ["compiled", "torch"])

@@ -13,7 +13,6 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import LinearSchedule
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
@@ -21,7 +20,7 @@ from torch import nn
 import rlathlon
 from rlathlon.algorithms import PPO
 from rlathlon.algorithms.binding.acting import deterministic_actor
-from tests.helpers import Noise, box, flat_parameters
+from tests.helpers import Noise, box, flat_parameters, on_the_torch_path
 
 QUICK = {"n_steps": 64, "n_epochs": 2, "seed": 0}
 
@@ -79,7 +78,7 @@ def rebind_by_vector(model, source):
 @pytest.mark.parametrize(
     "transfer", [rebind_by_vector, lambda model, source: model.set_parameters(copy.deepcopy(source.get_parameters()))]
 )
-def test_the_kernels_follow_weights_that_torch_replaces_between_rollouts(transfer):
+def test_the_tapes_follow_weights_that_torch_replaces_between_rollouts(transfer):
     source = PPO("MlpPolicy", "CartPole-v1", **QUICK | {"seed": 1}).learn(128)
 
     class Transfer(BaseCallback):
@@ -176,11 +175,6 @@ def test_nan_is_an_error(action_space, poison):
         PPO("MlpPolicy", poison(Noise(box(3), action_space), lambda value: value * np.nan), **QUICK).learn(64)
 
 
-class OwnPolicy(ActorCriticPolicy):
-    def evaluate_actions(self, obs, actions):
-        return super().evaluate_actions(obs, actions)
-
-
 class OwnBuffer(RolloutBuffer):
     def add(self, *arguments):
         super().add(*arguments)
@@ -204,45 +198,49 @@ class Mixed(PPO, StockVariant):
     ("algorithm", "arguments", "reason"),
     [
         (PPO, {"use_sde": True}, "use_sde"),
-        (PPO, {"policy": OwnPolicy}, "evaluate_actions"),
         (PPO, {"rollout_buffer_class": OwnBuffer}, "overrides add"),
-        (PPO, {"policy_kwargs": {"activation_fn": nn.GELU}}, "GELU"),
         (PPO, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "SGD"),
         (PPO, {"policy_kwargs": {"optimizer_kwargs": {"amsgrad": True}}}, "amsgrad"),
-        (PPO, {"env": Noise(box(3), gym.spaces.MultiBinary(3))}, "Bernoulli"),
-        (PPO, {"policy": "MultiInputPolicy", "env": Noise(gym.spaces.Dict(x=box(3)), box(1))}, "CombinedExtractor"),
         (
             PPO,
             {"policy": "CnnPolicy", "env": Noise(box(1, 36, 36, dtype=np.uint8, low=0, high=255), box(1))},
-            "NatureCNN",
+            "images",
         ),
         (OwnHook, {}, "_update_info_buffer"),
         (Mixed, {}, "StockVariant overrides train"),
     ],
 )
-def test_what_the_kernels_lack_takes_the_torch_path_and_says_why(algorithm, arguments, reason, caplog):
+def test_what_our_loops_lack_takes_the_torch_path_and_says_why(algorithm, arguments, reason, caplog):
     arguments = {"policy": "MlpPolicy", "env": "Pendulum-v1"} | QUICK | arguments
     ours = algorithm(**copy.deepcopy(arguments)).learn(64, reset_num_timesteps=True)
     assert ours.backend == "torch"
     assert reason in ours.backend_reason
     assert [reason in record.message for record in caplog.records] == [True]
     # A CNN sums in another order, because its images are laid out channels-last.
-    stock, tolerance = sb3.PPO(**arguments).learn(64), 1e-4 * (reason == "NatureCNN")
+    stock, tolerance = sb3.PPO(**arguments).learn(64), 1e-4 * (reason == "images")
     np.testing.assert_allclose(flat_parameters(ours.policy), flat_parameters(stock.policy), rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "backend"),
     [
-        lambda policy: policy.value_net.weight.requires_grad_(False),
-        lambda policy: policy.value_net.register_forward_hook(lambda *_: None),
-        lambda policy: torch.optim.lr_scheduler.StepLR(policy.optimizer, 1),
+        (lambda policy: policy.value_net.weight.requires_grad_(False), "compiled"),
+        (lambda policy: policy.value_net.register_forward_hook(lambda _, __, values: 2 * values), "compiled"),
+        (lambda policy: setattr(policy.mlp_extractor.policy_net, "1", nn.GELU()), "compiled"),
+        (lambda policy: torch.optim.lr_scheduler.StepLR(policy.optimizer, 1), "torch"),
     ],
 )
-def test_changes_after_construction_are_noticed(change):
-    model = PPO("MlpPolicy", "CartPole-v1", **QUICK).learn(64)
-    change(model.policy)
-    assert model.learn(64).backend == "torch"
+def test_changes_after_construction_are_obeyed(change, backend):
+    model, reference, unchanged = (PPO("MlpPolicy", "CartPole-v1", **QUICK) for _ in range(3))
+    for each in (model, on_the_torch_path(reference), unchanged):
+        each.learn(64)
+        if each is not unchanged:
+            change(each.policy)
+        each.set_random_seed(1)
+        each.learn(64)
+    assert model.backend == backend
+    np.testing.assert_allclose(flat_parameters(model.policy), flat_parameters(reference.policy), atol=1e-6)
+    assert np.abs(flat_parameters(model.policy) - flat_parameters(unchanged.policy)).max() > 1e-4
 
 
 def test_a_hook_added_in_the_middle_of_training_is_obeyed():

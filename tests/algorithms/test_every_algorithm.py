@@ -18,6 +18,7 @@ from torch import nn
 
 import rlathlon
 from rlathlon import algorithms
+from rlathlon.algorithms.base.compiled import Binding
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
 from tests.helpers import Noise, box, flat_parameters
 
@@ -91,7 +92,7 @@ def test_we_continue_stock_sb3s_file_as_sb3_would(name):
 
 @every_algorithm
 @pytest.mark.parametrize("way", ["set_parameters", "vector_to_parameters"])
-def test_the_kernels_train_on_from_weights_that_were_set(name, way):
+def test_the_tapes_train_on_from_weights_that_were_set(name, way):
     """Between `train` calls, so that only the check before each of them can notice."""
     source = getattr(algorithms, name)(**quick(name, seed=1)).learn(64)
     changed, reference = (getattr(algorithms, name)(**quick(name)).learn(64) for _ in range(2))
@@ -100,7 +101,7 @@ def test_the_kernels_train_on_from_weights_that_were_set(name, way):
             model.set_parameters(copy.deepcopy(source.get_parameters()))
         else:
             nn.utils.vector_to_parameters(torch.tensor(flat_parameters(source.policy)), model.policy.parameters())
-    reference._choose_backend()
+    reference._binding = Binding()
     for model in (changed, reference):
         model.train(*[] if name in ("A2C", "PPO", "TRPO") else [2, 16])
     torch.testing.assert_close(changed.get_parameters(), reference.get_parameters(), rtol=0, atol=0)
@@ -165,13 +166,12 @@ class OwnReplay(ReplayBuffer):
 @pytest.mark.parametrize(
     ("name", "arguments", "reason"),
     [
-        *[(name, {"policy_kwargs": {"activation_fn": nn.SiLU}}, "SiLU") for name in NAMES],
+        *[(name, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "SGD") for name in NAMES],
         (
             "A2C",
             {"policy_kwargs": {"optimizer_class": torch.optim.RMSprop, "optimizer_kwargs": {"momentum": 0.5}}},
             "momentum",
         ),
-        ("TRPO", {"policy_kwargs": {"optimizer_kwargs": {"weight_decay": 0.1}}}, "weight decay"),
         ("SAC", {"use_sde": True}, "use_sde"),
         ("TD3", {"replay_buffer_class": OwnReplay}, "overrides sample"),
         (
@@ -181,7 +181,7 @@ class OwnReplay(ReplayBuffer):
         ),
     ],
 )
-def test_what_the_kernels_lack_is_trained_by_sb3s_own_code(name, arguments, reason, caplog):
+def test_what_our_loops_lack_is_trained_as_sb3_trains_it(name, arguments, reason, caplog):
     ours = getattr(algorithms, name)(**quick(name, **copy.deepcopy(arguments))).learn(64)
     assert (ours.backend, [reason in record.message for record in caplog.records]) == ("torch", [True])
     stock = stock_class(name)(**quick(name, **arguments)).learn(64)

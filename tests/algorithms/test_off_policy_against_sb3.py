@@ -19,7 +19,7 @@ from torch import nn
 
 from rlathlon.algorithms import DDPG, DQN, SAC, TD3
 from rlathlon.algorithms.buffers.priorities import Priorities
-from tests.helpers import Noise, Recording, box, flat_parameters, relative_error
+from tests.helpers import Noise, Recording, box, flat_parameters, in_sb3s_loops, relative_error
 
 layers = st.lists(st.integers(3, 70), max_size=3)
 # ReLU has a kink: over 50 updates, a rounding error now and then puts a unit on its other side.
@@ -226,8 +226,7 @@ def test_dqn_options(backend, steps, activations, data, observation_space, argum
     options |= {"policy_kwargs": data.draw(networks(activations))}
     ours, other = twins((DQN, DQN), observation_space, spaces.Discrete(4), **arguments, **options)
     if backend == "torch":
-        ours.q_net.register_forward_hook(lambda *_: None)
-        ours._choose_backend()
+        in_sb3s_loops(ours)
     assert ours.backend == backend
     ours._probe_states, before = torch.zeros(1), flat_parameters(ours.policy)
     filled = 2 * ours.replay_buffer.size()

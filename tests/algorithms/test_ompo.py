@@ -1,4 +1,5 @@
 import copy
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -12,9 +13,7 @@ from torch import nn
 
 import rlathlon
 from rlathlon.algorithms import OMPO
-from rlathlon.algorithms.kernels import ompo as kernels
-from rlathlon.algorithms.kernels.replay import Batch
-from rlathlon.algorithms.transfer import ompo_losses
+from rlathlon.algorithms.buffers.replay import ReplayBatch
 from tests.helpers import Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
 
 QUICK = {"batch_size": 16, "learning_starts": 40, "gradient_steps": 1, "buffer_size": 5000, "seed": 0}
@@ -26,25 +25,21 @@ def quick(env, **changes):
 
 
 def test_the_losses_of_a_worked_example():
-    model = quick(Noise(box(1), box(1, low=-1, high=1)))
+    model = quick(Noise(box(1), box(1, low=-1, high=1)), ent_coef=0.2)
     with torch.no_grad():
         model.policy.discriminator[-1].weight.zero_(), model.policy.discriminator[-1].bias.fill_(0.4)
-    row = np.zeros((1, 1), np.float32)
-    rewards = model._training_rewards(Batch(row, row, row, np.float32([1.5]), np.float32([0.99])))
-    next_q, next_target_q, q, start_q = torch.tensor([[10.4, 10.8], [10, 11], [11, 13], [9, 9.5]], dtype=float)[
-        ..., None
-    ]
-    objective = model._objective(0.2)
-    goals = ompo_losses.targets(objective, torch.tensor(rewards), 0.99, next_q, next_target_q, torch.tensor([-1.0]))
-    assert [*rewards, *goals.flatten()] == pytest.approx([2.4996, 12.6174, 12.6372], abs=1e-6)
-    assert ompo_losses.critic_loss(objective, goals, q, start_q) == pytest.approx(1.517176, abs=1e-6)
-    assert ompo_losses.actor_loss(objective, goals, q, start_q) == pytest.approx(-1.028573, abs=1e-6)
-    batch = Batch(row, row, row, rewards, np.float32([0.99]))
-    for index, expected in enumerate([1.6174, -0.3628]):
-        now, later = (values[index, None].float().numpy() for values in (q, next_q))
-        assert kernels._residuals(objective, batch, now, later, np.float32([10]), np.array([-1.0])) == pytest.approx(
-            expected, abs=1e-5
-        )
+    now, after, start = torch.tensor([0.0, 1, 2]).reshape(3, 1, 1)  # each is its row in the critics' tables
+    batch = ReplayBatch(now, now, after, torch.zeros(1, 1), torch.tensor([[1.5]]), start_observations=start)
+
+    def critics(*table):
+        return lambda states, _: torch.tensor(table[int(states)], dtype=float).reshape(2, 1, 1).unbind()
+
+    model.critic, model.critic_target = critics([11, 13], [10.4, 10.8], [9, 9.5]), critics(None, [10, 11])
+    model.actor.action_log_prob = lambda states: (states, torch.tensor([-1.0]))
+    batch = model._prepared(batch)
+    assert [batch.rewards.item(), *model.target(batch)[0]] == pytest.approx([2.4996, 12.6174, 12.6372], abs=1e-5)
+    assert model.critic_loss(batch) == {"critic_loss": pytest.approx(1.517176, abs=1e-5)}
+    assert model.actor_loss(batch) == {"actor_loss": pytest.approx(-1.028573, abs=1e-5)}
 
 
 layers = st.lists(st.integers(2, 40), min_size=1, max_size=3)
@@ -68,7 +63,7 @@ layers = st.lists(st.integers(2, 40), min_size=1, max_size=3)
     ),
     size=st.integers(5, 50),
 )
-def test_the_kernels_match_autograd(states, actions, policy, arguments, size):
+def test_the_compiled_gradients_are_autograds(states, actions, policy, arguments, size):
     ours, reference = (
         quick(Noise(box(states), actions), policy_kwargs=policy, learning_starts=60, **arguments).learn(60)
         for _ in range(2)
@@ -77,14 +72,19 @@ def test_the_kernels_match_autograd(states, actions, policy, arguments, size):
         for parameter in ours.policy.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
     reference.policy.load_state_dict(ours.policy.state_dict())
-    on_the_torch_path(reference)
+    # In float32, torch's own 1 - tanh^2 has few digits left where an action nears its bound.
+    on_the_torch_path(reference).policy.double()
+    reference._prepared = lambda batch: OMPO._prepared(reference, batch.each(torch.Tensor.double))
+    for optimizer in reference._optimizers():
+        optimizer.state.clear()
     for model in (ours, reference):
         model.lr_schedule = lambda _: 1e-6  # the actor's gradient is taken after the critics' step
-        model.train(1, size)
-    compiled = ours._kernels()
-    for shared, network in ((compiled.critic_optimizer, reference.critic), (compiled.actor_optimizer, reference.actor)):
-        gradient = [shared.weights.view(shared.gradient, weight).flatten() for weight in shared.weights.parameters]
-        assert relative_error(torch.cat(gradient), torch.cat([w.grad.flatten() for w in network.parameters()])) < 1e-4
+        model.local_buffer.reset()
+    ours.train(1, size)
+    with mock.patch("torch.Tensor.float", torch.Tensor.double):
+        reference.train(1, size)
+    for networks in ((ours.critic, reference.critic), (ours.actor, reference.actor)):
+        assert relative_error(*(torch.cat([w.grad.flatten() for w in net.parameters()]) for net in networks)) < 1e-4
     assert dict(ours.logger.name_to_value) == pytest.approx(dict(reference.logger.name_to_value), rel=1e-4, abs=1e-5)
 
 
@@ -108,16 +108,17 @@ def test_the_networks_and_defaults_are_the_authors():
     assert list(map(type, alone.policy.discriminator)) == [nn.Linear, nn.Tanh] * 2 + [nn.Linear]
     layer = alone.critic.qf0[3]
     assert (layer.weight.abs().max().item(), layer.bias.any()) == (pytest.approx((6 / 512) ** 0.5, rel=0.01), False)
-    assert alone._objective(1.0).log_scale == pytest.approx(np.log(2))
+    assert alone._log_scale == pytest.approx(np.log(2))
 
 
-def test_the_penalty_is_on_the_slope_between_the_two_samples():
-    def discriminator(rows):
-        return (rows**2).sum(dim=1, keepdim=True) / 2  # its gradient is the row itself
-
-    recent, past = torch.tensor([[6.0, 8.0]]), torch.zeros(1, 2)
-    loss = ompo_losses.discriminator_loss(discriminator, recent, past, torch.tensor([0.3]), 10)
-    assert loss.item() == pytest.approx(np.log(2) + 10 * (3 - 1) ** 2, rel=1e-6)
+def test_the_penalty_is_on_the_slope_between_the_two_samples(monkeypatch):
+    model = quick(Noise(box(1), box(1)))
+    scale = model.policy.discriminator[-1].bias.requires_grad_(False).fill_(0.5).requires_grad_()
+    # Its gradient is the row itself.
+    model.policy.discriminator.forward = lambda rows: scale * (rows**2).sum(dim=1, keepdim=True)
+    monkeypatch.setattr(torch, "rand_like", lambda column: torch.full_like(column, 0.3))
+    logged = model._logged(model._update_discriminator, torch.tensor([[6.0, 8.0]]), torch.zeros(1, 2))
+    assert logged["discriminator_loss"].item() == pytest.approx(np.log(2) + 10 * (3 - 1) ** 2, rel=1e-6)
 
 
 @pytest.mark.parametrize("normalize", [False, True])
@@ -142,19 +143,26 @@ def test_each_buffer_gets_what_it_should(normalize):
     assert [episode["l"] for episode in model.ep_info_buffer] == [10] * 7
 
     rows = np.stack([model._features(np.float32([[tag, 2]]))[0] for tag in (1, -1)])
-    batch = Batch(rows, np.zeros((2, 1), np.float32), rows, np.float32([-3, -3]), np.ones(2, np.float32))
-    recent, old = model._training_rewards(batch)
+    rows, column = torch.from_numpy(rows), torch.zeros(2, 1)
+    batch = ReplayBatch(rows, column, rows, column, column - 3)
+    recent, old = model._prepared(batch).rewards.flatten().tolist()
     assert (recent < old, recent) == (True, pytest.approx(-2, abs=0.01))
     model.reward_floor, model.correction = 0.5, False
-    assert model._training_rewards(batch).tolist() == [0.5, 0.5]
+    assert model._prepared(batch).rewards.tolist() == [[0.5], [0.5]]
 
 
-def test_the_discriminator_learns_once_for_each_full_local_buffer_on_fresh_samples(monkeypatch):
-    pasts, loss = [], ompo_losses.discriminator_loss
-    monkeypatch.setattr(
-        ompo_losses, "discriminator_loss", lambda *given: pasts.append(given[2].sum().item()) or loss(*given)
-    )
-    quick(Noise(box(3), box(1)), learning_starts=100, discriminator_steps=1).learn(200)
+def test_the_discriminator_learns_once_for_each_full_local_buffer_on_fresh_samples():
+    pasts = []
+
+    class Noting(OMPO):
+        eager = True
+
+        def _update_discriminator(self, recent, past):
+            pasts.append(past.sum().item())
+            super()._update_discriminator(recent, past)
+
+    model = Noting("MlpPolicy", Noise(box(3), box(1)), **QUICK | {"learning_starts": 100, "discriminator_steps": 1})
+    model.learn(200)
     assert len(pasts) == len(set(np.round(pasts, 3))) == 2 * 3  # at steps 101, 141 and 181
 
 

@@ -18,7 +18,6 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from rlathlon.algorithms import A2C, PPO, TRPO
-from rlathlon.algorithms.trpo import TrustRegion
 from tests.helpers import Noise, box, flat_parameters, relative_error
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
@@ -86,9 +85,8 @@ def train_both(ours, stock):
 
 
 def assert_same_gradients(ours, stock):
-    compiled = ours._kernels()
     for parameter, expected in zip(ours.policy.parameters(), stock.policy.parameters(), strict=True):
-        assert relative_error(compiled.weights.view(compiled.optimizer.gradient, parameter), expected.grad) < 1e-4
+        assert relative_error(parameter.grad, expected.grad) < 1e-4
 
 
 def assert_same_logs(ours, stock):
@@ -213,21 +211,13 @@ def test_trpo_gradient_and_fisher_product(observation_space, action_space, netwo
     objective = (data.advantages * torch.exp(log_probs - data.old_log_prob)).mean()
     actor, gradient, kl_gradient, _ = stock._compute_actor_grad(kl_divergence(new, old).mean(), objective)
 
-    compiled = ours._kernels()
-    region = TrustRegion(compiled, compiled.rollout(ours.rollout_buffer))
-    own = [
-        mine
-        for mine, its in zip(ours.policy.parameters(), stock.policy.parameters(), strict=True)
-        if any(its is p for p in actor)
-    ]
-
-    def in_torch_order(vector):
-        return torch.cat([compiled.weights.view(vector, parameter).flatten() for parameter in own]).float()
-
-    assert relative_error(in_torch_order(region.objective_and_gradient()[1]), gradient) < 1e-4
-    vector = np.random.default_rng(0).standard_normal(len(compiled.weights.flat))
-    expected = stock.hessian_vector_product(actor, kl_gradient, in_torch_order(vector))
-    assert relative_error(in_torch_order(region.fisher_product(vector, stock.cg_damping)), expected) < 1e-4
+    ours._begin_update()
+    region, samples = ours._region(), np.arange(300)
+    assert [weight.tolist() for weight in region.weights] == [weight.tolist() for weight in actor]
+    assert relative_error(region.objective_and_gradient(samples)[1], gradient) < 1e-4
+    vector = np.random.default_rng(0).standard_normal(len(gradient), np.float32)
+    expected = stock.hessian_vector_product(actor, kl_gradient, torch.from_numpy(vector))
+    assert relative_error(region.fisher_product(samples, stock.cg_damping, vector), expected) < 1e-4
 
 
 @given(observation_spaces, action_spaces, networks, st.sampled_from([1, 3]), st.booleans(), st.sampled_from([0.01, 30]))
@@ -252,10 +242,11 @@ def test_trpo_weights_after_50_whole_updates():
     assert relative_error(flat_parameters(ours.policy) - before, flat_parameters(stock.policy) - before) < 1e-2
 
 
-def test_the_kernels_see_the_weights_after_sb3_contribs_own_update():
-    ours, _ = twins(box(5), box(2), pair=(TRPO, sb3_contrib.TRPO))
-    stale = ours._kernels()
-    sb3_contrib.TRPO.train(ours)
-    compiled = ours._kernels()
-    assert compiled is not stale
-    assert all(torch.equal(compiled.weights.view(compiled.weights.flat, p), p) for p in ours.policy.parameters())
+def test_the_tapes_see_the_weights_after_sb3_contribs_own_update():
+    ours, stock = twins(box(5), box(2), pair=(TRPO, sb3_contrib.TRPO), n_steps=150, cg_max_steps=3)
+    for model in (ours, stock):
+        torch.manual_seed(0), np.random.seed(0)
+        sb3_contrib.TRPO.train(model)
+    before = flat_parameters(stock.policy)
+    train_both(ours, stock)
+    assert relative_error(flat_parameters(ours.policy) - before, flat_parameters(stock.policy) - before) < 1e-3

@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import stable_baselines3 as sb3
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,7 +24,7 @@ from rlathlon.algorithms.actors.actor_copy import ActorCopy, weights_of
 from rlathlon.algorithms.actors.exploration import Explorer, Noise, Order, calibrate
 from rlathlon.algorithms.actors.shared_weights import SharedWeights
 from tests import helpers
-from tests.helpers import box, flat_parameters, on_the_torch_path, relative_error
+from tests.helpers import box, flat_parameters, in_sb3s_loops, relative_error
 from tests.slider import Slider
 
 QUICK = {"batch_size": 16, "learning_starts": 20, "buffer_size": 5000, "seed": 0, "test_episodes": 0}
@@ -54,9 +56,9 @@ def test_a_mirrored_and_scaled_update_is_torchs(normalize_inputs, monkeypatch):
     """Against SB3's own `train`, on a batch that the test doubles by hand."""
     arguments = {"layer_norm": True, "normalize_inputs": normalize_inputs, "gradient_steps": 0}
     models = [quick(mirror=True, reward_scale=7, **arguments).learn(60) for _ in range(3)]
-    compiled, in_torch, by_hand = models[0], *map(on_the_torch_path, models[1:])
+    compiled, in_torch, by_hand = models[0], *map(in_sb3s_loops, models[1:])
     slots = np.arange(3, 51, 3)
-    monkeypatch.setattr("rlathlon.algorithms.td3.uniform_slots", lambda *_: slots)
+    monkeypatch.setattr("rlathlon.algorithms.base.replay_updates.uniform_slots", lambda *_: slots)
     monkeypatch.setattr(ReplayBuffer, "sample", lambda buffer, *_, **__: buffer._get_samples(slots))
     plain, flip = by_hand.replay_buffer.sample(16), torch.tensor([-1.0, 1.0])
     doubled = plain._replace(
@@ -66,7 +68,7 @@ def test_a_mirrored_and_scaled_update_is_torchs(normalize_inputs, monkeypatch):
         rewards=7 * plain.rewards.repeat(2, 1),
         dones=plain.dones.repeat(2, 1),
     )
-    by_hand._augmentation, by_hand.replay_buffer.sample = type(by_hand._augmentation)(1, None), lambda *_, **__: doubled
+    by_hand.replay_buffer.sample, by_hand.train = lambda *_, **__: doubled, partial(sb3.TD3.train, by_hand)
     start = flat_parameters(by_hand.policy)
     for model in models:
         model.train(3, 16)

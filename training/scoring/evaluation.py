@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean, pstdev
 from typing import Any, cast
 
@@ -74,6 +75,7 @@ class Evaluator:
             frozen |= {"training": False, "norm_reward": False}
         self.venv = vectorize([make_env], wrapping, frozen)
         self._lean = cast(LeanVecEnv, self.venv.unwrapped)
+        self._actor = cache(actor)  # a model is traced only once
 
     def close(self) -> None:
         self.venv.close()
@@ -85,7 +87,7 @@ class Evaluator:
         own = unwrap_vec_normalize(self.venv)
         if own is not None and self._source is not None:
             own.obs_rms = self._source.obs_rms
-        records, new_actor = [], actor(model, deterministic=deterministic)
+        records, new_actor = [], self._actor(model, deterministic=deterministic)
         read_masks = mask_reader(self.venv) if heeds_masks(model) else None
         for index in range(episodes):
             episode_seed = derive_seed(seed, role, index)

@@ -14,7 +14,7 @@ from rlathlon.algorithms import DQN, PPO, Advising
 from rlathlon.algorithms.advising.settings import RULES
 from rlathlon.algorithms.advising.signals import Disagreement, Experience, Novelty, Standardiser
 from rlathlon.algorithms.advising.student import CALIBRATION_STEPS
-from tests.helpers import flat_parameters, on_the_torch_path
+from tests.helpers import flat_parameters, in_sb3s_loops
 
 QUICK = {"batch_size": 8, "learning_starts": 30, "train_freq": 8, "seed": 0, "policy_kwargs": {"net_arch": [8]}}
 
@@ -73,7 +73,7 @@ def test_the_counters_equal_a_recount_after_evictions_and_the_budget_holds(ask, 
 def test_early_and_random(path):
     def advised(**asking):
         model = DQN("MlpPolicy", Rooms(), **QUICK)
-        (on_the_torch_path(model) if path == "torch" else model).learn(400, Advising(always_three, **asking))
+        (in_sb3s_loops(model) if path == "torch" else model).learn(400, Advising(always_three, **asking))
         assert (model._advise, model.logger.name_to_value["advice/used"] > 0) == (None, True)
         return model.replay_buffer.actions[:400, 0, 0] == 3
 

@@ -14,7 +14,7 @@ import rlathlon
 from rlathlon import algorithms
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
 from rlathlon.tracking.store import Store
-from tests.helpers import Noise, advance_here, box, on_the_torch_path, one_spec
+from tests.helpers import Noise, advance_here, box, in_sb3s_loops, one_spec
 
 HUGE = float(np.finfo(np.float32).max)
 ODD_ACTIONS = [
@@ -102,7 +102,7 @@ def test_a_drop_in_class_refuses_odd_spaces_and_learns_through_the_wrapper(name)
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("path", [lambda model: model, on_the_torch_path], ids=["as it is", "torch"])
+@pytest.mark.parametrize("path", [lambda model: model, in_sb3s_loops], ids=["as it is", "torch"])
 def test_a_drop_in_class_stays_within_plain_spaces(name, path):
     for actions in (each for each in PLAIN_ACTIONS if takes(name, each)):
         model = path(drop_in(name, Noise(box(3), actions))).learn(32)
@@ -131,7 +131,7 @@ class Misreports(Noise):
 def test_an_observation_outside_its_space_is_refused(name, wrong):
     env = Misreports(spaces.Discrete(3), spaces.Discrete(2))
     env.wrong = wrong
-    with pytest.raises(ValueError, match="outside the observation space"):
+    with pytest.raises(IndexError, match="outside the space"):
         drop_in(name, env).learn(32)
 
 
@@ -151,8 +151,8 @@ def test_no_index_from_a_teacher_or_a_buffer_reaches_a_kernel():
     with pytest.raises(ValueError, match=r"the teacher advises \[7\]"):
         student().learn(32, algorithms.Advising(lambda seen: np.full(len(seen), 7)))
     (model := student().learn(32)).replay_buffer.actions[:] = -1
-    with pytest.raises(ValueError, match="outside the action space"):
-        model.train(1)
+    with pytest.raises(IndexError, match="outside the space"):
+        model.train(1, model.batch_size)
     sb3.DQN("MlpPolicy", Noise(box(30), spaces.Discrete(2)), buffer_size=50).learn(9).save_replay_buffer("other")
     with pytest.raises(ValueError, match="same shape"):
         student().load_replay_buffer("other")

@@ -13,7 +13,7 @@ from rlathlon.algorithms import DDPG, DQN, SAC, TD3
 from rlathlon.algorithms.buffers.experience import Episode
 from rlathlon.algorithms.buffers.replay import torch_batch
 from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
-from tests.helpers import Noise, box, flat_parameters, on_the_torch_path, relative_error
+from tests.helpers import Noise, box, flat_parameters, in_sb3s_loops, relative_error
 
 
 def quick():
@@ -44,7 +44,7 @@ def test_preloaded_returns_stay_within_their_episodes_and_bootstrap_unless_those
         "MlpPolicy", make_vec_env(lambda: Noise(box(2, high=9), box(1)), n_envs), n_steps=3, gamma=0.5, **quick()
     )
     model.preload([counting(tag, *shape) for tag, shape in enumerate(shapes)])
-    batch = torch_batch(model.replay_buffer, 0.5, None, np.arange(model.replay_buffer.size() * n_envs))
+    batch = torch_batch(model.replay_buffer, None, np.arange(model.replay_buffer.size() * n_envs))
     assert {tuple(row) for row in batch.observations.tolist()} == {
         (tag, at) for tag, (length, _) in enumerate(shapes) for at in range(length)
     }
@@ -70,7 +70,7 @@ def test_offline_it_learns_without_a_step(algorithm, more, path):
     )
     data = counting(0, 20, "ends")
     model.preload([data._replace(actions=np.ones(20, int)) if algorithm is DQN else data], offline=True)
-    before = flat_parameters((on_the_torch_path(model) if path == "torch" else model).policy)
+    before = flat_parameters((in_sb3s_loops(model) if path == "torch" else model).policy)
     assert (model.learn(24)._n_updates, model.replay_buffer.size()) == (6 if algorithm is DQN else 24, 20)
     assert (flat_parameters(model.policy) != before).any()
     model.save("model")
@@ -86,10 +86,10 @@ def test_the_kernels_of_td3_bc_match_autograd(monkeypatch):
         TD3("MlpPolicy", Noise(box(3), box(2)), bc_alpha=alpha, target_policy_noise=0, **quick())
         for alpha in (2.5, 2.5, 0.1)
     ]
-    monkeypatch.setattr("rlathlon.algorithms.td3.uniform_slots", lambda *_: np.arange(16))
+    monkeypatch.setattr("rlathlon.algorithms.base.replay_updates.uniform_slots", lambda *_: np.arange(16))
     monkeypatch.setattr(ReplayBuffer, "sample", lambda buffer, *_, **__: buffer._get_samples(np.arange(16)))
     start = flat_parameters(models[0].policy)
-    for model in (models[0], on_the_torch_path(models[1]), models[2]):
+    for model in (models[0], in_sb3s_loops(models[1]), models[2]):
         model.preload([episode], offline=True)
         model.learn(10)
     ours, torchs, other = (flat_parameters(model.policy) - start for model in models)

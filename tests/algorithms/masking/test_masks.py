@@ -13,16 +13,20 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
-from torch import nn
 
 import rlathlon
 from rlathlon.algorithms import A2C, DQN, PPO, TRPO, SelfPlay
 from rlathlon.algorithms.binding.acting import actor
 from rlathlon.algorithms.masking.masks import heeds_masks, mask_reader
 from rlathlon.common.vec_env import LeanVecEnv
-from tests.helpers import Noise, box, flat_parameters, on_the_torch_path, relative_error
+from tests.helpers import Noise, box, flat_parameters, in_sb3s_loops, relative_error
 
-PATHS = {"compiled": nn.Tanh, "torch": nn.SiLU}
+
+class OtherAdam(torch.optim.Adam):
+    """We do not know it, so it sends a model through SB3's loops."""
+
+
+PATHS = {"compiled": torch.optim.Adam, "torch": OtherAdam}
 both_paths = pytest.mark.parametrize("path", PATHS)
 
 
@@ -51,7 +55,7 @@ class Picky(Noise):
 
 
 def small(path, **more):
-    return {"policy_kwargs": {"net_arch": [16], "activation_fn": PATHS[path]}, "seed": 0, "device": "cpu"} | more
+    return {"policy_kwargs": {"net_arch": [16], "optimizer_class": PATHS[path]}, "seed": 0, "device": "cpu"} | more
 
 
 @both_paths
@@ -116,15 +120,18 @@ def test_masks_come_from_other_processes_too():
 
 
 def test_sampled_actions_follow_the_softmax_over_the_legal_ones():
-    model = PPO("MlpPolicy", Picky(spaces.Discrete(4)), seed=0)
+    model = PPO("MlpPolicy", Picky(spaces.Discrete(4)), n_steps=8000, seed=0)
     with torch.no_grad():
         model.policy.action_net.weight.zero_()
         model.policy.action_net.bias.copy_(torch.tensor([1.0, 5.0, 3.0, 9.0]).log())
     legal, observations = np.tile([True, False, True, False], (8000, 1)), np.zeros((8000, 3), np.float32)
-    sampler = model._kernels().sampler(np.random.default_rng(0), 1, 8000, masked=True)
-    sampler.legal[0] = legal
-    sampler.act(observations, 0)
-    for actions in (sampler.actions.ravel(), model.predict(observations, action_masks=legal)[0]):
+    env = model.env.envs[0].unwrapped
+    env._draw = lambda: setattr(env, "_legal", legal[:1])
+    model.collect_rollouts(model.env, model._setup_learn(8000)[1], model.rollout_buffer, 8000)
+    for actions in (
+        model.rollout_buffer.actions.ravel().astype(int),
+        model.predict(observations, action_masks=legal)[0],
+    ):
         assert np.bincount(actions, minlength=4) / 8000 == pytest.approx([0.25, 0, 0.75, 0], abs=0.015)
 
 
@@ -156,8 +163,7 @@ def test_dqn_bootstraps_from_legal_actions_only(path, options):
         "train_freq": 2,
         "learning_starts": 40,
     }
-    policy = {"net_arch": [], "optimizer_class": torch.optim.Adam if path == "compiled" else torch.optim.AdamW}
-    policy["optimizer_kwargs"] = {"weight_decay": 0}
+    policy = {"net_arch": [], "optimizer_class": PATHS[path]}
     model = DQN("MlpPolicy", LeanVecEnv([Tempting]), policy_kwargs=policy, seed=0, **arguments | options)
     model.exploration_schedule = lambda _: 0.0
     with torch.no_grad():  # a huge value for the illegal action, and a good one for the best
@@ -212,7 +218,7 @@ def test_a_users_own_train_updates_with_the_masks(algorithm):
     venv = rlathlon.make_vec("board/TicTacToe", 2, seed=0)
     model = algorithm("MlpPolicy", venv, learning_rate=1e-9, n_steps=64, batch_size=32, seed=0).learn(256)
     assert model.logger.name_to_value["train/approx_kl"] == pytest.approx(0, abs=1e-6)
-    assert model.backend == "compiled"
+    assert model.backend == ("compiled" if algorithm is CallsOurs else "torch")
     model.save("model")
 
 
@@ -241,7 +247,7 @@ def test_trpo_takes_the_step_that_autograd_takes_on_the_masked_policy(space, str
         mock.patch("numpy.random.permutation", copy.deepcopy(ours._generator).permutation),
         mock.patch("torch.randn_like", torch.zeros_like),
     ):
-        on_the_torch_path(in_torch).train()
+        in_sb3s_loops(in_torch).train()
     ours.train()
     steps = [flat_parameters(model.policy.action_net) - before for model in (ours, in_torch)]
     assert relative_error(*steps) < 1e-2

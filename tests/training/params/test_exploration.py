@@ -11,14 +11,12 @@ from rlathlon.algorithms import DDPG, TD3, ParallelDDPG
 from rlathlon.common.files import read_json
 from rlathlon.training.build import build_trainee
 from rlathlon.training.params.reading import resolve_settings
-from tests.helpers import QUICK_PPO, Noise, advance_here, box, on_the_torch_path, one_spec
+from tests.helpers import QUICK_PPO, Noise, advance_here, box, in_sb3s_loops, one_spec
 
 LANDER, OU = "box2d/LunarLanderContinuous", {"noise_type": "ornstein-uhlenbeck"}
 
 
-@pytest.mark.parametrize(
-    "kind", [DDPG, TD3, ParallelDDPG, lambda *args, **keys: on_the_torch_path(DDPG(*args, **keys))]
-)
+@pytest.mark.parametrize("kind", [DDPG, TD3, ParallelDDPG, lambda *args, **keys: in_sb3s_loops(DDPG(*args, **keys))])
 def test_the_warm_up_keeps_to_its_ranges(kind):
     env, ranges = Noise(box(2), gym.spaces.Box(np.float32([-1, 0]), np.float32([1, 10]))), [[-0.5, 0], [8, 10]]
     model = kind("MlpPolicy", env, warm_up_ranges=ranges, learning_starts=300, seed=0, policy_kwargs={"net_arch": [4]})

@@ -44,7 +44,7 @@ CASES = [
     ("ppo", {"id": "ple/FlappyBird", "options": {"max_episode_steps": 60}}, ROLLOUT | {"normalize": True}),
     ("dqn", {"id": "minatar/Breakout", "options": {"max_episode_steps": 60}}, REPLAY),
     ("ppo", SELF_PLAY, ROLLOUT | {"normalize": True}),
-    ("ppo", SELF_PLAY, ROLLOUT | {"n_epochs": 2, "policy_kwargs": {"activation_fn": "SiLU"}}),
+    ("ppo", SELF_PLAY, ROLLOUT | {"n_epochs": 2, "policy_kwargs": {"optimizer_class": "torch.optim.RAdam"}}),
     ("dqn", SELF_PLAY, REPLAY | DQN_OPTIONS | {"n_envs": 2}),
     ("ddpg", {"id": "board/ConnectFour", "options": {"opponent": "scripted"}}, REPLAY | OU_NOISE),
     ("sb3:MaskablePPO", SELF_PLAY, ROLLOUT | {"n_epochs": 2}),
@@ -117,6 +117,28 @@ def test_a_pause_and_a_kill_change_nothing(algorithm, task, params, store, tmp_p
     ]
     assert_same_run(folder, unbroken.run(spec.id), spec)
     assert not folder.checkpoints.exists()
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "params", "logged"),
+    [
+        ("benchmarks.own_losses:SmallValues", ROLLOUT, "train/shrink"),
+        ("benchmarks.own_losses:MeanSAC", REPLAY, "train/critic_loss"),
+        ("examples.kl_penalty_ppo:KLPenaltyPPO", ROLLOUT, "train/beta"),
+        ("examples.auxiliary_head_ppo:AuxiliaryHeadPPO", ROLLOUT, "train/auxiliary_loss"),
+        ("examples.munchausen_dqn:MunchausenDQN", REPLAY, "train/munchausen_bonus"),
+    ],
+)
+def test_a_loss_of_ones_own_is_compiled_logged_and_resumed(algorithm, params, logged, store, tmp_path):
+    task, unbroken = "classic/Pendulum" if "SAC" in algorithm else "classic/CartPole", Store(tmp_path / "unbroken")
+    spec = one_spec({"id": algorithm, "preset": False, "params": params}, task, checkpoint={"every": 320})
+    advance_here(spec, unbroken)
+    kill_at(440, spec, store)
+    advance_here(spec, store)
+    folder = store.run(spec.id)
+    assert_same_run(folder, unbroken.run(spec.id), spec)
+    assert (folder.status().backend, len(folder.status().resumes)) == ("compiled", 1)
+    assert any(logged in record.metrics for record in folder.journal.records())
 
 
 def test_a_users_callback_and_wrapper_keep_their_counts(store, tmp_path):

@@ -1,0 +1,126 @@
+"""The loop of gradient steps that all off-policy learners share."""
+
+from collections.abc import Iterable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, cast
+
+import torch
+from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
+
+from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
+from rlathlon.algorithms.binding.limits import passed_over
+from rlathlon.algorithms.buffers.frame_replay import shift_samples
+from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, uniform_slots
+from rlathlon.tape.taped import Results, Taped
+
+
+class ReplayLearner(CompiledOffPolicy):
+    def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
+        """One gradient step. One that is not whole leaves out what happens only now and then."""
+        raise NotImplementedError
+
+    def _is_whole(self, step: int) -> bool:
+        """For the next gradient step, which has this number within its `train`."""
+        return True
+
+    def _kinds_of_step(self) -> list[bool]:
+        return [True]
+
+    def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
+        """As the losses get it."""
+        return batch
+
+    def _new_batches(self, size: int) -> ReplayBatches:
+        return ReplayBatches(self.replay_buffer, size, self._vec_normalize_env)
+
+    def _draw(self, batches: ReplayBatches, size: int) -> None:
+        buffer = self.replay_buffer
+        batches.fill(buffer, uniform_slots(buffer, self._generator, size), self._vec_normalize_env)
+
+    def _sample_in_torch(self, size: int) -> Any:
+        return self.replay_buffer.sample(size, env=self._vec_normalize_env)
+
+    def _note(self, results: Results) -> None:
+        """After each gradient step."""
+
+    def _discounts(self, batch: ReplayBatch) -> torch.Tensor:
+        """Of the next state's value: 0 after a true end."""
+        return (1 - batch.dones) * (self.gamma if batch.discounts is None else batch.discounts)
+
+    def _on_batch(self, batch: ReplayBatch, is_whole: bool) -> None:
+        self._update(self._prepared(batch), is_whole)
+
+    def _update_tape(self, size: int, is_whole: bool) -> tuple[ReplayBatches, Taped]:
+        def make() -> tuple[ReplayBatches, Taped]:
+            batches = self._kept(("batches", size), partial(self._new_batches, size))
+            function = partial(self._logged, self._on_batch, batches.tensors, is_whole)
+            return batches, self._new_tape(function, training=True)
+
+        return self._binding.kept.get((size, is_whole)) or self._kept((size, is_whole), make)
+
+    def _update_tapes(self) -> Iterable[Taped]:
+        return [self._update_tape(self.batch_size, is_whole)[1] for is_whole in self._kinds_of_step()]
+
+    def _draws_own_batches(self) -> bool:
+        return self._fits()
+
+    def _leaves_training_to_sb3(self) -> bool:
+        return passed_over(self, ["train"]) is not None
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        self._binding.has_updated = True
+        draws_own = self._draws_own_batches()
+        if not draws_own and self._leaves_training_to_sb3():
+            self._train_as_sb3_does(gradient_steps, batch_size)
+            return
+        self._update_learning_rate(self._optimizers())
+        if not draws_own:
+            self._set_mode(training=True)
+        logs: dict[str, list[float]] = {}
+        with self._binding.lull:
+            for step in range(gradient_steps):
+                results = self._gradient_step(batch_size, self._is_whole(step), draws_own)
+                self._n_updates += 1
+                self._note(results)
+                for name, value in results.items():
+                    if name[0] != "_":
+                        logs.setdefault(name, []).append(float(value))
+        record = self.logger.record
+        record("train/n_updates", self._n_updates, exclude="tensorboard")
+        for name, values in logs.items():
+            record(f"train/{name}", sum(values) / len(values))
+
+    def _gradient_step(self, size: int, is_whole: bool, draws_own: bool) -> Results:
+        if not draws_own:
+            logged = self._logged(self._on_batch, self._torch_batch(size), is_whole)
+            return {name: value.cpu().numpy() for name, value in logged.items()}
+        batches, taped = self._update_tape(size, is_whole)
+        self._draw(batches, size)
+        return taped(self._generator)
+
+    def _torch_batch(self, size: int) -> Any:
+        batch = self._sample_in_torch(size)
+        if type(batch) in (ReplayBufferSamples, DictReplayBufferSamples):  # a user's buffer may add fields
+            batch = ReplayBatch(*batch)
+        pad = self.random_shift
+        return shift_samples(batch, self.observation_space, pad, self._generator) if pad else batch
+
+    def _train_as_sb3_does(self, gradient_steps: int, batch_size: int) -> None:
+        """For a user's class among the later bases. SB3's `train` calls the buffer's `sample` and nothing else."""
+        buffer = self.replay_buffer
+
+        def sample(size: int, env: Any = None) -> Any:
+            self.replay_buffer = buffer
+            batch, self.replay_buffer = self._prepared(self._torch_batch(size)), stand_in
+            return batch
+
+        stand_in = cast(Any, SimpleNamespace(sample=sample))
+        self.replay_buffer = stand_in if self._changes_batches() else buffer
+        try:
+            super().train(gradient_steps, batch_size)
+        finally:
+            self.replay_buffer = buffer
+
+    def _changes_batches(self) -> bool:
+        return bool(self.random_shift) or type(self)._prepared is not ReplayLearner._prepared

@@ -1,0 +1,1 @@
+"""Runs torch code, with its gradients and optimiser, as instructions for one compiled loop. Start at `taped.py`."""

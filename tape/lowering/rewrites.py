@@ -1,0 +1,114 @@
+"""Operators in terms of others, where torch has no decomposition, or one that is slow on a tape.
+
+Each returns NotImplemented for arguments that it leaves to `operators.py` or to torch's decomposition.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlathlon.tape.errors import UnsupportedError
+
+aten: Any = torch.ops.aten
+_MEAN = 1  # among the reductions of a loss
+
+
+def _var_mean(
+    x: Tensor, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: Any = None
+) -> Any:
+    dim, unbiased = (None, dim) if isinstance(dim, bool) else (dim, unbiased)  # one overload has no `dim`
+    mean = x.mean(dim, keepdim=True)
+    squares = (x - mean).square().sum(dim, keepdim=keepdim)
+    freedom = x.numel() // mean.numel() - (unbiased if correction is None else correction)
+    return squares / max(freedom, 0), mean.reshape(squares.shape)
+
+
+def _is_mask(index: Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)
+
+
+def _index(x: Tensor, indices: Sequence[Tensor | None]) -> Any:
+    if any(map(_is_mask, indices)):
+        raise UnsupportedError("indexes with a mask, so that a shape depends on the data")
+    return NotImplemented
+
+
+def _index_put(x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False) -> Any:
+    if len(indices) == 1 and _is_mask(mask := indices[0]) and values.numel() == 1 and not accumulate:
+        return torch.where(mask.bool().reshape(*mask.shape, *[1] * (x.dim() - mask.dim())), values.reshape(()), x)
+    return _index(x, indices)
+
+
+def _of_truth_values(logical: Callable[..., Tensor]) -> Callable[..., Any]:
+    def rewrite(x: Tensor, *others: Any) -> Any:
+        operands = [torch.as_tensor(each) for each in (x, *others)]
+        if any(each.dtype != torch.bool for each in operands):
+            raise UnsupportedError("works on the bits of integers")
+        return logical(*operands)
+
+    return rewrite
+
+
+def _placed(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The gradient of a view."""
+
+    def rewrite(slope: Tensor, shape: Sequence[int], *where: Any) -> Tensor:
+        view(whole := slope.new_zeros(shape), *where).copy_(slope)
+        return whole
+
+    return rewrite
+
+
+def _flip(x: Tensor, dims: Sequence[int]) -> Tensor:
+    for dim in dims if x.dim() else ():
+        x = x.index_select(dim, torch.arange(x.shape[dim] - 1, -1, -1))
+    return x.clone()
+
+
+def _batch_norm(
+    x: Tensor, gain: Any, shift: Any, mean: Any, variance: Any, training: bool, momentum: float, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """torch's schema does not say that this one writes to its arguments."""
+    shape, count = (1, -1, *[1] * (x.dim() - 2)), x.numel() // x.shape[1]
+    if training:
+        own_variance, own_mean = _var_mean(x, [0, *range(2, x.dim())], correction=0)
+        if mean is not None:
+            mean.lerp_(own_mean, momentum)
+            variance.lerp_(own_variance * (count / (count - 1)), momentum)
+        mean, variance = own_mean, own_variance
+    scale = (variance + epsilon).rsqrt()
+    y = (x - mean.reshape(shape)) * scale.reshape(shape)
+    y = y if gain is None else y * gain.reshape(shape)
+    y = y if shift is None else y + shift.reshape(shape)
+    return (y, mean, scale) if training else (y, x.new_empty(0), x.new_empty(0))
+
+
+def _smooth_l1_slope(slope: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float) -> Any:
+    """torch's decomposition turns NaN into 0, which would hide a divergence."""
+    if not beta:
+        return NotImplemented
+    return slope * ((x - target) / beta).clamp(-1, 1) / (x.numel() if reduction == _MEAN else 1)
+
+
+REWRITES: dict[str, Callable[..., Any]] = {
+    "var_mean": _var_mean,
+    "var": lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],
+    "std": lambda *args, **kwargs: _var_mean(*args, **kwargs)[0].sqrt(),
+    "index": _index,
+    "index_put": _index_put,
+    "bitwise_not": _of_truth_values(torch.logical_not),
+    "bitwise_and": _of_truth_values(torch.logical_and),
+    "bitwise_or": _of_truth_values(torch.logical_or),
+    "bitwise_xor": _of_truth_values(torch.logical_xor),
+    "slice_backward": _placed(aten.slice),
+    "select_backward": _placed(aten.select),
+    "smooth_l1_loss_backward": _smooth_l1_slope,
+    "flip": _flip,
+    "native_batch_norm": _batch_norm,
+    "mv": lambda matrix, vector: matrix.mm(vector.unsqueeze(1)).squeeze(1),
+    "dot": lambda x, y: (x * y).sum(),
+    "lerp": lambda x, y, share: x + share * (y - x),
+    "embedding": lambda table, index, *_: table.index_select(0, index.reshape(-1)).reshape(*index.shape, -1),
+}
