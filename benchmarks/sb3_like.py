@@ -9,7 +9,7 @@ import gymnasium as gym
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack
 
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES, VARIANTS, Case
 
 
 def build(library: str, case: Case, seed: int, wrapper: Any = None) -> Any:
@@ -20,7 +20,7 @@ def build(library: str, case: Case, seed: int, wrapper: Any = None) -> Any:
         # By id, make_vec_env would ask for rgb_array, and LunarLander would simulate its exhaust particles too.
         venv = make_vec_env(lambda: gym.make(case.env_id), case.n_envs, wrapper_class=wrapper)
     module = "sb3_contrib" if (library, case.algorithm) == ("stable_baselines3", "TRPO") else library
-    algorithm = getattr(importlib.import_module(module), case.algorithm)
+    algorithm = getattr(importlib.import_module(module), case.variant if library == VARIANTS else case.algorithm)
     return algorithm(case.policy, venv, seed=seed, device="cpu", **copy.deepcopy(case.settings))
 
 
@@ -63,7 +63,7 @@ def simulator_speed(name: str, seed: int) -> float:
 
 
 def building_seconds(name: str) -> float:
-    """What our first model costs beyond SB3's: importing numba, and compiling or loading the kernels."""
+    """What our first model costs beyond SB3's: importing numba, and compiling or loading the engine."""
     build("stable_baselines3", CASES[name], 0)
     start = time.perf_counter()  # not CPU time: compiling happens in another process
     build("rlathlon.algorithms", CASES[name], 0)

@@ -132,7 +132,7 @@ def serve(
 
 
 def doctor(store: options.Store = None, as_json: options.Json = False) -> None:
-    """Check that the kernels, the simulators and MLflow work here."""
+    """Check that the compiled path, the simulators and MLflow work here."""
     from rlathlon.doctor import examine
     from rlathlon.tracking.store import Store
 
