@@ -1,5 +1,6 @@
 """A torch function that runs on a tape wherever that gives what torch would, and in torch otherwise."""
 
+import logging
 from collections.abc import Callable
 from typing import cast
 
@@ -12,6 +13,7 @@ from rlathlon.tape.lowering.program import STOP
 from rlathlon.tape.tracing.guards import Key
 from rlathlon.tape.tracing.trace import Function, Rules, Trace
 
+_log = logging.getLogger("rlathlon")
 Results = dict[str, np.ndarray]
 _KEPT_TRACES = 8  # for a function that takes one branch and another in turn
 _LONGEST_UNCHECKED, _LONGEST_UNCHECKED_IF_PLAIN = 4096, 65_536  # runs
@@ -39,7 +41,7 @@ class Taped:
     """`function` takes no arguments. It reads tensors that the caller fills, may use `stepping`, and returns tensors.
 
     `prepare` sets the modules' modes, and is left out where they do not matter. `tell` gets a line for the user about
-    why the function runs in torch, or slowly.
+    why the function runs in torch.
     """
 
     def __init__(
@@ -56,7 +58,7 @@ class Taped:
         self._is_eager, self._lull, self._checked_in = is_eager, lull, -1
         self._traces: list[Trace] = []  # the latest that held comes first
         self._varying: set[Key] = set()
-        self._runs, self._next_check, self._traced = 0, 0, 0
+        self._runs = self._runs_before_trace = self._next_check = self._traced = 0
 
     def obstacle(self) -> str | None:
         """Why the function cannot be compiled as things are now."""
@@ -144,11 +146,11 @@ class Taped:
             traces.clear()
         self._traced += 1
         if self._traced == _MANY_TRACES and self._runs < 10 * _MANY_TRACES:
-            cause = "".join(
-                f", because {'.'.join(path[-2:])} changes" for path in (latest.changes() if latest else [])[:1]
-            )
-            self._tell(f"it is traced again for almost every update, which is slow{cause}")
+            paths = latest.changes() if latest else []
+            cause = f", because {'.'.join(paths[0][-2:])} changes" if paths else ""
+            _log.warning("A compiled function is traced again for almost every run, which is slow%s.", cause)
         traces[:] = [self._trace(), *traces[: _KEPT_TRACES - 1]]
+        self._runs_before_trace = self._next_check = self._runs
         if traces[0].obstacle is not None:
             self._tell(traces[0].obstacle)
         traces[0].holds()
@@ -166,7 +168,8 @@ class Taped:
 
     def _run_and_check(self, trace: Trace, generator: np.random.Generator) -> None:
         """Rounding can tip a comparison, or be magnified. So where torch disagrees, a fresh trace decides."""
-        wait = _LONGEST_UNCHECKED_IF_PLAIN if trace.is_plain else min(15 * self._runs, _LONGEST_UNCHECKED)
+        age = self._runs - self._runs_before_trace
+        wait = _LONGEST_UNCHECKED_IF_PLAIN if trace.is_plain else min(15 * age, _LONGEST_UNCHECKED)
         self._next_check = self._runs + wait
         self._prepare()
         try:

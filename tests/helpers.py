@@ -216,7 +216,8 @@ def assert_checkpoints_name_no_module(folder, since=0):
 def assert_same_run(one, other, spec):
     assert saved_weights(one.final.model) == saved_weights(other.final.model)
     assert saved_weights(one.best.model) == saved_weights(other.best.model)
-    assert curves(one) == curves(other)
+    for own, others in zip(curves(one), curves(other), strict=True):
+        assert own == others, (own, others)
     assert read_json(one.best_score) == read_json(other.best_score)
     assert read_json(one.score(spec.evaluation.score_key)) == read_json(other.score(spec.evaluation.score_key))
 

@@ -80,9 +80,6 @@ class CompiledAlgorithm(WithLosses):
         for optimizer in self._optimizers():
             require_supported(optimizer)
 
-    def _optimizers(self) -> list[torch.optim.Optimizer]:
-        return [self.policy.optimizer]
-
     def _bound_objects(self) -> tuple[object, ...]:
         """When one of these is replaced, the path is chosen again."""
         return self.policy, self.eager, self.observation_space

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map
 
-from rlathlon.common.inputs.sources import is_library_module
+from rlathlon.algorithms.base.untrained import refuse_untrained_weights
+from rlathlon.common.inputs.sources import is_library, is_library_module
 from rlathlon.tape.stepping import descend, is_tracing
 
 Terms = dict[str, torch.Tensor]
@@ -17,10 +19,9 @@ HOOKS = ("loss", "critic_loss", "actor_loss", "target", "own_actor_networks")
 
 
 class Workspace:
-    """What one update has worked out so far. Between two updates it has no tensors."""
+    """What one update has worked out so far. Between two updates it is empty."""
 
     def __init__(self) -> None:
-        self.reviewed = frozenset[int]()  # the optimisers whose losses have been looked through
         self.logs: Terms | None = None
         self.known: dict[Any, tuple[Any, Any]] | None = None  # by method: a batch and the result
         self.unweighted: dict[str, tuple[torch.Tensor, torch.Tensor]] | None = None  # a term, and what SB3 logs for it
@@ -34,8 +35,14 @@ def once_per_batch(method: Method) -> Method:
         if (known := self._workspace.known) is None:
             return method(self, batch)
         if method not in known or known[method][0] is not batch:
-            known[method] = batch, method(self, batch)
-        return known[method][1]
+            with torch.enable_grad():  # a later caller may need them
+                known[method] = batch, method(self, batch)
+        result = known[method][1]
+        if torch.is_grad_enabled():
+            return result
+        if all(map(torch.is_tensor, tree_leaves(result))):
+            return tree_map(torch.Tensor.detach, result)
+        return method(self, batch)
 
     return remembering  # type: ignore[return-value]
 
@@ -46,7 +53,7 @@ def _giving_columns(target: Callable[[Any, Any], torch.Tensor]) -> Callable[[Any
     @functools.wraps(target)
     def checked(self: Any, batch: Any) -> torch.Tensor:
         result = target(self, batch)
-        if result.dim() < 2 or len(result) != len(batch.rewards) or result.shape[1] != self._target_columns():
+        if result.dim() < 2 or len(result) != len(batch.actions) or result.shape[1] != self._target_columns():
             shape = tuple(result.shape)
             raise ValueError(f"{type(self).__name__}.target gave the shape {shape}; return a column, like the rewards")
         return result
@@ -57,11 +64,16 @@ def _giving_columns(target: Callable[[Any, Any], torch.Tensor]) -> Callable[[Any
 class WithLosses(BaseAlgorithm):
     _workspace: Workspace
     _own_networks: tuple[str, ...] = ()
+    _is_stock = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        cls._is_stock = is_library(cls)
         if callable(own := vars(cls).get("target")) and any("target" in vars(base) for base in cls.__mro__[1:]):
             cls.target = once_per_batch(torch.no_grad()(_giving_columns(own)))  # type: ignore[attr-defined]
+
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return [self.policy.optimizer]
 
     def _target_columns(self) -> int:
         return 1
@@ -150,34 +162,10 @@ class WithLosses(BaseAlgorithm):
             self.log_value(name, value if weighted is term else term)
             total = term.reshape(()) if total is None else total + term.reshape(())
         assert total is not None
-        if not is_tracing():  # a tape's first run is made in torch too
-            self._refuse_untrained_networks(total, optimizer)
+        if not (is_tracing() or self._is_stock):  # a tape's first run is made in torch too
+            refuse_untrained_weights(self, total, optimizer, self._optimizers(), self._own_networks)
         descend(optimizer, total, **options)
         return total.detach()
-
-    def _refuse_untrained_networks(self, loss: torch.Tensor, optimizer: torch.optim.Optimizer) -> None:
-        """One that is only an attribute would stay as it began, without a word."""
-        if id(optimizer) in self._workspace.reviewed:
-            return
-        strays = _weights_behind(loss) - set(self.policy.parameters())
-        for name, part in vars(self).items() if strays else ():
-            if not strays.isdisjoint(
-                part.parameters() if isinstance(part, nn.Module) else filter(torch.is_tensor, [part])
-            ):
-                raise ValueError(
-                    f"a loss of {type(self).__name__} has a gradient for '{name}', which nothing would follow. "
-                    "Return that network from own_networks(), or use it under torch.no_grad()"
-                )
-        self._workspace.reviewed |= {id(optimizer)}
-
-
-def _weights_behind(loss: torch.Tensor) -> set[torch.Tensor]:
-    nodes: list[Any] = [loss.grad_fn]
-    seen = {None, loss.grad_fn}
-    for node in filter(None, nodes):
-        nodes += (new := {earlier for earlier, _ in node.next_functions} - seen)
-        seen |= new
-    return {node.variable for node in nodes if isinstance(getattr(node, "variable", None), nn.Parameter)}
 
 
 def _as_tensor(value: torch.Tensor | float) -> torch.Tensor:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ class Actor(Protocol):
 class Forward:
     """`function(network, observations)` on a tape for each size of batch, as a matrix. Raises UnsupportedError.
 
-    It follows the weights as they learn, but a stock network must not be rebuilt while it is in use.
+    It follows the weights as they learn. Any other change to a stock network is noticed only after `look_again`.
     """
 
     def __init__(self, network: BaseModel, function: Callable[[Any, Any], torch.Tensor]) -> None:
@@ -54,6 +54,9 @@ class Forward:
         seen.put(observations)
         return taped(self._generator)["rows"]
 
+    def look_again(self) -> None:
+        self._lull.number += 1
+
     def _tape(self, rows: int) -> tuple[Observations, Taped]:
         if rows not in self._tapes:
             seen, network = Observations(self._network.observation_space, rows), self._network
@@ -61,6 +64,20 @@ class Forward:
             prepare = partial(network.set_training_mode, False)
             self._tapes[rows] = seen, Taped(function, POLICY_RULES, self._lull, prepare=prepare)
         return self._tapes[rows]
+
+
+class TapedActor:
+    def __init__(self, forward: Forward, choose: Callable[[np.ndarray, np.ndarray | None], np.ndarray]) -> None:
+        """`choose` makes actions of the tape's rows and the masks."""
+        self._forward, self._choose = forward, choose
+
+    def __call__(self, observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
+        return self._choose(self._forward(observations), legal)
+
+    def begin(self) -> Self:
+        """An episode."""
+        self._forward.look_again()
+        return self
 
 
 @torch.no_grad()
@@ -72,11 +89,11 @@ def as_rows(function: Callable[[Any, Any], torch.Tensor], network: Any, observat
 def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
     """A function that gives the policy for one episode, with its memory if it is recurrent."""
     if deterministic and (compiled := deterministic_actor(model)) is not None:
-        return lambda: compiled
+        return compiled.begin
     return partial(_torch_actor, model, deterministic)
 
 
-def deterministic_actor(model: BaseAlgorithm) -> Actor | None:
+def deterministic_actor(model: BaseAlgorithm) -> TapedActor | None:
     """`model.predict(batch, deterministic=True)[0]`. None where only torch can do it."""
     policy, space = model.policy, model.action_space
     if not isinstance(policy, ActorCriticPolicy | DQNPolicy | SACPolicy | TD3Policy):
@@ -147,14 +164,14 @@ def preferences_of(policy: Any, observations: Any) -> torch.Tensor:
     return torch.cat([part.logits for part in (parts if isinstance(parts, list) else [parts])], dim=1)
 
 
-def _mover(policy: BasePolicy, space: spaces.Box) -> Actor:
+def _mover(policy: BasePolicy, space: spaces.Box) -> TapedActor:
     require_not_overridden(policy, "unscale_action")
     forward = Forward(policy, lambda policy, observations: policy._predict(observations, deterministic=True))
     fitted = bounds_fitter(space, is_squashed=bool(policy.squash_output))
-    return lambda observations, legal=None: fitted(forward(observations))
+    return TapedActor(forward, lambda rows, legal: fitted(rows))
 
 
-def _chooser(policy: Any) -> Actor:
+def _chooser(policy: Any) -> TapedActor:
     require_not_overridden(policy, "_predict")
     if isinstance(policy, DQNPolicy):
         require_not_overridden(policy.q_net, "_predict")
@@ -164,8 +181,7 @@ def _chooser(policy: Any) -> Actor:
     forward = Forward(policy, preferences_of)
     precompile(partial(kernels.best_choices, NO_ROWS, choices, kernels.NO_MASKS))
 
-    def act(observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
-        masks = kernels.NO_MASKS if legal is None else legal
-        return kernels.best_choices(forward(observations), choices, masks).reshape(shape)
+    def choose(rows: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        return kernels.best_choices(rows, choices, kernels.NO_MASKS if legal is None else legal).reshape(shape)
 
-    return act
+    return TapedActor(forward, choose)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves, tree_map
 
 
 class Condition(NamedTuple):
@@ -92,6 +93,11 @@ class Number:
     def __float__(self) -> float:
         return float(self.plain())
 
+    def __deepcopy__(self, memo: Any = None) -> "Number":
+        return self
+
+    __copy__ = __deepcopy__
+
     def __hash__(self) -> int:
         return hash(self.plain())
 
@@ -119,6 +125,20 @@ class Number:
             result = self._apply(function, *operands)
             return result.decided() if type(result) is Number and not is_number(result.value) else result
         return getattr(function, method)(*(x.plain() if type(x) is Number else x for x in operands), **options)
+
+    def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
+        """Such as np.clip and np.interp."""
+
+        def call(*numbers: Any) -> Any:
+            given = iter(numbers)
+            return function(*(next(given) if type(each) is Number else each for each in operands), **options)
+
+        numbers = [each for each in operands if type(each) is Number]
+        others = tree_leaves([options, *(each for each in operands if type(each) is not Number)])
+        if all(map(is_number, others)) and is_number(call(*(number.value for number in numbers))):
+            return self._apply(call, *numbers)
+        operands, options = tree_map(lambda x: x.plain() if type(x) is Number else x, (operands, options))
+        return function(*operands, **options)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

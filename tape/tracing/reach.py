@@ -3,6 +3,7 @@
 This finds more than is really read, which costs only time.
 """
 
+import dataclasses
 import enum
 import functools
 import random
@@ -23,6 +24,7 @@ Path = tuple[str, ...]
 _FIXED = (type(None), bool, int, float, complex, str, bytes, range, slice, enum.Enum, np.generic, np.dtype, np.ufunc)
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random, torch.Generator)
 _WRAPPERS = (types.MethodType, types.BuiltinMethodType, functools.partial, property, staticmethod, classmethod)
+_READ_WHOLE = (Mapping, Sequence, torch.distributions.Distribution)
 # With these, code reaches the parts of a module without naming them.
 _LISTING = {f"{start}{what}" for start in ("", "named_") for what in ("parameters", "buffers", "modules", "children")}
 _LISTING |= {"state_dict", "apply", "get_submodule", "get_parameter", "get_buffer"}
@@ -177,7 +179,7 @@ class Reach:
         self._follow_names(thing, self.names, path)
         if isinstance(thing, nn.Module):
             self._visit_hooks(thing, path)
-        elif isinstance(namespace, dict) and isinstance(thing, Mapping | Sequence | torch.distributions.Distribution):
+        elif isinstance(namespace, dict) and (isinstance(thing, _READ_WHOLE) or dataclasses.is_dataclass(thing)):
             self._follow_names(thing, list(namespace), path)  # a library reads these, by names that we do not hear
 
     def undo(self) -> list[Path]:

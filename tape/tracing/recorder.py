@@ -38,6 +38,7 @@ class Recorder(TorchDispatchMode):
         self.written: dict[int, torch.Tensor] = {}  # the storages outside that the program writes to, as bytes
         self.torch_draws: list[Callable[[], None]] = []  # from torch's own generator, before each run
         self._before: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._of_arrays: set[int] = set()  # storages that in torch would be an array's memory
         self._taking_apart: list[Any] = []
 
     def aside(self) -> AbstractContextManager[None]:
@@ -72,7 +73,10 @@ class Recorder(TorchDispatchMode):
         if func.namespace == "prims":
             return self._taken_apart(func, func.impl_aten, args, kwargs)
         if name == "lift_fresh":  # made from Python's or NumPy's numbers
-            return self._constant(args[0].clone())
+            constant = self._constant(args[0].clone())
+            if not args[0].untyped_storage().resizable():
+                self._of_arrays.add(storage_key(constant))
+            return constant
         if name in ("resize", "resize_as", "set") or (name, func._overloadname) == ("view", "dtype"):
             raise UnsupportedError(f"uses the operator {full_name}, which cannot be compiled")
         if func.is_view or name in _VIEWS or torch.Tag.inplace_view in func.tags:
@@ -85,6 +89,8 @@ class Recorder(TorchDispatchMode):
                 READS_DATA if name in _READ_DATA else f"uses {name}, whose shape depends on the data"
             )
         out = args[0] if name != full_name else kwargs.get("out")
+        if torch.is_tensor(out) and storage_key(out) in self._of_arrays:
+            raise UnsupportedError("writes to a NumPy array through a tensor")
         if func.namespace == "aten" and (result := self._known(func, name, args, kwargs, out)) is not NotImplemented:
             return result
         return self._taken_apart(func, decomposition_table.get(func, func.decompose), args, kwargs)

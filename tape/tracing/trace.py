@@ -23,6 +23,7 @@ under_way: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
 _READ_DATA = {getattr(torch.Tensor, name) for name in ("tolist", "numpy", "__array__", "__repr__", "__format__")}
 _GRAD: Any = torch.Tensor.grad
+_DATA: Any = torch.Tensor.data
 _USE_GRADIENTS = {torch.Tensor.backward, torch.autograd.backward, _GRAD.__get__, _GRAD.__set__}
 # These round alike whether an operand is a Python number or a tensor, so it does not matter when it became an input.
 _ARITHMETIC = "add radd iadd sub rsub isub mul rmul imul div rdiv idiv truediv itruediv lt le gt ge eq ne"
@@ -117,7 +118,7 @@ class Trace:
         if (clocks := number.sources & self._clock_names) and not self._rules.can_retrace:
             self.watcher.abandon(
                 f"needs {min(clocks)} as a plain number, which changes with every update. "
-                "Python's operators and NumPy's functions can take it, but not `float` or `math`"
+                "Python's operators and NumPy's functions can take it, but not `float`, `math` or `torch.tensor`"
             )
 
     def as_tensor(self, number: Number) -> torch.Tensor:
@@ -141,6 +142,8 @@ class _Functions(Drawing):
             self._trace.watcher.abandon(READS_DATA)
         if func in _USE_GRADIENTS:
             self._trace.watcher.abandon("uses `backward` or `grad` of a tensor. `torch.autograd.grad` can be compiled")
+        if func == _DATA.__set__:
+            self._trace.watcher.abandon("assigns to a tensor's `data`. `tensor.data.copy_(...)` can be compiled")
         if func is functional.one_hot:
             return _one_hot(*args, **kwargs or {})
         args, kwargs = self._without_numbers(func, args, kwargs or {})

@@ -6,12 +6,16 @@ globals, to `Reach`. It ends the trace at a call whose effect a tape could not r
 
 import dis
 import gc
+import pickle
+import random
 import sys
 import types
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
 from rlathlon.tape.errors import UnsupportedError
@@ -26,7 +30,7 @@ _IMPURE_BUILTINS = {"print", "open", "input", "breakpoint", "exec", "eval", "glo
 _IMPURE_PACKAGES = {"random", "secrets", "uuid", "logging", "pdb", "bdb", "os", "pathlib", "socket", "subprocess"}
 _IMPURE_PACKAGES |= {"threading", "queue", "shutil", "pickle", "csv"}
 _PURE_OWNERS = (tuple, dict, list, torch.Tensor)
-_BY_NAME = {"getattr", "setattr", "hasattr", "attrgetter"}
+_BY_NAME = {function.__name__: function for function in (getattr, setattr, hasattr)}
 
 
 class Abandoned(BaseException):
@@ -45,6 +49,8 @@ class Watcher:
         self.obstacle: str | None = None
         self.users_code: list[types.CodeType] = []
         self._codes: dict[int, tuple[types.CodeType, bool]] = {}  # with whether it is the user's
+        self._listening: list[tuple[dict[str, Any], str]] = []  # globals that stand in for the functions of _BY_NAME
+        self._imported: set[str] = set()  # the names in the user's functions that have an import of their own
         self._base: types.FrameType | None = None
         self._importing: types.FrameType | None = None
 
@@ -52,6 +58,7 @@ class Watcher:
         """Raises UnsupportedError. Whatever the function has changed in Python is as before afterwards."""
         self._base, profiler, was_collecting = sys._getframe(), sys.getprofile(), gc.isenabled()
         gc.disable()  # a finaliser is no part of the function
+        numpy_state, python_state = np.random.get_state(), random.getstate()
         try:
             for root in (function, *global_hooks()):
                 self.reach.visit(root, ())
@@ -63,6 +70,13 @@ class Watcher:
             self.obstacle = self.obstacle or f"{self._place_in(obstacle.__traceback__)} {obstacle}"
         finally:
             sys.setprofile(None)
+            for namespace, name in self._listening:
+                del namespace[name]
+            if (pickle.dumps(np.random.get_state()), random.getstate()) != (pickle.dumps(numpy_state), python_state):
+                np.random.set_state(numpy_state)
+                random.setstate(python_state)
+                cause = "draws from numpy.random or random, which a tape cannot repeat"
+                self.obstacle = self.obstacle or f"{self.place_of(('sample', 'random'))} {cause}"
             for path in self.reach.undo()[:1]:
                 cause = f"changes {'.'.join(path[-2:])}, which a tape would do only once"
                 self.obstacle = self.obstacle or f"{self.place_of(path)} {cause}"
@@ -119,14 +133,18 @@ class Watcher:
             ]
             if found:
                 return min(found, key=lambda pair: pair[0])[1]
-        return "it"
+        return next((f"{code.co_filename}:{code.co_firstlineno}" for code in self.users_code), "it")
 
     def _hear(self, frame: types.FrameType, event: str, argument: Any) -> None:
         if self._importing is not None:
-            self._importing = None if event == "return" and frame is self._importing else self._importing
+            if event == "return" and frame is self._importing:
+                self._importing = None
+                self._follow_imports()
         elif event == "call":
             if id(frame.f_code) not in self._codes:
                 self._meet(frame)
+            if (_package(frame), frame.f_code.co_name) == ("gymnasium", "sample"):
+                self.abandon("samples from a space, which a tape cannot repeat")
             if _package(frame) in _IMPURE_PACKAGES and self._is_users_frame(frame.f_back):
                 self.abandon(f"calls {frame.f_globals['__name__']}.{frame.f_code.co_name}, which a tape cannot repeat")
         elif event == "c_call" and self._is_users_frame(frame):
@@ -151,17 +169,34 @@ class Watcher:
         texts = [each for each in _constants(code.co_consts) if isinstance(each, str) and each.isidentifier()]
         if is_own:
             self.users_code.append(code)
-            formats = any(step.opname.startswith("FORMAT") for step in dis.get_instructions(code))
-            if "__dict__" in code.co_names or (formats and _BY_NAME.intersection(code.co_names)):
-                self.abandon("looks attributes up by names that it computes")
-        for name in code.co_names:
+            if "__dict__" in code.co_names:
+                self.abandon("looks attributes up through __dict__")
+            for name in (_BY_NAME.keys() & code.co_names) - frame.f_globals.keys():
+                frame.f_globals[name] = partial(self._by_name, _BY_NAME[name])
+                self._listening.append((frame.f_globals, name))
+            if any(step.opname == "IMPORT_NAME" for step in dis.get_instructions(code)):
+                self._imported.update(part for name in code.co_names for part in name.split("."))
+                self._follow_imports()
+        names = [name for name in code.co_names if name not in _BY_NAME]
+        for name in names:
             if (value := frame.f_globals.get(name, ABSENT)) is ABSENT:
                 continue
             if isinstance(value, types.ModuleType) and not is_users(value.__name__):
                 self.reach.look_into(value, code.co_names if is_own else (), (name,))
             elif is_own or not callable(value):
                 self.reach.follow(frame.f_globals, name, (name,))
-        self.reach.learn([*code.co_names, code.co_name, *(texts if is_own or _BY_NAME & {*code.co_names} else ())])
+        self.reach.learn([*names, code.co_name, *(texts if is_own or _BY_NAME.keys() & code.co_names else ())])
+
+    def _by_name(self, function: Callable[..., Any], owner: object, name: str, *more: Any) -> Any:
+        """The name may have been computed, so no code holds it."""
+        with self.paused():
+            self.reach.learn([name])
+        return function(owner, name, *more)
+
+    def _follow_imports(self) -> None:
+        for name, module in list(sys.modules.items()) if self._imported else ():
+            if name.rpartition(".")[2] in self._imported and is_users(name):
+                self.reach.visit(module, (name,))
 
 
 def _constants(constants: Collection[Any]) -> Iterator[Any]:

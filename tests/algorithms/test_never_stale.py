@@ -1,14 +1,17 @@
 """Whatever a loss depends on, and whenever that changes, the updates are those of eager torch."""
 
+import dataclasses
 import math
 import random
 import sys
 import types
 from collections import deque
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import nn
 
@@ -18,6 +21,7 @@ from tests.helpers import flat_parameters, relative_error
 
 GLOBAL, LISTED, NESTED, ARRAY = 0.1, [0.1], {"a": types.SimpleNamespace(b=(0.1,))}, np.array([0.1])
 THIS = sys.modules[__name__]
+MODULE = sys.modules["settings_of_a_user"] = types.ModuleType("settings_of_a_user")
 # The last minibatch of PPO is short.
 SETTINGS = {
     PPO: {"env": "Pendulum-v1", "n_steps": 32, "batch_size": 12, "n_epochs": 2},
@@ -42,7 +46,7 @@ class Changing(BaseCallback):
 def trained(base, weight, change, *, eager):
     """`weight(model, outputs)` scales a term that pulls the outputs of a network towards 3."""
     THIS.GLOBAL = LISTED[0] = ARRAY[0] = 0.1
-    NESTED["a"].b = (0.1,)
+    NESTED["a"].b, MODULE.WEIGHT = (0.1,), 0.1
 
     def with_term(self, batch):
         if base is SAC:
@@ -54,7 +58,10 @@ def trained(base, weight, change, *, eager):
 
     def own_networks(self):
         self.shrink, self.count, self.mean, self.history, self.mode = 0.1, 0, torch.zeros(()), deque([0.1]), "low"
-        self.draws = np.random.default_rng(0)
+        self.draws, self.weights = np.random.default_rng(0), Weights()
+        self.demonstrations = ReplayBuffer(5, self.observation_space, self.action_space)
+        self.demonstrations.rewards[:, 0], self.demonstrations.full = np.linspace(0, 1, 5), True
+        self.observation_space.seed(0)
         return {"dropout": nn.Dropout(0.5), "norm": nn.BatchNorm1d(1)}
 
     members = {"critic_loss" if base is SAC else "loss": with_term, "own_networks": own_networks}
@@ -113,7 +120,37 @@ def freeze_mode(model, _):
     model.dropout.train = lambda mode=True: nn.Dropout.train(model.dropout, False)
 
 
+def late(weight):
+    """Only a second trace meets it."""
+    return lambda model, outputs: weight(model, outputs) if model.num_timesteps > 60 else 0.1
+
+
+def importing(*_):
+    from settings_of_a_user import WEIGHT
+
+    return WEIGHT
+
+
+def assigning_data(model, outputs):
+    model.mean.data = 0.9 * model.mean.data + outputs.detach().abs().mean()
+    return model.mean
+
+
+def through_an_array(*_):
+    return torch.as_tensor(ARRAY).add_(0.5).float()
+
+
+@dataclasses.dataclass
+class Weights:
+    first: float = 0.1
+
+
 COMPILED = {
+    "computed name": (lambda model, _: getattr(model, "".join(reversed("knirhs"))), set_shrink),
+    "import": (importing, lambda _, x: setattr(MODULE, "WEIGHT", x)),
+    "dataclass": (lambda model, _: dataclasses.astuple(model.weights)[0], lambda m, x: setattr(m.weights, "first", x)),
+    "warm-up": (lambda model, _: np.clip(model.num_timesteps / 20 - 2, 0.1, 3), nothing),
+    "interpolation": (lambda model, _: np.interp(model.num_timesteps, [40, 100], [0.1, 5]), nothing),
     "attribute": (lambda model, _: model.shrink, set_shrink),
     "attribute, as a plain number": (lambda model, _: math.sqrt(model.shrink), set_shrink),
     "attribute, in a branch": (lambda model, _: 5 if model.shrink > 6 else 0.1, set_shrink),
@@ -146,6 +183,10 @@ COMPILED = {
     "size of the batch": (lambda _, outputs: 100 / len(outputs) ** 2, nothing),
 }
 IN_TORCH = {
+    "a buffer's draws": (late(lambda model, _: 9 * model.demonstrations.sample(1).rewards), "random"),
+    "a space's draws": (late(lambda model, _: 5 * abs(model.observation_space.sample()[0]) + 1), "space"),
+    "data": (late(assigning_data), "data"),
+    "an array's memory": (through_an_array, "NumPy array"),
     "numpy's draws": (lambda *_: 3 * np.random.normal(), "numpy.random"),
     "a generator's draws": (lambda model, _: 3 * model.draws.normal(), "draws"),
     "python's draws": (lambda *_: 9 * random.random() ** 4, "random"),
@@ -202,3 +243,10 @@ def test_the_check_catches_what_the_guards_have_missed(monkeypatch):
     monkeypatch.setattr("rlathlon.tape.tracing.guards.Guards.still_hold", lambda _: True)
     with pytest.raises(StaleTapeError, match="eager = True"):
         trained(DQN, *COMPILED["attribute"], eager=False)
+
+
+def test_a_new_trace_is_checked_at_once():
+    steps = []
+    with mock.patch("rlathlon.tape.taped.agrees_with_torch", side_effect=run_unchecked) as check:
+        trained(DQN, late(lambda *_: 5), lambda *_: steps.append(check.call_count), eager=False)
+    assert steps[1] == steps[0] + 1

@@ -131,17 +131,49 @@ def test_networks_of_ones_own_are_trained_and_saved():
 
 
 @pytest.mark.parametrize("path", [lambda model: model, on_the_torch_path, in_sb3s_loops])
-def test_a_network_that_nothing_would_train_is_refused(path):
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (lambda: nn.Linear(3, 1), lambda head, seen: head(seen)),
+        (lambda: [nn.Linear(3, 1)], lambda heads, seen: heads[0](seen)),
+        (lambda: torch.ones(1, requires_grad=True), torch.mul),
+    ],
+)
+def test_weights_that_nothing_would_train_are_refused(make, use, path):
     class Forgetful(A2C):
-        def __init__(self, **arguments):
-            super().__init__(**arguments)
-            self.head = nn.Linear(3, 1)
-
         def loss(self, batch):
-            return super().loss(batch) | {"own": self.head(batch.observations).square().mean()}
+            own = use(self.head, batch.observations).square().mean() if self.num_timesteps > 64 else 0
+            return super().loss(batch) | {"own": own}
 
-    with pytest.raises(ValueError, match=r"head.*own_networks"):
-        path(Forgetful(**quick("A2C"))).learn(32)
+    model = Forgetful(**quick("A2C"))
+    model.head = make()
+    with pytest.raises(ValueError, match=r"'head'.*own_networks"):
+        path(model).learn(96)
+
+
+def test_a_network_that_only_the_other_loss_reaches_is_refused():
+    class MixedUp(WithHeads):
+        def own_networks(self):
+            return super().own_networks() | super().own_actor_networks()
+
+        def own_actor_networks(self):
+            return {}
+
+    with pytest.raises(ValueError, match=r"'action_head'.*own_actor_networks"):
+        MixedUp(**quick("SAC")).learn(32)
+
+
+@pytest.mark.parametrize("path", [lambda model: model, on_the_torch_path])
+def test_a_pass_that_is_first_used_without_gradients_still_trains(path):
+    class Peeking(TD3):
+        def critic_loss(self, batch):
+            with torch.no_grad():
+                actions, values = self.chosen_actions(batch), self.q_values(batch)
+            assert [actions.requires_grad, values[0].requires_grad] == [False, False]
+            return super().critic_loss(batch)
+
+    peeking, plain = (path(kind(**quick("TD3"))).learn(64) for kind in (Peeking, TD3))
+    np.testing.assert_array_equal(flat_parameters(peeking.policy), flat_parameters(plain.policy))
 
 
 def test_the_backend_of_an_update_of_ones_own_is_torch():

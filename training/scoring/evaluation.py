@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from statistics import fmean, pstdev
 from typing import Any, cast
 
@@ -64,6 +63,18 @@ def info_means(records: Iterable[Mapping[str, Any]]) -> dict[str, float]:
     return means
 
 
+class _Actors(dict[object, Callable[[], Actor]]):
+    """So that a policy is traced only once. A copy is empty, because tapes hold addresses."""
+
+    def of(self, model: BaseAlgorithm, deterministic: bool) -> Callable[[], Actor]:
+        if (key := (model, model.policy, deterministic)) not in self:
+            self[key] = actor(model, deterministic=deterministic)
+        return self[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Actors, ()
+
+
 class Evaluator:
     """`normalizer` is the one that the model is trained with. Its statistics are read and never changed."""
 
@@ -75,7 +86,7 @@ class Evaluator:
             frozen |= {"training": False, "norm_reward": False}
         self.venv = vectorize([make_env], wrapping, frozen)
         self._lean = cast(LeanVecEnv, self.venv.unwrapped)
-        self._actor = cache(actor)  # a model is traced only once
+        self._actors = _Actors()
 
     def close(self) -> None:
         self.venv.close()
@@ -87,7 +98,7 @@ class Evaluator:
         own = unwrap_vec_normalize(self.venv)
         if own is not None and self._source is not None:
             own.obs_rms = self._source.obs_rms
-        records, new_actor = [], self._actor(model, deterministic=deterministic)
+        records, new_actor = [], self._actors.of(model, deterministic)
         read_masks = mask_reader(self.venv) if heeds_masks(model) else None
         for index in range(episodes):
             episode_seed = derive_seed(seed, role, index)

@@ -43,7 +43,7 @@ def test_mlflow_and_the_report_have_none(fails, store):
     [run] = open_client(store).search_runs(["1"])
     shown = {"api_token": "***", "address": "https://me:***@example.org/x", "max_tokens": "8192"}
     assert {key: run.data.params[f"options.{key}"] for key in shown} == shown
-    assert (row.score, row.error) == (
+    assert (row.score, row.error and row.error.partition(" (")[0]) == (
         (None, "ConnectionError: *** was turned down") if fails else (5 * len(TOKEN), None)
     )
 

@@ -87,6 +87,7 @@ def at_each_step_of_writing(step, *, deleting):
         yield
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", ["death", "full disk"])
 def test_a_failure_at_each_step_of_each_write(fault, unbroken, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)  # only a power cut would tell the difference
