@@ -1,4 +1,4 @@
-"""SB3-compatible learners. Each subclasses an SB3 algorithm and trains in compiled kernels where it can."""
+"""SB3-compatible learners. Each subclasses an SB3 algorithm and is compiled where it can."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -10,15 +10,20 @@ if TYPE_CHECKING:
     from rlathlon.algorithms.a2c import A2C
     from rlathlon.algorithms.advising.callback import Advising
     from rlathlon.algorithms.buffers.experience import Episode
+    from rlathlon.algorithms.crossq import CrossQ
     from rlathlon.algorithms.darc import DARC
     from rlathlon.algorithms.dqn import DQN
     from rlathlon.algorithms.layers import SmallCNN
     from rlathlon.algorithms.ompo import OMPO
     from rlathlon.algorithms.parallel_ddpg import ParallelDDPG
     from rlathlon.algorithms.ppo import PPO
+    from rlathlon.algorithms.pqn import PQN
+    from rlathlon.algorithms.qrdqn import QRDQN
+    from rlathlon.algorithms.recurrent_ppo import RecurrentPPO
     from rlathlon.algorithms.sac import SAC
     from rlathlon.algorithms.self_play import SelfPlay
     from rlathlon.algorithms.td3 import DDPG, TD3
+    from rlathlon.algorithms.tqc import TQC
     from rlathlon.algorithms.trpo import TRPO
 
 __all__ = [
@@ -28,12 +33,17 @@ __all__ = [
     "DQN",
     "OMPO",
     "PPO",
+    "PQN",
+    "QRDQN",
     "SAC",
     "TD3",
+    "TQC",
     "TRPO",
     "Advising",
+    "CrossQ",
     "Episode",
     "ParallelDDPG",
+    "RecurrentPPO",
     "SelfPlay",
     "SmallCNN",
 ]

@@ -19,14 +19,19 @@ _ANY, _DISCRETE, _CONTINUOUS = "discrete, continuous", "discrete", "continuous"
 
 ALGORITHMS = {
     "a2c": Algorithm("rlathlon.algorithms.a2c", "A2C", _ANY),
+    "crossq": Algorithm("rlathlon.algorithms.crossq", "CrossQ", _CONTINUOUS),
     "darc": Algorithm("rlathlon.algorithms.darc", "DARC", _CONTINUOUS),
     "ddpg": Algorithm("rlathlon.algorithms.td3", "DDPG", _CONTINUOUS),
     "dqn": Algorithm("rlathlon.algorithms.dqn", "DQN", _DISCRETE),
     "ompo": Algorithm("rlathlon.algorithms.ompo", "OMPO", _CONTINUOUS),
     "parallel-ddpg": Algorithm("rlathlon.algorithms.parallel_ddpg", "ParallelDDPG", _CONTINUOUS),
     "ppo": Algorithm("rlathlon.algorithms.ppo", "PPO", _ANY),
+    "pqn": Algorithm("rlathlon.algorithms.pqn", "PQN", _DISCRETE),
+    "qrdqn": Algorithm("rlathlon.algorithms.qrdqn", "QRDQN", _DISCRETE),
+    "recurrent-ppo": Algorithm("rlathlon.algorithms.recurrent_ppo", "RecurrentPPO", _ANY),
     "sac": Algorithm("rlathlon.algorithms.sac", "SAC", _CONTINUOUS),
     "td3": Algorithm("rlathlon.algorithms.td3", "TD3", _CONTINUOUS),
+    "tqc": Algorithm("rlathlon.algorithms.tqc", "TQC", _CONTINUOUS),
     "trpo": Algorithm("rlathlon.algorithms.trpo", "TRPO", _ANY),
 }
 

@@ -80,8 +80,9 @@ class Duelling(nn.Module):
         self.advantage, self.value = advantage, value
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        advantages = self.advantage(features)
-        return self.value(features) + advantages - advantages.mean(dim=1, keepdim=True)  # type: ignore[no-any-return]
+        values = self.value(features).unsqueeze(2)  # there is one for each quantile, if there are quantiles
+        advantages = self.advantage(features).reshape(*values.shape[:2], -1)
+        return (values + advantages - advantages.mean(dim=2, keepdim=True)).flatten(1)  # type: ignore[no-any-return]
 
 
 def add_layer_norms(network: nn.Sequential) -> None:

@@ -54,6 +54,7 @@ class OMPO(TwoDomains):
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": OMPOPolicy}
     policy: OMPOPolicy
+    _has_target_of_one_column = False
     _companions = ("local_buffer", "_starts", "_start_count")
 
     @extending(stable_baselines3.SAC, learning_starts=None, gradient_steps=None)
@@ -105,9 +106,6 @@ class OMPO(TwoDomains):
         weights = residuals.detach().clamp(0, _LARGEST_RESIDUAL) ** (self.exponent - 1)
         starts = self._start_values(batch, self.actor(batch.start_observations))
         return {"actor_loss": -(weights * residuals + starts).mean()}
-
-    def _target_columns(self) -> int:
-        return int(self.critic.n_critics)
 
     def _goals(self, batch: ReplayBatch) -> torch.Tensor:
         actions, log_prob = self.actor.action_log_prob(batch.next_observations)

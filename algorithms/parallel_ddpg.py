@@ -271,8 +271,8 @@ class ParallelDDPG(DDPG):
     def _take_in(self, step: Step, team: Team, log_interval: int | None) -> None:
         self._last_obs, summary = step.observation, step.summary
         is_record = summary is not None and summary.score > self._score_to_beat()
-        if summary is None and self._binding.obstacle is None and not isinstance(step.new_obs, dict):
-            self._store_mid_episode(step.buffer_actions, step.new_obs, step.rewards)
+        if summary is None and self._binding.obstacle is None:
+            self._store_mid_episode(step.buffer_actions, step.new_obs, step.rewards, step.infos)
         else:
             self._update_info_buffer(step.infos, step.dones)
             self._store_transition(

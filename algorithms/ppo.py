@@ -9,25 +9,26 @@ from torch.nn import functional
 
 from rlathlon.algorithms.base.constructors import extending
 from rlathlon.algorithms.base.losses import Terms
-from rlathlon.algorithms.base.policy_gradient import PolicyGradient, has_stopped, standardised
+from rlathlon.algorithms.base.policy_gradient import PolicyGradient, standardised
+from rlathlon.algorithms.base.rollout_updates import has_stopped
 from rlathlon.algorithms.buffers.rollouts import RolloutBatch
 from rlathlon.tape.lowering.program import STOP
 from rlathlon.tape.taped import Results, Taped, joined
 
 
-class PPO(PolicyGradient, stable_baselines3.PPO):
-    """`stable_baselines3.PPO`, with the same arguments and files, compiled on a CPU. Override `loss` to change it.
-
-    `backend` says which path a model takes, and `backend_reason` why it is not the compiled one.
-
-    :param use_masking: Take only legal actions in an environment that has `action_masks()`.
-    """
+class ClippedObjective(PolicyGradient):
+    """What our PPO and RecurrentPPO share."""
 
     clip_range_now: float  # the schedules' values for the update under way
     clip_range_vf_now: float | None
     _can_retrace = True
-
-    __init__ = extending(stable_baselines3.PPO)(PolicyGradient.__init__)
+    # The stock classes set these.
+    batch_size: int
+    clip_range: Any
+    clip_range_vf: Any
+    n_epochs: int
+    normalize_advantage: bool
+    target_kl: float | None
 
     def loss(self, batch: RolloutBatch) -> Terms:
         """Named scalars, whose sum is minimised: the paper's equation 9, as SB3 computes it."""
@@ -83,3 +84,14 @@ class PPO(PolicyGradient, stable_baselines3.PPO):
         last = {"approx_kl": float(epochs[-1]["_divergence"].mean()), "loss": float(epochs[-1]["_total"][-1])}
         clips = {"clip_range": self.clip_range_now, "clip_range_vf": self.clip_range_vf_now}
         self._record_update(joined(epochs), **last, **{name: clip for name, clip in clips.items() if clip is not None})
+
+
+class PPO(ClippedObjective, stable_baselines3.PPO):
+    """`stable_baselines3.PPO`, with the same arguments and files, compiled on a CPU. Override `loss` to change it.
+
+    `backend` says which path a model takes, and `backend_reason` why it is not the compiled one.
+
+    :param use_masking: Take only legal actions in an environment that has `action_masks()`.
+    """
+
+    __init__ = extending(stable_baselines3.PPO)(PolicyGradient.__init__)

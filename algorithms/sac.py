@@ -13,15 +13,17 @@ from rlathlon.algorithms.buffers.replay import ReplayBatch
 from rlathlon.tape.stepping import follow
 
 
-class SAC(ActorAndCritics, stable_baselines3.SAC):
-    """`stable_baselines3.SAC`, with the same arguments and files, compiled on a CPU.
+class SoftActorCritic(ActorAndCritics):
+    """What our SAC, TQC and CrossQ share. Override `target`, `critic_loss` or `actor_loss` to change them."""
 
-    Override `target`, `critic_loss` or `actor_loss` to change it.
-    """
-
-    @extending(stable_baselines3.SAC)
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    # The stock classes set these.
+    batch_norm_stats: list[torch.Tensor]
+    batch_norm_stats_target: list[torch.Tensor]
+    ent_coef_optimizer: torch.optim.Adam | None
+    ent_coef_tensor: torch.Tensor
+    log_ent_coef: torch.Tensor | None
+    target_entropy: Any
+    target_update_interval: int
 
     def entropy_coefficient(self) -> torch.Tensor:
         """The temperature, whether it is learnt or fixed. No gradient flows through it."""
@@ -66,7 +68,7 @@ class SAC(ActorAndCritics, stable_baselines3.SAC):
 
     def _update_temperature(self, log_prob: torch.Tensor) -> None:
         if self.ent_coef_optimizer is not None and self.log_ent_coef is not None:
-            loss = -(self.log_ent_coef * (log_prob.detach() + self.target_entropy)).mean()  # type: ignore[operator]
+            loss = -(self.log_ent_coef * (log_prob.detach() + self.target_entropy)).mean()
             self._minimise({"ent_coef_loss": loss}, self.ent_coef_optimizer)
 
     def _follow_critics(self) -> None:
@@ -81,3 +83,14 @@ class SAC(ActorAndCritics, stable_baselines3.SAC):
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         super().train(gradient_steps, batch_size)
+
+
+class SAC(SoftActorCritic, stable_baselines3.SAC):
+    """`stable_baselines3.SAC`, with the same arguments and files, compiled on a CPU.
+
+    Override `target`, `critic_loss` or `actor_loss` to change it.
+    """
+
+    @extending(stable_baselines3.SAC)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)

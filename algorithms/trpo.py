@@ -13,7 +13,8 @@ from torch.nn import functional
 
 from rlathlon.algorithms.base import trust_region
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.base.policy_gradient import PolicyGradient, Update
+from rlathlon.algorithms.base.policy_gradient import PolicyGradient
+from rlathlon.algorithms.base.rollout_updates import Update
 from rlathlon.algorithms.base.trust_region import conjugate_gradient, dot, parameters_of, with_parameters
 from rlathlon.algorithms.binding.acting import copy_for_acting
 from rlathlon.algorithms.binding.inputs import Observations

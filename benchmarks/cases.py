@@ -15,14 +15,17 @@ class Case:
     variant: str | None = None  # a class in own_losses.py, which is raced too
 
 
-def _layers(width: int) -> dict[str, Any]:
-    return {"policy_kwargs": {"net_arch": [width, width]}}
+def _layers(width: int, **more: Any) -> dict[str, Any]:
+    return {"policy_kwargs": {"net_arch": [width, width]} | more}
 
 
 _SMALL = {"batch_size": 100, "learning_rate": 1e-3} | _layers(64)
+_LARGE = {"learning_starts": 256, "learning_rate": 1e-3}
+_PENDULUM = {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3}
+_LSTM = {"n_steps": 32, "batch_size": 256, "policy_kwargs": {"lstm_hidden_size": 64, "net_arch": [64]}}
 CASES = {
     "ppo-cartpole": Case("PPO", "CartPole-v1", 30_720, variant="SmallValues"),
-    "ppo": Case("PPO", "Pendulum-v1", 61_440, 4, {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3}),
+    "ppo": Case("PPO", "Pendulum-v1", 61_440, 4, _PENDULUM),
     "ppo-lander": Case("PPO", "LunarLander-v3", 65_536, 16, {"n_steps": 1024, "n_epochs": 4}),
     "ppo-hopper": Case("PPO", "Hopper-v5", 20_480),
     "ppo-atari": Case(
@@ -33,8 +36,21 @@ CASES = {
     "dqn64": Case("DQN", "CartPole-v1", 40_000),
     "dqn256": Case("DQN", "LunarLander-v3", 4000, 1, {"batch_size": 128, "train_freq": 1} | _layers(256)),
     "sac64": Case("SAC", "Pendulum-v1", 5000, 1, _SMALL, variant="MeanSAC"),
-    "sac256": Case("SAC", "Pendulum-v1", 1500, 1, {"learning_starts": 256, "learning_rate": 1e-3}),
+    "sac256": Case("SAC", "Pendulum-v1", 1500, 1, _LARGE),
     "td3-64": Case("TD3", "Pendulum-v1", 5000, 1, _SMALL),
+    "ppo-sde": Case("PPO", "Pendulum-v1", 40_960, 4, _PENDULUM | {"use_sde": True, "sde_sample_freq": 4}),
+    "tqc64": Case("TQC", "Pendulum-v1", 2000, 1, _SMALL),
+    "tqc256": Case("TQC", "Pendulum-v1", 800, 1, _LARGE),
+    "crossq256": Case("CrossQ", "Pendulum-v1", 800, 1, _LARGE | _layers(256)),
+    "qrdqn64": Case("QRDQN", "CartPole-v1", 6000),
+    "qrdqn256": Case(
+        "QRDQN", "LunarLander-v3", 1500, 1, {"batch_size": 128, "train_freq": 1} | _layers(256, n_quantiles=25)
+    ),
+    "recurrent-ppo": Case("RecurrentPPO", "CartPole-v1", 4096, 8, _LSTM, "MlpLstmPolicy"),
+    "her": Case(
+        "TQC", "gymnasium_robotics:FetchReach-v4", 2000, 1, _SMALL | {"replay_buffer_class": "HER"}, "MultiInputPolicy"
+    ),
 }
 PEER_CASES = ("ppo", "sac64", "sac256")
+SBX_CASES = (*PEER_CASES, "tqc64", "tqc256", "crossq256")
 VARIANTS = "benchmarks.own_losses"

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import gymnasium as gym
+import stable_baselines3
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack
 
@@ -19,9 +20,12 @@ def build(library: str, case: Case, seed: int, wrapper: Any = None) -> Any:
     else:
         # By id, make_vec_env would ask for rgb_array, and LunarLander would simulate its exhaust particles too.
         venv = make_vec_env(lambda: gym.make(case.env_id), case.n_envs, wrapper_class=wrapper)
-    module = "sb3_contrib" if (library, case.algorithm) == ("stable_baselines3", "TRPO") else library
+    is_contributed = library == "stable_baselines3" and not hasattr(stable_baselines3, case.algorithm)
+    module, settings = "sb3_contrib" if is_contributed else library, copy.deepcopy(case.settings)
+    if "replay_buffer_class" in settings:
+        settings["replay_buffer_class"] = stable_baselines3.HerReplayBuffer
     algorithm = getattr(importlib.import_module(module), case.variant if library == VARIANTS else case.algorithm)
-    return algorithm(case.policy, venv, seed=seed, device="cpu", **copy.deepcopy(case.settings))
+    return algorithm(case.policy, venv, seed=seed, device="cpu", **settings)
 
 
 def result(model: Any, seconds: float) -> dict[str, float | None]:

@@ -13,7 +13,7 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-from benchmarks.cases import CASES, PEER_CASES, VARIANTS
+from benchmarks.cases import CASES, PEER_CASES, SBX_CASES, VARIANTS
 from benchmarks.earlier import checked_out
 from benchmarks.measure import in_new_process
 
@@ -27,8 +27,9 @@ def racers(name: str, peers_python: str | None, earlier: str | None) -> dict[str
         found[variant] = partial(race, VARIANTS, name)
     if earlier:
         found["earlier"] = partial(found["rlathlon"], PYTHONPATH=earlier)
-    if peers_python and name in PEER_CASES:
+    if peers_python and name in SBX_CASES:
         found["SBX"] = partial(in_new_process, "benchmarks.peers:sbx", name, python=peers_python, **_ONE_JAX_THREAD)
+    if peers_python and name in PEER_CASES:
         found["RLtools"] = partial(in_new_process, "benchmarks.peers:rltools", name, python=peers_python)
     return dict(found)
 

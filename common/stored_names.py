@@ -26,6 +26,7 @@ _CLASSES_BY_MODULE = {
     "rlathlon.algorithms.transfer.ompo_policy": "OMPOPolicy",
     "rlathlon.algorithms.buffers.priorities": "Priorities",
     "rlathlon.algorithms.buffers.replay_state": "ReplayBlock",
+    "rlathlon.algorithms.pqn_policy": "PQNPolicy",
     "rlathlon.common.symmetry": "Mirror Symmetry",
     "rlathlon.common.vec_env.lean": "EpisodeTotals",
     "rlathlon.envs_custom.ple": "Catcher FlappyBird Pixelcopter Pong Snake",

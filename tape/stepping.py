@@ -10,7 +10,7 @@ import torch
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from rlathlon.tape.engine import instructions as at
-from rlathlon.tape.engine.optimizers import TABLE_WIDTH
+from rlathlon.tape.engine.optimizers import SETTINGS_WIDTH, TABLE_WIDTH
 from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.lowering.builder import Access, Instruction
 from rlathlon.tape.lowering.values import Buffer
@@ -18,7 +18,7 @@ from rlathlon.tape.tracing.guards import hooks_of
 from rlathlon.tape.tracing.storages import storage_key, whole_storage
 from rlathlon.tape.tracing.trace import Trace, under_way
 
-_OPTIMIZERS = (torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop)
+_OPTIMIZERS = (torch.optim.Adam, torch.optim.AdamW, torch.optim.RAdam, torch.optim.RMSprop)
 _UNSUPPORTED_OPTIONS = ("amsgrad", "maximize", "differentiable", "capturable", "momentum", "centered")
 _gradients: Any = WeakTensorKeyDictionary()  # by weight: the tensor that every tape leaves as its `grad`
 _grad = attrgetter("grad")
@@ -128,7 +128,7 @@ class Step:
         is_adam, rows = type(optimizer) is not torch.optim.RMSprop, dict(zip(self.weights, self._table, strict=True))
         options = ("lr", "betas" if is_adam else "alpha", "eps", "weight_decay", "decoupled_weight_decay")
         self._read = itemgetter(*(key for key in (*options, *_UNSUPPORTED_OPTIONS) if key in groups[0]))
-        self._settings, self._groups = np.zeros((len(groups), 6)), list(groups)
+        self._settings, self._groups = np.zeros((len(groups), SETTINGS_WIDTH)), list(groups)
         self._latest: list[Any] | None = None
         self._all = [weight for group in groups for weight in group["params"]]
         self.gradients = [_gradients[weight] if weight in rows else None for weight in self._all]
@@ -161,7 +161,11 @@ class Step:
             for group, settings in zip(self._groups, self._settings, strict=True):
                 decay = group["weight_decay"]
                 decays = (0, decay) if group.get("decoupled_weight_decay") else (decay, 0)
-                settings[:] = float(group["lr"]), *group.get("betas", (0, group.get("alpha"))), group["eps"], *decays
+                betas, is_rectified = (
+                    group.get("betas", (0, group.get("alpha"))),
+                    type(self.optimizer) is torch.optim.RAdam,
+                )
+                settings[:] = float(group["lr"]), *betas, group["eps"], *decays, is_rectified
             self._latest = None if any(torch.is_tensor(group["lr"]) for group in self._groups) else now
         return True
 

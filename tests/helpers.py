@@ -90,7 +90,7 @@ class Recording:
 
     def standard_normal(self, shape, dtype):
         drawn = self.generator.standard_normal(shape, dtype)
-        self.normal += list(drawn) if drawn.ndim == 3 else [drawn]
+        self.normal.append(drawn)
         return drawn
 
 

@@ -270,3 +270,37 @@ class Remote(Goal):
 
 
 gym.register("Remote-v0", "tests.user_code:Remote", max_episode_steps=10)
+
+
+class Reach(gym.Env):
+    """A point on a line, with a goal. Episodes differ in length, and `info` adds to the reward."""
+
+    observation_space = gym.spaces.Dict(
+        dict.fromkeys(("observation", "achieved_goal", "desired_goal"), gym.spaces.Box(-9, 9, (1,)))
+    )
+
+    def __init__(self, is_discrete=False):
+        self.action_space = gym.spaces.Discrete(2) if is_discrete else gym.spaces.Box(-1, 1, (1,))
+
+    def compute_reward(self, achieved, desired, infos):
+        costs = [info.get("cost", 0) for info in infos]
+        return -np.abs(achieved - desired).sum(axis=-1) - np.array(costs)
+
+    def _seen(self):
+        return {"observation": 2 * self._place, "achieved_goal": self._place.copy(), "desired_goal": self._goal.copy()}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._place, self._goal = self.np_random.uniform(-1, 1, (2, 1)).astype(np.float32)
+        self._steps_left = self.np_random.integers(4, 9)
+        return self._seen(), {}
+
+    def step(self, action):
+        self._place, self._steps_left = np.float32(self._place + 0.3 * (action - 0.2)), self._steps_left - 1
+        info = {"cost": self.np_random.random()}
+        reward = float(self.compute_reward(self._place, self._goal, [info])[0])
+        return self._seen(), reward, False, self._steps_left == 0, info
+
+
+class OtherAdam(torch.optim.Adam):
+    """We do not know it, so it sends a model through SB3's loops."""

@@ -12,8 +12,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlathlon.algorithms.advising.settings import Asking
 from rlathlon.algorithms.advising.student import Student
+from rlathlon.algorithms.base.q_learning import QLearning
 from rlathlon.algorithms.binding.acting import Actor, actor
-from rlathlon.algorithms.dqn import DQN
 from rlathlon.algorithms.masking.masks import heeds_masks
 from rlathlon.common.seeding import Role, derive_seed
 
@@ -40,8 +40,8 @@ def teacher_of(model: BaseAlgorithm, normalize: Any = None) -> Actor:
 
 def require_a_student(model: BaseAlgorithm, asking: Asking) -> None:
     """Raises ValueError."""
-    if not isinstance(model, DQN):
-        raise ValueError(f"only our DQN takes advice, and not {type(model).__name__}")
+    if not isinstance(model, QLearning):
+        raise ValueError(f"only our DQN and QRDQN take advice, and not {type(model).__name__}")
     space = model.observation_space
     if isinstance(space, spaces.Dict) or (asking.needs_networks and isinstance(space, spaces.Discrete)):
         raise ValueError(f"it needs arrays as observations, and not {type(space).__name__}")
@@ -57,7 +57,7 @@ class Advising(BaseCallback):
     """
 
     needs_steps = False
-    model: DQN
+    model: QLearning
 
     def __init__(self, teacher: Any, *, landmarks: Mapping[Any, np.ndarray] | None = None, **asking: Any) -> None:
         super().__init__()

@@ -25,9 +25,9 @@ class ActorAndCritics(ReplayLearner):
         return {}
 
     @once_per_batch
-    def q_values(self, batch: ReplayBatch) -> tuple[torch.Tensor, ...]:
+    def q_values(self, batch: ReplayBatch) -> Any:
         """Each critic's column for the batch's states and actions. In `critic_loss`, using them again costs nothing."""
-        return self.critic(batch.observations, batch.actions)  # type: ignore[no-any-return]
+        return self.critic(batch.observations, batch.actions)
 
     def _add_own_networks(self) -> None:
         self._add_networks(self.own_networks(), self.critic.optimizer)

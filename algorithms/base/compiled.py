@@ -24,6 +24,7 @@ from rlathlon.algorithms.base.state import BINDING, learner_state, restore_learn
 from rlathlon.algorithms.base.stored_files import our_policy_class
 from rlathlon.algorithms.binding.inputs import POLICY_RULES
 from rlathlon.algorithms.binding.limits import passed_over, require_plain_policy
+from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.layers import use_channels_last
 from rlathlon.common.debugging import is_debugging
 from rlathlon.common.inputs.sources import is_library
@@ -73,8 +74,6 @@ class CompiledAlgorithm(WithLosses):
     def _require_fit(self) -> None:
         """Raises UnsupportedError unless our loops do all that SB3's would."""
         require_plain_policy(self.policy)
-        if self.use_sde:
-            raise UnsupportedError("use_sde is set")
         if obstacle := passed_over(self, _LOOP_METHODS):
             raise UnsupportedError(obstacle)
         for optimizer in self._optimizers():
@@ -181,6 +180,10 @@ class CompiledAlgorithm(WithLosses):
         )
         self._binding.tapes.append(taped)
         return taped
+
+    def _exploration(self, owner: Any) -> Exploration | None:
+        new_tape = partial(self._new_tape, training=False)
+        return Exploration(owner, self.n_envs, new_tape) if self.use_sde else None
 
     def _is_on_cpu(self) -> bool:
         return self.device.type == "cpu"

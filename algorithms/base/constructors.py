@@ -5,16 +5,27 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from rlathlon.algorithms.base.fitting_spaces import has_images
+
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+
+def has_no_images(model: BaseAlgorithm, policy: Any, env: Any) -> bool:
+    """As far as is known before the model is built."""
+    space = getattr(env, "observation_space", None)
+    if isinstance(space, spaces.Dict):
+        return not has_images(space)
+    return any(name.startswith("Mlp") and policy in (name, kind) for name, kind in model.policy_aliases.items())
 
 
 def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Constructor], Constructor]:
     """For a constructor that passes `*args` and `**kwargs` on to `stock`'s.
 
-    It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep an MlpPolicy on the
-    CPU, where the tapes are. `defaults` replace `stock`'s.
+    It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep a policy without images
+    on the CPU, where the tapes are. `defaults` replace `stock`'s.
     """
     parameters = inspect.signature(stock.__init__).parameters.values()
     inherited = [part.replace(default=defaults.get(part.name, part.default)) for part in parameters]
@@ -31,8 +42,10 @@ def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Construc
             if len(positional) < len(args) or positional.keys() & kwargs.keys():
                 constructor(self, *args, **kwargs)  # Python explains what is wrong with the call
                 return
-            is_mlp = arguments.get("policy") in ("MlpPolicy", self.policy_aliases["MlpPolicy"])
-            if is_mlp and arguments.get("device", "auto") == "auto":
+            if (
+                has_no_images(self, arguments.get("policy"), arguments.get("env"))
+                and arguments.get("device", "auto") == "auto"
+            ):
                 arguments["device"] = "cpu"
             constructor(self, **arguments)
 

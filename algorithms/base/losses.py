@@ -53,7 +53,8 @@ def _giving_columns(target: Callable[[Any, Any], torch.Tensor]) -> Callable[[Any
     @functools.wraps(target)
     def checked(self: Any, batch: Any) -> torch.Tensor:
         result = target(self, batch)
-        if result.dim() < 2 or len(result) != len(batch.actions) or result.shape[1] != self._target_columns():
+        is_matrix = result.dim() == 2 and len(result) == len(batch.actions)
+        if not is_matrix or (self._has_target_of_one_column and result.shape[1] != 1):
             shape = tuple(result.shape)
             raise ValueError(f"{type(self).__name__}.target gave the shape {shape}; return a column, like the rewards")
         return result
@@ -64,7 +65,7 @@ def _giving_columns(target: Callable[[Any, Any], torch.Tensor]) -> Callable[[Any
 class WithLosses(BaseAlgorithm):
     _workspace: Workspace
     _own_networks: tuple[str, ...] = ()
-    _is_stock = True
+    _is_stock = _has_target_of_one_column = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -74,9 +75,6 @@ class WithLosses(BaseAlgorithm):
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:
         return [self.policy.optimizer]
-
-    def _target_columns(self) -> int:
-        return 1
 
     def log_value(self, name: str, value: torch.Tensor | float) -> None:
         """In a loss: log a number that is no term, as `train/NAME`. Of a tensor, the mean is taken."""

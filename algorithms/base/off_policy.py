@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -22,13 +22,22 @@ from rlathlon.algorithms.base.stored_files import read_replay
 from rlathlon.algorithms.binding.acting import as_rows, bounds_fitter
 from rlathlon.algorithms.binding.inputs import Observations
 from rlathlon.algorithms.binding.limits import require_not_overridden
-from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, fill
+from rlathlon.algorithms.binding.sde import Exploration
+from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, each_part, fill
 from rlathlon.algorithms.buffers.frame_replay import frame_buffer, image_keys
 from rlathlon.algorithms.buffers.priorities import Priorities
 from rlathlon.algorithms.buffers.replay import require_plain_replay
 from rlathlon.common.vec_env import fastest_step
 from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.taped import Taped
+from rlathlon.tape.tracing.trace import Function
+
+
+class _Player(NamedTuple):
+    seen: Observations
+    taped: Taped
+    stretch: Any  # for continuous actions, from [-1, 1] to their bounds
+    exploration: Exploration | None
 
 
 def _exploring_actions(policy: Any, observations: Any) -> Any:
@@ -46,29 +55,30 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         super()._require_fit()
         require_not_overridden(self, "_sample_action", "_store_transition", "_update_info_buffer", "predict")
         require_not_overridden(self.policy, "predict", "obs_to_tensor", "scale_action", "unscale_action")
-        require_plain_replay(self.replay_buffer, self._vec_normalize_env)
+        require_plain_replay(self.replay_buffer, self._vec_normalize_env, or_hindsight=True)
         if self.random_shift:
             raise UnsupportedError("random_shift is set")
 
     def _bound_objects(self) -> tuple[object, ...]:
         return self.policy, self.eager, self.replay_buffer, self._vec_normalize_env, self.n_envs
 
-    def _player(self) -> tuple[Observations, Taped, Any]:
-        """Its input, its tape, and for continuous actions what stretches them from [-1, 1]."""
-
-        def make() -> tuple[Observations, Taped, Any]:
+    def _player(self) -> _Player:
+        def make() -> _Player:
             seen, space = Observations(self.observation_space, self.n_envs), self.action_space
-            taped = self._new_tape(partial(as_rows, self._acting_output, self.policy, seen.tensors), training=False)
-            return seen, taped, bounds_fitter(space, is_squashed=True) if isinstance(space, spaces.Box) else None
+            function: Function = partial(as_rows, self._acting_output, self.policy, seen.tensors)
+            if exploration := self._exploration(getattr(self.policy, "actor", None)):
+                function = exploration.acting(function)
+            stretch = bounds_fitter(space, is_squashed=True) if isinstance(space, spaces.Box) else None
+            return _Player(seen, self._new_tape(function, training=False), stretch, exploration)
 
         return self._binding.kept.get("player") or self._kept("player", make)
 
     def _acting_tape(self) -> Taped:
-        return self._player()[1]
+        return self._player().taped
 
     def _act(self, observations: Any, noise: ActionNoise | None) -> tuple[np.ndarray, np.ndarray]:
         """The actions for the environments, and the same as the replay buffer keeps them."""
-        seen, taped, stretch = self._player()
+        seen, taped, stretch, _ = self._player()
         seen.put(observations)
         rows = taped(self._generator)["rows"]
         if noise is None:
@@ -195,9 +205,12 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
             )
 
         step_env, watched, steps, episodes = fastest_step(env), watches_steps(callback), 0, 0
-        is_dict = isinstance(self._last_obs, dict)
+        exploration = self._player().exploration
+        random_until = 0 if exploration and self.use_sde_at_warmup else learning_starts
         while (episodes if by_episode else steps) < train_freq.frequency:
-            if self.num_timesteps < learning_starts:
+            if exploration:
+                exploration.before_step(steps, self.sde_sample_freq, self._generator)
+            if self.num_timesteps < random_until:
                 actions, buffer_actions = self._sample_action(learning_starts, action_noise, n_envs)
             else:
                 actions, buffer_actions = self._act(self._last_obs, action_noise)
@@ -209,11 +222,11 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
                 if not callback.on_step():
                     return RolloutReturn(steps * n_envs, episodes, continue_training=False)
             any_ended = any(dones.tolist())
-            if any_ended or is_dict:
+            if any_ended:
                 self._update_info_buffer(infos, dones)
                 self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)  # type: ignore[arg-type]
             else:
-                self._store_mid_episode(buffer_actions, new_obs, rewards)
+                self._store_mid_episode(buffer_actions, new_obs, rewards, infos)
             self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
             self._on_step()
             if any_ended:
@@ -221,7 +234,7 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         callback.on_rollout_end()
         return RolloutReturn(steps * n_envs, episodes, continue_training=True)
 
-    def _store_mid_episode(self, actions: np.ndarray, new_obs: Any, rewards: np.ndarray) -> None:
+    def _store_mid_episode(self, actions: np.ndarray, new_obs: Any, rewards: np.ndarray, infos: Any) -> None:
         """SB3's `_store_transition` and `add`, for a step at which no episode ends. The buffer gets raw values."""
         buffer, normalizer = self.replay_buffer, self._vec_normalize_env
         before: Any
@@ -230,7 +243,11 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
             self._last_original_obs = before
         else:
             before, after, rewards = self._last_original_obs, normalizer.old_obs, normalizer.old_reward
-            self._last_original_obs = after = after.copy()
+            self._last_original_obs = after = each_part(np.copy, after)
+        self._last_obs = new_obs
+        if isinstance(before, dict):
+            cast(Any, buffer).add(before.copy(), after.copy(), actions, rewards, np.zeros(len(rewards), bool), infos)
+            return
         if before.ndim != buffer.observations.ndim - 1:  # Discrete observations are stored as vectors
             before, after = before[:, None], after[:, None]
         position = buffer.pos
@@ -239,7 +256,6 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         buffer.dones[position] = buffer.timeouts[position] = 0
         buffer.pos = (position + 1) % buffer.buffer_size
         buffer.full = buffer.full or buffer.pos == 0
-        self._last_obs = new_obs
 
     def _close_episodes(self, dones: np.ndarray, action_noise: ActionNoise | None, log_interval: int | None) -> int:
         ended = np.flatnonzero(dones).tolist()

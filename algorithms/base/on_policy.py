@@ -20,23 +20,26 @@ from rlathlon.algorithms.base.normalized_rollouts import store_rollouts_as_float
 from rlathlon.algorithms.binding.acting import NO_ROWS, action_choices, as_rows, bounds_fitter
 from rlathlon.algorithms.binding.inputs import Observations, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_stock
+from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.kernels.advantages import explained_variance, generalized_advantages
 from rlathlon.algorithms.masking.masks import MaskReader
 from rlathlon.algorithms.masking.torch_masks import masked_logits
 from rlathlon.common.jit import precompile
 from rlathlon.common.vec_env import fastest_step
-from rlathlon.tape.taped import Taped
+from rlathlon.tape.taped import Results, Taped
+from rlathlon.tape.tracing.trace import Function
 
 _VALUE_BATCH = 128  # small enough for the activations to stay in the cache
 
 
-class _Player(NamedTuple):
+class Player(NamedTuple):
     """Draws one step's actions, for what has been put into `seen` and `legal`."""
 
     seen: Observations
     legal: np.ndarray  # with no masks, it has no columns
     taped: Taped
     for_env: Callable[[np.ndarray], np.ndarray]  # from the tape's rows
+    exploration: Exploration | None
 
 
 @torch.no_grad()
@@ -52,13 +55,14 @@ def _predict_values(policy: ActorCriticPolicy, observations: Any) -> torch.Tenso
 
 class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     _read_masks: MaskReader | None = None
+    _stock_buffers: tuple[type, type] = RolloutBuffer, DictRolloutBuffer
 
     def _require_fit(self) -> None:
         super()._require_fit()
         require_not_overridden(self, "_update_info_buffer")
         require_not_overridden(self.policy, "obs_to_tensor", "unscale_action")
         is_dict = isinstance(self.observation_space, spaces.Dict)
-        require_stock(self.rollout_buffer, DictRolloutBuffer if is_dict else RolloutBuffer, "rollout buffer")
+        require_stock(self.rollout_buffer, self._stock_buffers[is_dict], "rollout buffer")
 
     def _bound_objects(self) -> tuple[object, ...]:
         return *super()._bound_objects(), self.policy.optimizer, self.rollout_buffer
@@ -71,19 +75,40 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         return 0 if self._read_masks is None else int(action_choices(self.action_space).sum())
 
     def _acting_tape(self) -> Taped:
-        self._value_tape(min(_VALUE_BATCH, (self.n_steps + 1) * self.n_envs))[1].obstacle()
+        self._trace_values()
         return self._player().taped
 
-    def _player(self) -> _Player:
-        def make() -> _Player:
+    def _trace_values(self) -> None:
+        self._value_tape(min(_VALUE_BATCH, (self.n_steps + 1) * self.n_envs))[1].obstacle()
+
+    def _acting_function(self, observations: Any, legal: torch.Tensor | None) -> Function:
+        """It gives `actions` and `log_probs`."""
+        return partial(_draw_actions, self.policy, observations, legal)
+
+    def _stepper(self, player: Player, generator: np.random.Generator) -> Callable[[int], Results]:
+        """For one rollout: what acts, given the step's number."""
+        taped, exploration = player.taped, player.exploration
+        if exploration is None:
+            return lambda step: taped(generator)
+
+        def explore(step: int) -> Results:
+            exploration.before_step(step, self.sde_sample_freq, self._generator)
+            return taped(generator)
+
+        return explore
+
+    def _player(self) -> Player:
+        def make() -> Player:
             seen, legal = Observations(self.observation_space, self.n_envs), np.ones((self.n_envs, width), bool)
-            function = partial(_draw_actions, self.policy, seen.tensors, torch.from_numpy(legal) if width else None)
+            function = self._acting_function(seen.tensors, torch.from_numpy(legal) if width else None)
+            if exploration := self._exploration(self.policy):
+                function = exploration.acting(function)
             column = np.empty(0, np.float32)
             precompile(
                 partial(generalized_advantages, NO_ROWS, NO_ROWS, NO_ROWS, column, np.empty(0, bool), 0.0, 0.0),
                 partial(explained_variance, column, column),
             )
-            return _Player(seen, legal, self._new_tape(function, training=False), self._action_fitter())
+            return Player(seen, legal, self._new_tape(function, training=False), self._action_fitter(), exploration)
 
         return self._kept(("player", self.n_envs, width := self._mask_width()), make)
 
@@ -139,8 +164,9 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     ) -> dict[str, Any] | None:
         """Returns the variables for the callback's `on_rollout_end`, or None if it has said stop."""
         n_envs, watched, read_masks = env.num_envs, watches_steps(callback), self._read_masks
-        (seen, legal, act, for_env), step_env = self._player(), fastest_step(env)
-        generator = self._generator if watched else act.drawing_ahead(self._generator, steps)
+        seen, legal, taped, for_env, exploration = player = self._player()
+        generator = self._generator if watched or exploration else taped.drawing_ahead(self._generator, steps)
+        act, step_env = self._stepper(player, generator), fastest_step(env)
         masks = cast(Any, buffer).action_masks = np.empty((steps, *legal.shape), bool)
         # SB3 stores a Discrete observation as a vector.
         stored = {key: part.reshape(-1, *seen.arrays[key].shape) for key, part in parts_of(buffer.observations).items()}
@@ -158,7 +184,7 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
                     table[step] = observations[key]  # type: ignore[index]
             if read_masks is not None:
                 masks[step] = legal[...] = read_masks()
-            drawn = act(generator)
+            drawn = act(step)
             all_actions[step], log_probs[step] = drawn["actions"], drawn["log_probs"]
             new_obs, rewards, dones, infos = step_env(clipped_actions := for_env(drawn["actions"]))
             self.num_timesteps += n_envs
@@ -181,7 +207,7 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     def _acting_locals(self, step: int, clipped_actions: np.ndarray) -> dict[str, Any]:
         """The variables of SB3's own loop that callbacks read, with the buffer as far filled as it is there."""
         buffer, observations = self.rollout_buffer, cast(Any, self._last_obs)
-        buffer.values[step], buffer.pos = (values := self._values([observations], self.n_envs)), step
+        buffer.values[step], buffer.pos = (values := self._values_now(step)), step
         return {
             "n_steps": step,
             "obs_tensor": obs_as_tensor(observations, self.device),
@@ -191,11 +217,19 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
             "log_probs": torch.from_numpy(buffer.log_probs[step]),
         }
 
+    def _values_now(self, step: int) -> np.ndarray:
+        return self._values([self._last_obs], self.n_envs)
+
+    def _rollout_values(self, cut_off: list[tuple[int, int, Any]]) -> np.ndarray:
+        """Of the buffer's observations, then of the latest, and then of those at which episodes were cut off."""
+        buffer = self.rollout_buffer
+        batches = [buffer.observations, self._last_obs, *(final for _, _, final in cut_off)]
+        return self._values(batches, min(_VALUE_BATCH, buffer.rewards.size + self.n_envs))
+
     def _estimate_returns(self, cut_off: list[tuple[int, int, Any]]) -> np.ndarray:
         """Fill in the buffer's values, advantages and returns. Returns the values of the latest observations."""
         buffer = self.rollout_buffer
-        size, batches = buffer.rewards.size, [buffer.observations, self._last_obs, *(final for _, _, final in cut_off)]
-        values = self._values(batches, min(_VALUE_BATCH, size + self.n_envs))
+        size, values = buffer.rewards.size, self._rollout_values(cut_off)
         buffer.values, last_values = values[:size].reshape(buffer.rewards.shape), values[size : size + self.n_envs]
         if cut_off:
             steps, envs, _ = zip(*cut_off, strict=True)

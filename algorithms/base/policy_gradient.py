@@ -1,25 +1,17 @@
-"""What the updates of PPO, A2C and TRPO share: minibatches of the rollout, and the forward pass on one."""
+"""What the updates of PPO, A2C and TRPO share: the forward pass on a minibatch."""
 
 import copy
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.distributions import Distribution
-from stable_baselines3.common.type_aliases import DictRolloutBufferSamples, RolloutBufferSamples
 
-from rlathlon.algorithms.base.losses import Terms, once_per_batch
+from rlathlon.algorithms.base.losses import once_per_batch
 from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
-from rlathlon.algorithms.buffers.rollouts import RolloutBatch, RolloutTables, minibatch
-from rlathlon.algorithms.kernels.advantages import explained_variance
-from rlathlon.algorithms.masking.torch_masks import masked_logits
-from rlathlon.tape.lowering.program import STOP
-from rlathlon.tape.taped import Results, Taped, joined
-
-Update = Callable[[RolloutBatch, torch.Tensor], None]  # of a minibatch, and its indices in the rollout
+from rlathlon.algorithms.base.rollout_updates import RolloutLearner
+from rlathlon.algorithms.buffers.rollouts import RolloutBatch
 
 
 class ForwardPass(NamedTuple):
@@ -33,7 +25,7 @@ class ForwardPass(NamedTuple):
     critic_latent: torch.Tensor
 
 
-class PolicyGradient(MaskedOnPolicy):
+class PolicyGradient(MaskedOnPolicy, RolloutLearner):
     @once_per_batch
     def forward_pass(self, batch: RolloutBatch) -> ForwardPass:
         """The one that the base's loss makes. Using it again costs nothing."""
@@ -43,84 +35,18 @@ class PolicyGradient(MaskedOnPolicy):
             policy.action_net.register_forward_pre_hook(lambda _, inputs: latent.update(actor=inputs[0])),
             policy.value_net.register_forward_pre_hook(lambda _, inputs: latent.update(critic=inputs[0])),
         ):
-            values, log_prob, entropy = policy.evaluate_actions(batch.observations, actions)
+            values, log_prob, entropy = self._evaluate_actions(batch, actions)
         entropy, distribution = -log_prob if entropy is None else entropy, copy.copy(policy.action_dist)
         return ForwardPass(values.flatten(), log_prob, entropy, distribution, latent.get("actor"), latent.get("critic"))  # type: ignore[arg-type]
 
-    def _tables(self) -> RolloutTables:
-        buffer, width = self.rollout_buffer, self._mask_width()
-        return self._kept(("tables", buffer.buffer_size, width), lambda: RolloutTables(buffer, width))
+    def _evaluate_actions(self, batch: RolloutBatch, actions: torch.Tensor) -> tuple[Any, ...]:
+        return self.policy.evaluate_actions(batch.observations, actions)
 
-    def _on_minibatch(
-        self, update: Update, take: Callable[[torch.Tensor], RolloutBatch], indices: torch.Tensor
-    ) -> Terms:
-        batch = take(indices)
-        with masked_logits(self.policy, batch.action_masks):
-            return self._logged(update, batch, indices)
-
-    def _minibatch_tape(self, update: Update, size: int) -> tuple[Taped, np.ndarray]:
-        """With the indices that it reads."""
-
-        def make() -> tuple[Taped, np.ndarray]:
-            indices, take = torch.zeros(size, dtype=torch.int64), partial(minibatch, tables.whole, tables.whole_numbers)
-            return self._new_tape(partial(self._on_minibatch, update, take, indices), training=True), indices.numpy()
-
-        return self._kept((update, size, tables := self._tables()), make)
-
-    def _tapes_for(self, update: Update, samples: int, size: int) -> Iterator[Taped]:
-        for rows in filter(None, (min(samples, size), samples % size if samples > size else 0)):
-            yield self._minibatch_tape(update, rows)[0]
-
-    def _over(self, update: Update, order: np.ndarray, size: int) -> Results:
-        """`update` on each minibatch of `order`, until one says stop. The results have a row for each."""
-        whole, parts = len(order) // size * size, list[Results]()
-        for rows in (order[:whole].reshape(-1, size), order[None, whole:]):
-            if rows.size and not (parts and has_stopped(parts[-1])):
-                taped, indices = self._minibatch_tape(update, rows.shape[1])
-                parts.append(taped.over(rows, indices, self._generator))
-        return joined(parts)
-
-    def _epoch(self, update: Update, size: int | None) -> Results:
-        """A pass over the rollout in random minibatches, or with None, in one."""
-        if not self._fits():
-            return self._epoch_in_torch(update, size)
-        samples = self._tables().size
-        order = np.arange(samples) if size is None else self._generator.permutation(samples)
-        return self._over(update, order, size or samples)
-
-    def _epoch_in_torch(self, update: Update, size: int | None) -> Results:
-        self._set_mode(training=True)
-        parts: list[Results] = []
-        for batch in self.rollout_buffer.get(size):
-            if type(batch) in (RolloutBufferSamples, DictRolloutBufferSamples):  # a user's buffer may add fields
-                legal = self._masked_update and self._masked_update.of_minibatch
-                batch = RolloutBatch(*batch, None if legal is None else torch.as_tensor(legal, device=self.device))  # type: ignore[assignment]
-            logs = self._logged(update, batch, None)
-            parts.append({name: value.cpu().numpy()[None] for name, value in logs.items()})
-            if has_stopped(parts[-1]):
-                break
-        return joined(parts)
-
-    def _begin_update(self) -> None:
-        self._update_learning_rate(self.policy.optimizer)
-        if self._fits():
-            self._tables().fill(self.rollout_buffer)
-
-    def _record_update(self, logs: Results, **values: float) -> None:
-        """The means of `logs` and then `values`, with the keys that all of SB3's on-policy algorithms have."""
-        buffer, record = self.rollout_buffer, self.logger.record
-        means = {name: sum(rows.tolist()) / len(rows) for name, rows in logs.items() if not name.startswith("_")}
-        columns = (np.ravel(column).astype(np.float32, copy=False) for column in (buffer.values, buffer.returns))
-        values["explained_variance"] = explained_variance(*columns)
-        if (log_std := getattr(self.policy, "log_std", None)) is not None:
-            values["std"] = float(np.exp(log_std.numpy(force=True)).mean())
-        for name, value in (means | values).items():
-            record(f"train/{name}", value)
-        record("train/n_updates", self._n_updates, exclude="tensorboard")
-
-
-def has_stopped(results: Results) -> bool:
-    return STOP in results and bool(results[STOP][-1])
+    def _batches_in_torch(self, size: int | None) -> Iterator[Any]:
+        for batch in super()._batches_in_torch(size):
+            if isinstance(batch, RolloutBatch) and (masking := self._masked_update):
+                batch = batch._replace(action_masks=torch.as_tensor(masking.of_minibatch, device=self.device))
+            yield batch
 
 
 def standardised(advantages: torch.Tensor) -> torch.Tensor:

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import torch
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 
 from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.binding.limits import passed_over
 from rlathlon.algorithms.buffers.frame_replay import shift_samples
+from rlathlon.algorithms.buffers.hindsight import has_an_episode, hindsight_slots
 from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, uniform_slots
 from rlathlon.tape.taped import Results, Taped
 
@@ -35,8 +37,14 @@ class ReplayLearner(CompiledOffPolicy):
         return ReplayBatches(self.replay_buffer, size, self._vec_normalize_env)
 
     def _draw(self, batches: ReplayBatches, size: int) -> None:
-        buffer = self.replay_buffer
-        batches.fill(buffer, uniform_slots(buffer, self._generator, size), self._vec_normalize_env)
+        buffer, normalizer = self.replay_buffer, self._vec_normalize_env
+        if not isinstance(buffer, HerReplayBuffer):
+            batches.fill(buffer, uniform_slots(buffer, self._generator, size), normalizer)
+            return
+        slots, goal_slots = hindsight_slots(buffer, self._generator, size)
+        batches.fill(buffer, slots, normalizer)
+        if len(goal_slots):
+            batches.relabel(buffer, slots[size - len(goal_slots) :], goal_slots, normalizer)
 
     def _sample_in_torch(self, size: int) -> Any:
         return self.replay_buffer.sample(size, env=self._vec_normalize_env)
@@ -62,6 +70,10 @@ class ReplayLearner(CompiledOffPolicy):
     def _update_tapes(self) -> Iterable[Taped]:
         return [self._update_tape(self.batch_size, is_whole)[1] for is_whole in self._kinds_of_step()]
 
+    def _can_sample(self) -> bool:
+        """Hindsight must wait for the end of the first episode, where SB3 fails."""
+        return not isinstance(self.replay_buffer, HerReplayBuffer) or has_an_episode(self.replay_buffer)
+
     def _draws_own_batches(self) -> bool:
         return self._fits()
 
@@ -70,6 +82,8 @@ class ReplayLearner(CompiledOffPolicy):
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._binding.has_updated = True
+        if not self._can_sample():
+            return
         draws_own = self._draws_own_batches()
         if not draws_own and self._leaves_training_to_sb3():
             self._train_as_sb3_does(gradient_steps, batch_size)

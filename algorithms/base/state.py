@@ -67,7 +67,7 @@ def randomness_state(model: BaseAlgorithm) -> dict[str, Any]:
         "cuda": torch.cuda.get_rng_state(model.device) if model.device.type == "cuda" else None,
         "action_space": model.action_space.np_random.bit_generator.state,
         "action_noise": copy.deepcopy(model.action_noise),
-        "sde": [(noise.exploration_mat.detach(), noise.exploration_matrices.detach()) for noise in _sde_noises(model)],
+        "sde": [(_copied(each.exploration_mat), _copied(each.exploration_matrices)) for each in _sde_noises(model)],
     }
 
 
@@ -118,6 +118,10 @@ def _on_device(value: Any, device: torch.device) -> Any:
         items = [_on_device(item, device) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     return value
+
+
+def _copied(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone()
 
 
 def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:

@@ -47,10 +47,10 @@ def _copy_weights(model: ARS) -> None:
     model.weights = parameters_to_vector(model.policy.parameters()).detach()  # type: ignore[assignment]
 
 
-OFF_POLICY = Abilities(_off_policy_rhythm)
+ON_POLICY, OFF_POLICY = Abilities(_on_policy_rhythm), Abilities(_off_policy_rhythm)
 _STOCK: dict[type, Abilities] = {
     BaseAlgorithm: Abilities(lambda model: Rhythm()),
-    OnPolicyAlgorithm: Abilities(_on_policy_rhythm),
+    OnPolicyAlgorithm: ON_POLICY,
     OffPolicyAlgorithm: OFF_POLICY,
     ARS: Abilities(
         lambda model: Rhythm(episodes=model.pop_size * model.n_eval_episodes * model.n_envs),

@@ -8,6 +8,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 import torch
 from gymnasium import spaces
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from sb3_contrib.crossq.policies import CrossQPolicy
+from sb3_contrib.qrdqn.policies import QRDQNPolicy
+from sb3_contrib.tqc.policies import TQCPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel, BasePolicy
 from stable_baselines3.dqn.policies import DQNPolicy
@@ -16,13 +20,17 @@ from stable_baselines3.td3.policies import TD3Policy
 
 from rlathlon.algorithms.binding.inputs import POLICY_RULES, Observations, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_plain_policy
+from rlathlon.algorithms.binding.recurrent import our_sequences, require_traceable
 from rlathlon.algorithms.kernels import acting as kernels
+from rlathlon.algorithms.pqn_policy import PQNPolicy
 from rlathlon.common.debugging import is_debugging
 from rlathlon.common.jit import precompile
 from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.taped import Lull, Taped
 
 NO_ROWS = np.empty((0, 0), np.float32)
+_BY_VALUES = (DQNPolicy, QRDQNPolicy, PQNPolicy)
+_TRACEABLE = (*_BY_VALUES, ActorCriticPolicy, SACPolicy, TD3Policy, TQCPolicy, CrossQPolicy)
 
 
 class Actor(Protocol):
@@ -33,15 +41,17 @@ class Actor(Protocol):
 class Forward:
     """`function(network, observations)` on a tape for each size of batch, as a matrix. Raises UnsupportedError.
 
-    It follows the weights as they learn. Any other change to a stock network is noticed only after `look_again`.
+    It follows the weights as they learn. Any other change to a stock network is noticed only after `start_again`.
     """
 
-    def __init__(self, network: BaseModel, function: Callable[[Any, Any], torch.Tensor]) -> None:
+    def __init__(self, network: BaseModel, function: Callable[..., torch.Tensor]) -> None:
+        """For a recurrent network, `function` also gets its h and c, in one tensor which it brings up to date."""
         require_plain_policy(network)
         if is_debugging():
             raise UnsupportedError("it is being debugged")
         self._network, self._function = network, function
         self._tapes: dict[int, tuple[Observations, Taped]] = {}
+        self._memories: list[torch.Tensor] = []
         self._generator, self._lull = np.random.default_rng(0), Lull()
         self._lull.__enter__()
         if (obstacle := self._tape(1)[1].obstacle()) or self._tape(1)[1].draws():
@@ -54,13 +64,19 @@ class Forward:
         seen.put(observations)
         return taped(self._generator)["rows"]
 
-    def look_again(self) -> None:
+    def start_again(self) -> None:
         self._lull.number += 1
+        for memory in self._memories:
+            memory.zero_()
 
     def _tape(self, rows: int) -> tuple[Observations, Taped]:
         if rows not in self._tapes:
             seen, network = Observations(self._network.observation_space, rows), self._network
             function = partial(as_rows, self._function, network, seen.tensors)
+            if isinstance(network, RecurrentActorCriticPolicy):
+                layers, _, units = network.lstm_hidden_state_shape
+                self._memories.append(torch.zeros(2, layers, rows, units))
+                function = partial(function, self._memories[-1])
             prepare = partial(network.set_training_mode, False)
             self._tapes[rows] = seen, Taped(function, POLICY_RULES, self._lull, prepare=prepare)
         return self._tapes[rows]
@@ -76,13 +92,13 @@ class TapedActor:
 
     def begin(self) -> Self:
         """An episode."""
-        self._forward.look_again()
+        self._forward.start_again()
         return self
 
 
 @torch.no_grad()
-def as_rows(function: Callable[[Any, Any], torch.Tensor], network: Any, observations: Any) -> dict[str, torch.Tensor]:
-    output = function(network, observations)
+def as_rows(function: Callable[..., torch.Tensor], network: Any, *inputs: Any) -> dict[str, torch.Tensor]:
+    output = function(network, *inputs)
     return {"rows": output.reshape(len(output), -1)}
 
 
@@ -96,12 +112,14 @@ def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
 def deterministic_actor(model: BaseAlgorithm) -> TapedActor | None:
     """`model.predict(batch, deterministic=True)[0]`. None where only torch can do it."""
     policy, space = model.policy, model.action_space
-    if not isinstance(policy, ActorCriticPolicy | DQNPolicy | SACPolicy | TD3Policy):
+    if not isinstance(policy, _TRACEABLE):
         return None
     try:
         require_not_overridden(model, "predict")
         require_not_overridden(policy, "obs_to_tensor")
-        if type(policy).predict is not BasePolicy.predict:
+        if isinstance(policy, RecurrentActorCriticPolicy):
+            require_traceable(policy)
+        if type(policy).predict not in (BasePolicy.predict, RecurrentActorCriticPolicy.predict):
             return None
         return _mover(policy, space) if isinstance(space, spaces.Box) else _chooser(policy)
     except UnsupportedError:
@@ -156,25 +174,43 @@ def action_choices(space: spaces.Space[Any]) -> np.ndarray:
     raise UnsupportedError(f"the action space is {type(space).__name__}")
 
 
-def preferences_of(policy: Any, observations: Any) -> torch.Tensor:
+def value_network(policy: Any) -> Any:
+    return policy.quantile_net if isinstance(policy, QRDQNPolicy) else policy.q_net
+
+
+def preferences_of(policy: Any, observations: Any, *memory: torch.Tensor) -> torch.Tensor:
     """A number for each discrete action, of which the highest is the deterministic choice."""
-    if isinstance(policy, DQNPolicy):
-        return policy.q_net(observations)  # type: ignore[no-any-return]
-    parts = policy.get_distribution(observations).distribution
+    if isinstance(policy, _BY_VALUES):
+        values: torch.Tensor = value_network(policy)(observations)
+        return values.mean(dim=1) if isinstance(policy, QRDQNPolicy) else values
+    parts = _called(policy.get_distribution, policy, observations, *memory).distribution
     return torch.cat([part.logits for part in (parts if isinstance(parts, list) else [parts])], dim=1)
+
+
+def _likeliest_actions(policy: Any, observations: Any, *memory: torch.Tensor) -> Any:
+    return _called(partial(policy._predict, deterministic=True), policy, observations, *memory)
+
+
+def _called(method: Callable[..., Any], policy: Any, observations: Any, memory: torch.Tensor | None = None) -> Any:
+    if memory is None:
+        return method(observations)
+    with our_sequences(policy):
+        result, states = method(observations, tuple(memory), torch.zeros(memory.shape[2]))
+    memory.copy_(torch.stack(states))
+    return result
 
 
 def _mover(policy: BasePolicy, space: spaces.Box) -> TapedActor:
     require_not_overridden(policy, "unscale_action")
-    forward = Forward(policy, lambda policy, observations: policy._predict(observations, deterministic=True))
+    forward = Forward(policy, _likeliest_actions)
     fitted = bounds_fitter(space, is_squashed=bool(policy.squash_output))
     return TapedActor(forward, lambda rows, legal: fitted(rows))
 
 
 def _chooser(policy: Any) -> TapedActor:
     require_not_overridden(policy, "_predict")
-    if isinstance(policy, DQNPolicy):
-        require_not_overridden(policy.q_net, "_predict")
+    if isinstance(policy, _BY_VALUES):
+        require_not_overridden(value_network(policy), "_predict")
     else:
         require_not_overridden(policy.action_dist, "mode")
     choices, shape = action_choices(policy.action_space), (-1, *policy.action_space.shape)

@@ -1,5 +1,6 @@
 """Minibatches from SB3's replay buffers, for slots that we choose. See `kernels.replay`."""
 
+import copy
 import math
 import operator
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -40,8 +42,11 @@ class ReplayBatch(NamedTuple):
         return self._replace(**{name: mapped(field) for name, field in self._asdict().items() if field is not None})
 
 
-def require_plain_replay(buffer: ReplayBuffer, normalizer: VecNormalize | None) -> None:
-    stock = next((kind for kind in (NStepReplayBuffer, DictReplayBuffer) if isinstance(buffer, kind)), ReplayBuffer)
+def require_plain_replay(buffer: ReplayBuffer, normalizer: VecNormalize | None, *, or_hindsight: bool = False) -> None:
+    if isinstance(buffer, HerReplayBuffer) and not or_hindsight:
+        raise UnsupportedError("the replay buffer is HerReplayBuffer")
+    kinds = HerReplayBuffer, NStepReplayBuffer, DictReplayBuffer
+    stock = next((kind for kind in kinds if isinstance(buffer, kind)), ReplayBuffer)
     require_stock(buffer, stock, "replay buffer")
     if buffer.optimize_memory_usage:
         raise UnsupportedError("optimize_memory_usage is set")
@@ -67,7 +72,7 @@ class ReplayBatches:
         is_discrete = isinstance(buffer.action_space, spaces.Discrete)
         self._actions = np.zeros((size, buffer.action_dim), np.int64 if is_discrete else np.float32)
         self._outcomes, self._last = np.zeros((3, size), np.float32), np.zeros(size, np.int64)
-        self._rows = [(key, *(each.arrays[key].reshape(size, -1) for each in (before, after))) for key in before.arrays]
+        self._rows = {key: [each.arrays[key].reshape(size, -1) for each in (before, after)] for key in before.arrays}
         rewards, dones, discounts = torch.from_numpy(self._outcomes)[:, :, None]
         fields = before.tensors, torch.from_numpy(self._actions), after.tensors, dones, rewards
         self.tensors = ReplayBatch(*fields, discounts if hasattr(buffer, "n_steps") else None, **more)
@@ -81,7 +86,7 @@ class ReplayBatches:
         )
         call(kernels.take_rows, buffer.actions.reshape(count, -1), slots, self._actions, start)
         last = last if len(last) == len(slots) else last[: len(slots)]
-        for key, before, after in self._rows:
+        for key, (before, after) in self._rows.items():
             seen, reached = buffer.observations, buffer.next_observations
             if key is not None:
                 seen, reached = seen[key], reached[key]
@@ -89,6 +94,20 @@ class ReplayBatches:
             kernel = kernels.take_normalized_rows if scaling else kernels.take_rows
             call(kernel, seen.reshape(count, -1), slots, before, start, *scaling)
             call(kernel, reached.reshape(count, -1), last, after, start, *scaling)
+
+    def relabel(self, buffer: Any, slots: np.ndarray, goal_slots: np.ndarray, normalizer: Any) -> None:
+        """The last rows, which are those of `slots`, aim at the goals that were achieved in `goal_slots`."""
+        start, goals = len(self._last) - len(slots), buffer.next_observations["achieved_goal"]
+        goals = goals.reshape(-1, *goals.shape[2:])
+        scaling = () if normalizer is None else _scaling(normalizer, "desired_goal")
+        kernel = kernels.take_normalized_rows if scaling else kernels.take_rows
+        before, after = self._rows["desired_goal"]
+        kernel(goals.reshape(len(goals), -1), goal_slots, before, start, *scaling)
+        after[start:] = before[start:]
+        infos = copy.deepcopy(buffer.infos.ravel()[slots]) if buffer.copy_info_dict else [{} for _ in range(len(slots))]
+        [rewards] = buffer.env.env_method("compute_reward", goals[slots], goals[goal_slots], infos, indices=[0])
+        *_, scale, clip = _rules(buffer, normalizer)
+        self._outcomes[0, start:] = np.minimum(np.maximum(np.ravel(rewards) * scale, -clip), clip)
 
 
 def _scaling(normalizer: Any, key: Any) -> tuple[Any, ...]:

@@ -1,5 +1,7 @@
 """A rollout as tensors from which a tape takes its minibatches."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ class RolloutBatch(NamedTuple):
     advantages: torch.Tensor
     returns: torch.Tensor
     action_masks: torch.Tensor | None = None
+    lstm_states: Any = None  # for a recurrent policy, as its methods take them
+    episode_starts: torch.Tensor | None = None
 
 
 class RolloutTables:
@@ -33,9 +37,8 @@ class RolloutTables:
         actions = torch.zeros(size, buffer.action_dim)
         masks = torch.ones(size, mask_width) if mask_width else None
         self.whole = RolloutBatch(whole_of(seen), actions, values, log_probs, advantages, returns, masks)
-        self.whole_numbers = frozenset(
-            key for key, part in parts_of(buffer.observation_space).items() if is_whole(part)
-        )
+        whole_numbers = frozenset(key for key, part in parts_of(buffer.observation_space).items() if is_whole(part))
+        self.taking: Callable[[torch.Tensor], RolloutBatch] = partial(_minibatch, self.whole, whole_numbers)
         self._seen = {key: part.numpy() for key, part in seen.items()}
         self._others = {name: part.numpy() for name, part in zip(("actions", *_COLUMNS), self.whole[1:6], strict=True)}
 
@@ -54,7 +57,7 @@ class RolloutTables:
             self.whole.action_masks.numpy()[...] = buffer.swap_and_flatten(np.asarray(buffer.action_masks))
 
 
-def minibatch(whole: RolloutBatch, whole_numbers: frozenset[str | None], indices: torch.Tensor) -> RolloutBatch:
+def _minibatch(whole: RolloutBatch, whole_numbers: frozenset[str | None], indices: torch.Tensor) -> RolloutBatch:
     seen = {key: part.index_select(0, indices) for key, part in parts_of(whole.observations).items()}
     seen = {key: part.long() if key in whole_numbers else part for key, part in seen.items()}
     masks = None if whole.action_masks is None else whole.action_masks.index_select(0, indices).bool()

@@ -73,15 +73,19 @@ class Masking(BaseAlgorithm):
                     stacklevel=2,
                 )
             return super().predict(observation, state, episode_start, deterministic)
+        others = {"state": state, "episode_start": episode_start, "deterministic": deterministic}
+        return self._predict_legal(observation, action_masks, **others)
+
+    def _predict_legal(self, observation: Any, masks: Any, **others: Any) -> tuple[np.ndarray, Any]:
         self.policy.set_training_mode(False)
         observations, is_batch = self.policy.obs_to_tensor(observation)
         with torch.no_grad():
-            preferences = self._preferences(observations, deterministic=deterministic)
-        preferences = np.where(legal_rows(action_masks, preferences.shape), preferences, -np.inf)
+            preferences = self._preferences(observations, deterministic=others["deterministic"])
+        preferences = np.where(legal_rows(masks, preferences.shape), preferences, -np.inf)
         ends = np.cumsum(getattr(self.action_space, "nvec", [0]))[:-1]
         actions = np.stack([part.argmax(axis=1) for part in np.split(preferences, ends, axis=1)], axis=1)
         actions = actions.reshape(-1, *self.action_space.shape or ())
-        return actions if is_batch else actions.squeeze(axis=0), state
+        return actions if is_batch else actions.squeeze(axis=0), others["state"]
 
 
 def heeds_masks(model: BaseAlgorithm) -> bool:

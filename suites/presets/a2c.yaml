@@ -4,7 +4,7 @@
 classic/Acrobot: {normalize: true, n_envs: 16}
 classic/CartPole: {n_envs: 8}
 classic/MountainCar: {normalize: true, n_envs: 16}
-# Without Zoo's gSDE, which would take the torch path, and so without its low log_std_init.
+# Without Zoo's gSDE and its low log_std_init.
 classic/Pendulum: &continuous
   {normalize: true, n_envs: 8, n_steps: 8, gamma: 0.9, gae_lambda: 0.9, vf_coef: 0.4, learning_rate: lin_7e-4}
 box2d/BipedalWalker: {<<: *continuous, n_envs: 16, gamma: 0.99, learning_rate: lin_9.6e-4}

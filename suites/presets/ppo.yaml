@@ -6,7 +6,7 @@ classic/CartPole:
   {n_envs: 8, n_steps: 32, batch_size: 256, n_epochs: 20, gamma: 0.98, gae_lambda: 0.8,
    learning_rate: lin_1e-3, clip_range: lin_0.2}
 classic/MountainCar: {normalize: true, n_envs: 16, n_steps: 16, n_epochs: 4, gae_lambda: 0.98}
-# Without Zoo's gSDE, which would take the torch path.
+# Without Zoo's gSDE.
 classic/Pendulum: {n_envs: 4, n_steps: 1024, gamma: 0.9, learning_rate: 1e-3}
 
 box2d/BipedalWalker: {normalize: true, n_envs: 32, gamma: 0.999, clip_range: 0.18}

@@ -121,3 +121,24 @@ FORMULAS: dict[str, Callable[..., Lanes]] = FOR_DOUBLES | {
     "elu": lambda x: where(x > 0.0, x, _expm1(x)),
     "elu_backward": lambda slope, x: where(x <= 0.0, slope * _exp(x), slope),
 }
+
+
+def _pinball_slope(target: Lanes, x: Lanes, level: Lanes, index: Lanes) -> Lanes:
+    """Of `_pinball_huber`, by the target."""
+    return where(target < x, 1.0 - level, level) * _clipped(target - x, -1.0, 1.0)
+
+
+def _pinball_huber(target: Lanes, x: Lanes, level: Lanes, index: Lanes) -> Lanes:
+    near = _clipped(error := target - x, -1.0, 1.0)
+    return where(target < x, 1.0 - level, level) * near * near.through("fmuladd", -0.5, error)
+
+
+def _precedes(other: Lanes, x: Lanes, own_index: Lanes, index: Lanes) -> Lanes:
+    """In a stable sort, where NaN comes last."""
+    is_no_greater = (other <= x) | x.is_nan()
+    is_less = (other < x) | (x.is_nan() & other.equals(other))
+    return _as_number(is_less | (is_no_greater & (index < own_index)))
+
+
+# Each gets an element of A, then B and C, and then that element's index.
+OF_PAIRS = {"pinball_huber": _pinball_huber, "pinball_slope": _pinball_slope, "precedes": _precedes}

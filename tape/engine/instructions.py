@@ -17,6 +17,7 @@ WIDTH = 19
     MAP_SLOWLY,  # one of `SLOW_FUNCTIONS`, from the C library
     FOLD_WITHIN,  # one of `FOLDS` along a contiguous axis. "dot" multiplies A by B first, and adds C
     FOLD_ACROSS,  # one of `FOLDS` along another axis. The columns are contiguous
+    FOLD_PAIRS,  # the sum of one of `formulas.OF_PAIRS` along an axis of A. The columns are contiguous
     PRODUCT,  # out = A @ B + C, where C is constant within a row, and the rows of B and of out are contiguous
     COPY,  # with any strides. The operation is len(TYPES) * A's type + out's type
     LOCATE,  # the index of the first maximum, or with operation 1 of the first minimum
@@ -26,7 +27,8 @@ WIDTH = 19
     CHECK,  # fails with the operation as its error, unless B <= A < C
     COUNT,  # adds LENGTH to the 64-bit integer at out
     STEP,  # of an optimiser: see `optimizers.py`
-) = range(14)
+    LSTM,  # its steps in turn, or with operation 1 their gradients: see `lstm.py`
+) = range(16)
 
 SLOW_FUNCTIONS = ("sin", "cos", "tan", "asin", "acos", "atan", "lgamma", "pow", "atan2", "fmod")
 FOLDS = ("sum", "max", "min", "dot")

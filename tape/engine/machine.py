@@ -4,7 +4,7 @@ from typing import Any
 
 from rlathlon.common.jit import strict_kernel
 from rlathlon.tape.engine import instructions as at
-from rlathlon.tape.engine import matrices, optimizers, scalar_loops, vector_loops
+from rlathlon.tape.engine import lstm, matrices, optimizers, scalar_loops, vector_loops
 from rlathlon.tape.engine.memory import floats, int64s
 
 # A program begins with one row that is no instruction. RESULTS is the address of RESULTS_SIZE floats. STOP is that of
@@ -47,6 +47,8 @@ def _do(instruction: Any) -> int:
         vector_loops.fold_within(instruction)
     elif kind == at.FOLD_ACROSS:
         vector_loops.fold_across(instruction)
+    elif kind == at.FOLD_PAIRS:
+        vector_loops.fold_pairs(instruction)
     elif kind == at.MAP_DOUBLES:
         vector_loops.map_doubles(instruction)
     elif kind == at.COPY and instruction[at.OPERATION] == 0:
@@ -57,6 +59,8 @@ def _do(instruction: Any) -> int:
         return scalar_loops.move_by_index(instruction)
     elif kind == at.STEP:
         return optimizers.step(instruction)
+    elif kind == at.LSTM:
+        lstm.scan(instruction)
     elif kind == at.COUNT:
         int64s(instruction[at.OUT])[0] += instruction[at.LENGTH]
     else:

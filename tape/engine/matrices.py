@@ -90,7 +90,7 @@ def convert(instruction: Any) -> int:
                 value = octets(source)[0] * 1.0
             else:
                 value = (int64s(source)[0] if source_type == _INT64 else int32s(source)[0]) * 1.0
-                if abs(value) > at.LARGEST_WHOLE:
+                if out_type == _FLOAT32 and abs(value) > at.LARGEST_WHOLE:
                     return at.TOO_LARGE
             if out_type == _FLOAT32:
                 floats(out)[0] = value

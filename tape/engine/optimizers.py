@@ -1,4 +1,4 @@
-"""Gradient clipping, then Adam, AdamW or RMSprop, as torch computes them and in torch's own tensors.
+"""Gradient clipping, then Adam, AdamW, RAdam or RMSprop, as torch computes them and in torch's own tensors.
 
 A STEP's out is a table with LENGTH rows, one for each tensor of weights. A is the gradient's largest norm, and the
 step is left out unless B is 0.
@@ -17,7 +17,8 @@ from rlathlon.tape.engine.memory import doubles, floats, int64s
 WEIGHTS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT, STEPS, SETTINGS, SIZE = range(7)
 TABLE_WIDTH = 7
 # The settings, in float64. BETA2 is RMSprop's alpha. DECAY is added to the gradient, and AdamW's SHRINKAGE is not.
-LEARNING_RATE, BETA1, BETA2, EPSILON, DECAY, SHRINKAGE = range(6)
+LEARNING_RATE, BETA1, BETA2, EPSILON, DECAY, SHRINKAGE, IS_RECTIFIED = range(7)
+SETTINGS_WIDTH = 7
 # A dead unit's moments decay for ever. Some CPUs are 100 times slower on denormal numbers, so they are cut to zero.
 _NEGLIGIBLE, _ZERO = np.float32(1e-35), np.float32(0)
 
@@ -47,17 +48,26 @@ def step(instruction: Any) -> int:
         if row[FIRST_MOMENT] and (steps[0] != known_steps or row[SETTINGS] != known_settings):
             known_steps, known_settings = steps[0], row[SETTINGS]
             first_bias, second_bias = 1 - settings[BETA1] ** known_steps, 1 - settings[BETA2] ** known_steps
-        _update(row, np.float32(settings[LEARNING_RATE] / first_bias), np.float32(1 / math.sqrt(second_bias)))
+        step_size, unbias, epsilon = settings[LEARNING_RATE] / first_bias, 1 / math.sqrt(second_bias), settings[EPSILON]
+        if settings[IS_RECTIFIED]:  # Liu et al. (2020), algorithm 2
+            longest = 2 / (1 - settings[BETA2]) - 1
+            length = longest - 2 * known_steps * (1 - second_bias) / second_bias
+            if length > 5:
+                squared = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
+                step_size, unbias = step_size * math.sqrt(squared * second_bias), 1.0
+            else:  # by the first moment alone
+                unbias, epsilon = 0.0, 1.0
+        _update(row, np.float32(step_size), np.float32(unbias), np.float32(epsilon))
     return 0
 
 
 @flat_kernel
-def _update(row: Any, step_size: np.float32, unbias: np.float32) -> None:
+def _update(row: Any, step_size: np.float32, unbias: np.float32, epsilon: np.float32) -> None:
     """Kingma and Ba (2015), algorithm 1. RMSprop is that with no first moment, and no correction of the bias."""
     weights, gradient, settings = floats(row[WEIGHTS]), floats(row[GRADIENT]), doubles(row[SETTINGS])
     first, second = floats(row[FIRST_MOMENT]), floats(row[SECOND_MOMENT])
     rate1, rate2, beta2 = np.float32(1 - settings[BETA1]), np.float32(1 - settings[BETA2]), np.float32(settings[BETA2])
-    epsilon, decay = np.float32(settings[EPSILON]), np.float32(settings[DECAY])
+    decay = np.float32(settings[DECAY])
     kept = np.float32(1 - settings[LEARNING_RATE] * settings[SHRINKAGE])
     if row[FIRST_MOMENT]:
         for i in range(row[SIZE]):

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.engine import lanes
-from rlathlon.tape.engine.formulas import FOR_DOUBLES, FORMULAS
+from rlathlon.tape.engine.formulas import FOR_DOUBLES, FORMULAS, OF_PAIRS
 from rlathlon.tape.engine.lanes import DOUBLE, FLOAT, LANES, Lanes
 
 _INT64 = ir.IntType(64)
@@ -111,6 +111,22 @@ class _Loops:
 
             self.each_vector(at.COLUMNS, fold)
 
+    def fold_pairs(self, formula: Callable[..., Lanes]) -> None:
+        builder = self.builder
+        with self.counting(at.ROWS) as row:
+
+            def fold(column: Any, mask: Any) -> None:
+                own = [self.load(self.address(operand, row, column), mask) for operand in (at.B, at.C)]
+                total, index = (cgutils.alloca_once_value(builder, self.vector([0.0] * LANES)) for _ in range(2))
+                with self.counting(at.LENGTH) as along:
+                    other = self.load(self.plus(self.address(at.A, row, column), along, self.fields[at.STRIDE]), mask)
+                    part = formula(other, *own, count := Lanes(builder, builder.load(index)))
+                    builder.store((part + Lanes(builder, builder.load(total))).value, total)
+                    builder.store((count + 1.0).value, index)
+                lanes.store(builder, builder.load(total), self.address(at.OUT, row, column), mask)
+
+            self.each_vector(at.COLUMNS, fold)
+
 
 def _choosing(write: Callable[[_Loops, Any], None], operations: Iterable[Any], element: Any = FLOAT) -> Any:
     """A function of an instruction's pointer, which does the one of `operations` whose number the instruction has."""
@@ -133,3 +149,4 @@ map_floats = _choosing(_Loops.map, FORMULAS.values())
 map_doubles = _choosing(_Loops.map, FOR_DOUBLES.values(), DOUBLE)
 fold_within = _choosing(_Loops.fold_within, at.FOLDS)
 fold_across = _choosing(_Loops.fold_across, at.FOLDS[:-1])
+fold_pairs = _choosing(_Loops.fold_pairs, OF_PAIRS.values())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlathlon.tape.engine import instructions as at
-from rlathlon.tape.engine.formulas import FOR_DOUBLES, FORMULAS
+from rlathlon.tape.engine.formulas import FOR_DOUBLES, FORMULAS, OF_PAIRS
 from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.lowering.values import Buffer, Shape, Value, longest_last
 
@@ -148,7 +148,7 @@ class Builder:
         fitted = [
             value if inner is None or value.strides[inner] <= 1 else self.copied(value.compact(), out.order)
             for value in (value.expand(out.shape) for value in values)
-        ]  # fmt: skip
+        ]
         kind = at.MAP_DOUBLES if out.buffer.dtype == "float64" and name in FOR_DOUBLES else at.MAP
         self.emit(kind, _NUMBERS[name], out.shape, (out, *fitted))
         out.buffer.writes += out.buffer.owner is not None
@@ -193,6 +193,23 @@ class Builder:
             return out
 
         return self.fold(name, self.once((name, *merged), [value], compute), left)
+
+    def over_pairs(self, name: str, others: Value, x: Value, extra: Value) -> Value:
+        """For each place in `x`, the sum of a formula over the last axis of `others`, which has one axis more."""
+        length, others = others.shape[-1], others.expand((*x.shape, others.shape[-1]))
+        inner = max(range(len(x.shape)), key=lambda axis: (others.strides[axis] > 0, x.shape[axis]))
+        order = [*(axis for axis in range(len(x.shape)) if axis != inner), inner]
+
+        def contiguous(value: Value, order: list[int]) -> Value:
+            if value.strides[inner] == 1:
+                return value
+            shape = [n if axis == inner or value.strides[axis] else 1 for axis, n in enumerate(value.shape)]
+            return self.copied(value._replace(shape=tuple(shape)), order).expand(value.shape)
+
+        others, out = contiguous(others, [len(x.shape), *order]), self.new(x.shape, order)
+        operands = out, others.without(len(x.shape)), contiguous(x, order), contiguous(extra.expand(x.shape), order)
+        self.emit(at.FOLD_PAIRS, list(OF_PAIRS).index(name), x.shape, operands, length, 4 * others.strides[-1])
+        return out
 
     def along(self, kind: int, operation: int, value: Value, axis: int) -> Value:
         """LOCATE, which leaves the axis with the length 1, or ACCUMULATE."""

@@ -9,11 +9,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from rlathlon.tape.engine import instructions as at
+from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.lowering import indexing
 from rlathlon.tape.lowering.builder import Builder, Operand
 from rlathlon.tape.lowering.products import product
 from rlathlon.tape.lowering.values import Value
+
+_LONGEST_SORT = 2048
 
 
 def _formula(name: str, *, is_swapped: bool = False) -> Callable[..., Value]:
@@ -155,6 +160,23 @@ def _index_add(b: Builder, x: Value, dim: int, index: Value, source: Value, alph
     )
 
 
+def _sort(b: Builder, x: Value, dim: int = -1, descending: bool = False, stable: Any = None) -> tuple[Value, Value]:
+    """Each element's rank is the number of those that precede it. That takes no branch, so it fills the vectors."""
+    [x] = _with_an_axis(x)
+    axis, axes = dim % len(x.shape), range(len(x.shape))
+    if (length := x.shape[axis]) > _LONGEST_SORT:
+        raise UnsupportedError(f"sorts more than {_LONGEST_SORT:,} numbers")
+    places = indexing.spread(b.constant(np.arange(length)), axis, x.shape)
+    others = x.permute([*(other for other in axes if other != axis), axis]).with_axis(axis)
+    if descending:  # ties keep their order here too
+        behind = b.over_pairs("precedes", others, x, b.constant(length))
+        ties_before = b.map("sub", *(b.over_pairs("precedes", others, x, y) for y in (places, b.constant(0))))
+        ranks = b.map("add", b.map("sub", length, behind), ties_before)
+    else:
+        ranks = b.over_pairs("precedes", others, x, places)
+    return _scatter(b, x, axis, ranks, x), _scatter(b, x, axis, ranks, places)
+
+
 def _truth(b: Builder, x: Operand) -> Value:
     return b.map("ne", x, 0)
 
@@ -204,6 +226,7 @@ OPERATORS |= {
     "argmax": partial(_locate, "max"),
     "argmin": partial(_locate, "min"),
     "cumsum": lambda b, x, dim, dtype=None: b.along(at.ACCUMULATE, 0, x, dim % len(x.shape)) if x.shape else x,
+    "sort": _sort,
     "cat": _cat,
     "mm": product,
     "addmm": _addmm,

@@ -85,6 +85,10 @@ def _batch_norm(
     return (y, mean, scale) if training else (y, x.new_empty(0), x.new_empty(0))
 
 
+def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    return tuple(part.narrow(dim, 0, k).clone() for part in x.sort(dim=dim, descending=largest, stable=True))
+
+
 def _smooth_l1_slope(slope: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float) -> Any:
     """torch's decomposition turns NaN into 0, which would hide a divergence."""
     if not beta:
@@ -105,6 +109,7 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "slice_backward": _placed(aten.slice),
     "select_backward": _placed(aten.select),
     "smooth_l1_loss_backward": _smooth_l1_slope,
+    "topk": _topk,
     "flip": _flip,
     "native_batch_norm": _batch_norm,
     "mv": lambda matrix, vector: matrix.mm(vector.unsqueeze(1)).squeeze(1),

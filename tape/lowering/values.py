@@ -62,6 +62,10 @@ class Value(NamedTuple):
     def is_dense(self) -> bool:
         return self.strides == Value.dense(self.buffer, self.shape, self.order).strides
 
+    @property
+    def is_row_major(self) -> bool:
+        return self.strides == Value.dense(self.buffer, self.shape).strides
+
     def equals(self, number: float) -> bool:
         """Whether it is known to be this number throughout."""
         constant = self.buffer.constant

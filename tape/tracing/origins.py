@@ -15,6 +15,8 @@ def is_users(module: object) -> bool:
 def is_followed(module: str) -> bool:
     """The others are taken to compute from their arguments alone."""
     package = module.partition(".")[0]
+    if module == f"{_THE_TAPE}recurrent":  # it reads a module's weights
+        return True
     if package == "torch":
         return module.startswith(("torch.nn.modules.", "torch.nn.utils.")) and module not in _TORCH_PLUMBING
     return not (package in sys.stdlib_module_names or package in ("numpy", "gymnasium") or module.startswith(_THE_TAPE))

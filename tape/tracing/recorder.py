@@ -119,7 +119,7 @@ class Recorder(TorchDispatchMode):
 
     def _lowered(self, func: Any, name: str, args: Any, plain: dict[str, Any], kwargs: dict[str, Any], out: Any) -> Any:
         given = [each for each in _leaves([*args, *plain.values()]) if torch.is_tensor(each)]
-        values = {id(tensor): self.storages.read(tensor) for tensor in given}
+        values = {id(tensor): self.storages.place(tensor) for tensor in given}
         if out is not None and self.storages.is_outside(out):
             self.will_write(out)
         result = func(*args, **kwargs)

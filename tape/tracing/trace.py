@@ -73,7 +73,7 @@ class Trace:
         except UnsupportedError as obstacle:
             self.obstacle, self.inputs.slots, self.steps = str(obstacle), [], []
         self.reads_mode = "training" in self.watcher.reach.names
-        self.is_plain = not (self.watcher.users_code or self.reads_mode)
+        self.is_plain = not self.watcher.users_code
 
     def _record(self, function: Function) -> None:
         recorder, watcher, torch_state = self.recorder, self.watcher, torch.get_rng_state()

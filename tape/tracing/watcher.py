@@ -164,6 +164,8 @@ class Watcher:
             return
         is_own = is_users(module) and is_followed(module) and not module.startswith("namedtuple_")
         self._codes[id(code)] = code, is_own
+        if code is torch.nn.Module.train.__code__:
+            self.reach.learn(["training"])
         if not is_followed(module):
             return
         texts = [each for each in _constants(code.co_consts) if isinstance(each, str) and each.isidentifier()]

@@ -197,7 +197,6 @@ class Mixed(PPO, StockVariant):
 @pytest.mark.parametrize(
     ("algorithm", "arguments", "reason"),
     [
-        (PPO, {"use_sde": True}, "use_sde"),
         (PPO, {"rollout_buffer_class": OwnBuffer}, "overrides add"),
         (PPO, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "SGD"),
         (PPO, {"policy_kwargs": {"optimizer_kwargs": {"amsgrad": True}}}, "amsgrad"),

@@ -22,7 +22,9 @@ from rlathlon.algorithms.base.compiled import Binding
 from rlathlon.algorithms.catalogue import ALGORITHMS, STOCK_ALGORITHMS
 from tests.helpers import Noise, box, flat_parameters
 
-NAMES = [entry.class_name for name, entry in ALGORITHMS.items() if f"sb3:{name.upper()}" in STOCK_ALGORITHMS]
+NAMES = [entry.class_name for entry in ALGORITHMS.values() if f"sb3:{entry.class_name}" in STOCK_ALGORITHMS]
+ON_POLICY = ("A2C", "PPO", "RecurrentPPO", "TRPO")
+ROUNDED_OTHERWISE = ("CrossQ", "QRDQN", "RecurrentPPO", "TQC")  # their own tests compare their torch paths
 every_algorithm = pytest.mark.parametrize("name", NAMES)
 
 
@@ -31,14 +33,18 @@ def stock_class(name):
 
 
 def env_id(name):
-    return "CartPole-v1" if name == "DQN" else "Pendulum-v1"
+    return "CartPole-v1" if name.endswith("DQN") else "Pendulum-v1"
 
 
 def quick(name, **changes):
     on_policy = {"n_steps": 32} | ({} if name == "A2C" else {"batch_size": 32})
     off_policy = {"batch_size": 16, "learning_starts": 16, "train_freq": 4, "buffer_size": 1000}
     shared = {"policy": "MlpPolicy", "env": env_id(name), "seed": 0, "policy_kwargs": {"net_arch": [16]}}
-    return shared | (on_policy if name in ("A2C", "PPO", "TRPO") else off_policy) | changes
+    if name == "RecurrentPPO":
+        shared |= {"policy": "MlpLstmPolicy", "policy_kwargs": {"net_arch": [16], "lstm_hidden_size": 8}, "n_epochs": 2}
+    if name == "QRDQN":
+        shared["policy_kwargs"]["n_quantiles"] = 5
+    return shared | (on_policy if name in ON_POLICY else off_policy) | changes
 
 
 def steps_taken(model):
@@ -103,7 +109,7 @@ def test_the_tapes_train_on_from_weights_that_were_set(name, way):
             nn.utils.vector_to_parameters(torch.tensor(flat_parameters(source.policy)), model.policy.parameters())
     reference._binding = Binding()
     for model in (changed, reference):
-        model.train(*[] if name in ("A2C", "PPO", "TRPO") else [2, 16])
+        model.train(*[] if name in ON_POLICY else [2, 16])
     torch.testing.assert_close(changed.get_parameters(), reference.get_parameters(), rtol=0, atol=0)
     assert (flat_parameters(changed.policy) != flat_parameters(source.policy)).any()
 
@@ -166,13 +172,17 @@ class OwnReplay(ReplayBuffer):
 @pytest.mark.parametrize(
     ("name", "arguments", "reason"),
     [
-        *[(name, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "SGD") for name in NAMES],
+        *[
+            (name, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "SGD")
+            for name in NAMES
+            if name not in ROUNDED_OTHERWISE
+        ],
         (
             "A2C",
             {"policy_kwargs": {"optimizer_class": torch.optim.RMSprop, "optimizer_kwargs": {"momentum": 0.5}}},
             "momentum",
         ),
-        ("SAC", {"use_sde": True}, "use_sde"),
+        ("TRPO", {"use_sde": True}, "StateDependentNoise"),
         ("TD3", {"replay_buffer_class": OwnReplay}, "overrides sample"),
         (
             "DQN",

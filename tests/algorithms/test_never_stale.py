@@ -116,6 +116,12 @@ def normalised(model, outputs):
     return model.norm(outputs.detach()[:, :1]).abs() + 5 * model.norm.running_mean.abs()
 
 
+def in_evaluation_mode(model, outputs):
+    scale = 5 * model.dropout.eval()(torch.ones_like(outputs))
+    model.dropout.train()
+    return scale
+
+
 def freeze_mode(model, _):
     model.dropout.train = lambda mode=True: nn.Dropout.train(model.dropout, False)
 
@@ -146,6 +152,7 @@ class Weights:
 
 
 COMPILED = {
+    "mode, changed and changed back": (in_evaluation_mode, nothing),
     "computed name": (lambda model, _: getattr(model, "".join(reversed("knirhs"))), set_shrink),
     "import": (importing, lambda _, x: setattr(MODULE, "WEIGHT", x)),
     "dataclass": (lambda model, _: dataclasses.astuple(model.weights)[0], lambda m, x: setattr(m.weights, "first", x)),

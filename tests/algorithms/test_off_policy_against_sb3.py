@@ -18,6 +18,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from rlathlon.algorithms import DDPG, DQN, SAC, TD3
+from rlathlon.algorithms.base.q_learning import QLearning
 from rlathlon.algorithms.buffers.priorities import Priorities
 from tests.helpers import Noise, Recording, box, flat_parameters, in_sb3s_loops, relative_error
 
@@ -61,7 +62,7 @@ def twins(algorithms, observation_space, action_space, normalize=False, **argume
 
 
 def train_both(ours, other, stock_train, steps, batch_size):
-    if isinstance(ours, DQN):
+    if isinstance(ours, QLearning):
         ours._probe_states = torch.zeros(1)
     ours._generator = drawn = Recording(ours._generator)
     ours.train(steps, batch_size)
@@ -105,12 +106,16 @@ ONE_AND_FIFTY = pytest.mark.parametrize(
 )
 
 
-def sac_in_float64(model, steps, batch_size):
+def in_float64(train):
     """In float32, SB3's own 1 - tanh^2 has few digits left where an action nears its bound."""
-    model.policy.double()
-    model.replay_buffer.to_torch = lambda array: torch.tensor(array, dtype=torch.float64)
-    with mock.patch("torch.Tensor.float", torch.Tensor.double):
-        sb3.SAC.train(model, steps, batch_size)
+
+    def train_exactly(model, steps, batch_size):
+        model.policy.double()
+        model.replay_buffer.to_torch = lambda array: torch.tensor(array, dtype=torch.float64)
+        with mock.patch("torch.Tensor.float", torch.Tensor.double):
+            train(model, steps, batch_size)
+
+    return train_exactly
 
 
 @ONE_AND_FIFTY
@@ -122,7 +127,7 @@ def test_sac(steps, activations, data, observation_space, action_space, argument
         "target_update_interval": data.draw(st.integers(1, 3)),
     }
     ours, stock = twins((SAC, sb3.SAC), observation_space, action_space, **arguments, **own)
-    compare(ours, stock, sac_in_float64, steps, batch_size)
+    compare(ours, stock, in_float64(sb3.SAC.train), steps, batch_size)
     if stock.log_ent_coef is not None:
         assert ours.log_ent_coef.item() == pytest.approx(stock.log_ent_coef.item(), abs=1e-5)
 

@@ -52,10 +52,8 @@ def test_no_gradient_flows_through_a_target():
 def test_a_dict_of_one_vector_trains_as_that_vector(name):
     env = gym.make(env_id(name))
     wrapped = TransformObservation(env, lambda seen: {"x": seen}, gym.spaces.Dict(x=env.observation_space))
-    kind = getattr(algorithms, name)
-    plain, in_a_dict = (
-        kind(**quick(name, **x)).learn(96) for x in ({}, {"env": wrapped, "policy": "MultiInputPolicy"})
-    )
+    kind, policy = getattr(algorithms, name), quick(name)["policy"].replace("Mlp", "MultiInput")
+    plain, in_a_dict = (kind(**quick(name, **x)).learn(96) for x in ({}, {"env": wrapped, "policy": policy}))
     assert in_a_dict.backend == "compiled"
     np.testing.assert_allclose(flat_parameters(in_a_dict.policy), flat_parameters(plain.policy), atol=1e-7)
 

@@ -25,6 +25,7 @@ DQN = REPLAY | {"target_update_interval": 80, "exploration_fraction": 0.9}
 RAINBOW = {"double_q": True, "dueling": True, "prioritized_replay": True, "n_steps": 3}
 NOISE = {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.3}
 OMPO = {"local_buffer_size": 70, "discriminator_rounds": 2, "discriminator_steps": 2, "source_ratio": 2}
+IN_SB3S_LOOPS = {"optimizer_class": "tests.user_code:OtherAdam", "optimizer_kwargs": {"eps": 1e-5}}
 POLE, SWING = "classic/CartPole", {"id": "classic/Pendulum", "options": {"max_episode_steps": 20}}
 HOPPER = {"id": "transfer/Hopper", "options": {"max_episode_steps": 10}}
 
@@ -39,7 +40,13 @@ RUNS = {
     "ppo": ("ppo", POLE, PPO | {"learning_rate": "lin_3e-3", "ent_coef": 0.01}),
     "ppo-continuous": ("ppo", SWING, PPO | {"normalize": True, "n_envs": 2}),
     "ppo-masked": ("ppo", "board/TicTacToe", PPO),
-    "ppo-torch": ("ppo", SWING, PPO | {"use_sde": True}),
+    "ppo-torch": ("ppo", SWING, PPO | {"use_sde": True} | with_networks(**IN_SB3S_LOOPS)),
+    "ppo-sde": ("ppo", SWING, PPO | {"use_sde": True, "sde_sample_freq": 4}),
+    "recurrent-ppo": ("recurrent-ppo", POLE, PPO | with_networks(lstm_hidden_size=4)),
+    "pqn": ("pqn", POLE, PPO),
+    "qrdqn": ("qrdqn", POLE, DQN | with_networks(n_quantiles=3)),
+    "tqc": ("tqc", SWING, REPLAY | {"use_sde": True} | with_networks(n_quantiles=5)),
+    "crossq": ("crossq", SWING, REPLAY | with_networks(optimizer_kwargs={"eps": 1e-4})),
     "trpo": ("trpo", POLE, TRPO),
     "trpo-continuous": ("trpo", SWING, TRPO),
     "dqn": ("dqn", POLE, DQN),

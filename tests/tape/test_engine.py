@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from rlathlon.tape.recurrent import run_lstm, step_lstm
+from rlathlon.tape.stepping import descend
 from rlathlon.tape.taped import Lull, Taped
 from rlathlon.tape.tracing.trace import Rules
 
@@ -65,3 +68,58 @@ def test_categorical_samples_follow_the_softmax():
     counts, shares = np.bincount(drawn.astype(int), minlength=5), logits[0].double().softmax(0).numpy()
     assert counts[[1, 4]].tolist() == [0, 0]
     assert stats.chisquare(counts[[0, 2, 3]], shares[[0, 2, 3]] * len(logits)).pvalue > 0.01
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 40), st.integers(1, 70), st.integers(1, 2), st.booleans(), st.sampled_from([0, 0.2, 1]))
+def test_an_lstm_is_torchs_step_by_step(rows, units, layers, bias, share_of_restarts):
+    torch.manual_seed(0)
+    lstm, inputs = torch.nn.LSTM(3, units, layers, bias=bias), torch.randn(rows, 3, requires_grad=True)
+    (h, c), restarts = torch.randn(2, layers, rows, units), (torch.rand(rows) < share_of_restarts).float()
+    weights, slopes = [inputs, *lstm.parameters()], torch.randn(rows, units)
+
+    def with_gradients(outputs):
+        gradients = torch.autograd.grad(outputs, weights, slopes)
+        return torch.cat([part.flatten() for part in (outputs.detach(), *gradients)])
+
+    outputs, state = [], None
+    for row in range(rows):
+        state = (h[:, row], c[:, row]) if row == 0 or restarts[row] else state
+        output, state = lstm(inputs[row : row + 1], tuple(part.contiguous() for part in state))
+        outputs.append(output)
+    expected = with_gradients(torch.cat(outputs))
+
+    def ours():
+        return with_gradients(run_lstm(lstm, inputs, h, c, restarts))
+
+    np.testing.assert_allclose(compiled(ours), expected, atol=2e-5)
+    np.testing.assert_allclose(ours(), expected, atol=2e-5)
+    after = compiled(lambda: torch.stack(step_lstm(lstm, inputs, h, c)))
+    np.testing.assert_allclose(after, torch.stack(lstm(inputs[None], (h, c))[1]).detach(), atol=1e-5)
+
+
+def test_a_sort_puts_nan_where_torch_does():
+    x = torch.tensor([[1, torch.nan, torch.inf, -0.0, 0, torch.nan, -torch.inf, 1]]).repeat(2, 1)
+    for descending in (False, True):
+        found = compiled(lambda descending=descending: x.sort(descending=descending, stable=True).indices)
+        np.testing.assert_array_equal(found, x.sort(descending=descending, stable=True).indices)
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW, torch.optim.RAdam, torch.optim.RMSprop])
+def test_an_optimiser_takes_torchs_steps(kind):
+    ends = []
+    for is_eager in (False, True):
+        weight = torch.linspace(-1, 2, 37).requires_grad_()
+        optimizer = kind([weight], lr=0.02, weight_decay=0.1)
+        step = partial(lambda *both: descend(both[0], both[1].sin().sum(), max_norm=4.5) or {}, optimizer, weight)
+        taped = Taped(step, Rules(), Lull(), is_eager=is_eager)
+        assert taped.obstacle() is None
+        for _ in range(30):
+            taped(np.random.default_rng(0))
+        ends.append(weight.detach())
+    np.testing.assert_allclose(*ends, atol=2e-5)
+
+
+def test_a_counter_beyond_float32_is_read_exactly_as_a_double():
+    counter = torch.tensor(2**24 + 1)
+    assert compiled(lambda: (counter.double() - 2**24).float()) == 1

@@ -10,6 +10,7 @@ from torch.nn import functional as fn
 
 from rlathlon.tape.lowering.operators import OPERATORS
 from rlathlon.tape.lowering.rewrites import REWRITES
+from rlathlon.tape.quantiles import quantile_huber
 from rlathlon.tape.tracing.recorder import Recorder
 from rlathlon.tape.tracing.trace import Rules, Trace, without_validation
 from tests.tape.comparing import assert_as_in_torch, random_values, with_gradients
@@ -66,6 +67,13 @@ ON_MATRICES |= {
     "cross entropy": lambda x, y: [fn.cross_entropy(x, y.argmax(1)), fn.cross_entropy(x, y.softmax(1))],
     "binary cross entropy": lambda x, y: fn.binary_cross_entropy_with_logits(x, y.sigmoid()),
     "kl": lambda x, y: fn.kl_div(x.log_softmax(1), y.detach().softmax(1), reduction="batchmean"),
+    "sorting": lambda x, y: [*x.sort(0), *y.sort(descending=True), *x.topk(2), *y.flatten().topk(3, largest=False)],
+    "sorting ties": lambda x, y: [*x.round().sort(stable=True), *y.round().sort(dim=0, descending=True, stable=True)],
+    "quantile huber": lambda x, y: [
+        quantile_huber(x, y[:, 1:]),
+        quantile_huber(torch.stack([x, 2 * y], 1), y[:, None]),
+        quantile_huber(x[:1], y[:1]),
+    ],
     "cumsum": lambda x, y: [x.cumsum(0), y.cumsum(-1), (x > 0).cumsum(1)],
     "products": lambda x, y: [x @ y.T, x.T @ y, x @ y[0], x[:, 0] @ y, x[0] @ y[1], torch.outer(x[0], y[:, 0])],
     "linear": lambda x, y: [

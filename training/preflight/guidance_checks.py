@@ -58,7 +58,7 @@ def _advising(chosen: AdvisingSettings, task: Task, settings: Settings, model: B
 
 def _data(chosen: DataSettings, task: Task, settings: Settings, env: Env) -> dict[str, str]:
     if not settings.abilities.takes_recorded_data:
-        return {"data": "is for our DQN, DDPG, TD3 and SAC. Remove it."}
+        return {"data": "is for our learners with replay, such as dqn, td3 and sac. Remove it."}
     if env.has_wrapper_attr("action_masks"):
         return {"data": f"recorded steps lack the action masks of {task.id}. Remove it."}
     if changing := settings.keys_in_use("shaping", "coach", "env_wrapper", "vec_env_wrapper", "frame_stack"):
@@ -78,7 +78,7 @@ def _curriculum(
     if not settings.abilities.follows_curriculum or domains.source_envs or domains.source_apart:
         return {"curriculum": "cannot go with ARS, parallel DDPG or a source domain. Remove it."}
     if (chosen.reset_replay or chosen.reset_exploration) and not settings.abilities.can_start_over:
-        problems["curriculum"] = "only our DQN, DDPG, TD3 and SAC can reset their replay or exploration. Remove that."
+        problems["curriculum"] = "only our learners with replay can reset that or their exploration. Remove that."
     if chosen.reset_replay and settings.runner.advising:
         problems["curriculum.reset_replay"] = "cannot go with advising, which counts the advice in replay."
     for index, phase in enumerate(chosen.phases):

@@ -23,10 +23,10 @@ from rlathlon.adapters.wrappers.plain_spaces import PlainSpaces
 from rlathlon.algorithms.base.compiled import CompiledAlgorithm
 from rlathlon.algorithms.base.fitting_spaces import SpacesError
 from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
+from rlathlon.algorithms.base.q_learning import QLearning
 from rlathlon.algorithms.base.state import replay_buffers
 from rlathlon.algorithms.base.stock import actors_of, helpers_of, network_of, rhythm_of
 from rlathlon.algorithms.catalogue import catalogue_entry
-from rlathlon.algorithms.dqn import DQN
 from rlathlon.algorithms.masking.masks import will_use_masks
 from rlathlon.common import stored_names
 from rlathlon.common.errors import InputError, SettingsError, one_line
@@ -177,10 +177,10 @@ def _has_masks(model: BaseAlgorithm, env: gym.Env[Any, Any]) -> bool:
 
 def _mask_notes(task: Task, model: BaseAlgorithm, env: gym.Env[Any, Any]) -> list[str]:
     has_masks = _has_masks(model, env)
-    if has_masks and isinstance(model, DQN) and model.use_masking and _has_own_update(model):
+    if has_masks and isinstance(model, QLearning) and model.use_masking and _has_own_update(model):
         return [f"it acts within {task.id}'s action masks, but its own `train` values illegal next actions too."]
     if has_masks and not will_use_masks(model):
-        mend = "Our ppo, a2c, trpo and dqn use them, as does sb3:MaskablePPO."
+        mend = "Our ppo, recurrent-ppo, a2c, trpo, dqn and qrdqn use them, as does sb3:MaskablePPO."
         return [f"it does not use {task.id}'s action masks, so it can act illegally. {mend}"]
     return []
 

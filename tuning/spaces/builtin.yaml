@@ -40,6 +40,17 @@ TRPO:
   cg_damping: {low: 1e-3, high: 0.3, log: true}
   n_critic_updates: {low: 3, high: 30, log: true}
 
+PQN:
+  <<: *any
+  learning_rate: {low: 5e-5, high: 5e-3, log: true}
+  n_steps: {low: 16, high: 256, powers_of_two: true}
+  batch_size: {low: 32, high: 512, powers_of_two: true}
+  n_epochs: {low: 1, high: 10, log: true}
+  q_lambda: {low: 0.3, high: 0.99}
+  exploration_fraction: {low: 0.02, high: 0.5, log: true}
+  exploration_final_eps: {low: 0.005, high: 0.2, log: true}
+  policy_kwargs.net_arch: [[64, 64], [128, 128], [256, 256]]
+
 OffPolicyAlgorithm: &off_policy
   <<: *any
   learning_rate: {low: 5e-5, high: 5e-3, log: true}

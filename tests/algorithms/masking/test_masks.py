@@ -15,16 +15,12 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import rlathlon
-from rlathlon.algorithms import A2C, DQN, PPO, TRPO, SelfPlay
+from rlathlon.algorithms import A2C, DQN, PPO, QRDQN, TRPO, SelfPlay
 from rlathlon.algorithms.binding.acting import actor
 from rlathlon.algorithms.masking.masks import heeds_masks, mask_reader
 from rlathlon.common.vec_env import LeanVecEnv
 from tests.helpers import Noise, box, flat_parameters, in_sb3s_loops, relative_error
-
-
-class OtherAdam(torch.optim.Adam):
-    """We do not know it, so it sends a model through SB3's loops."""
-
+from tests.user_code import OtherAdam
 
 PATHS = {"compiled": torch.optim.Adam, "torch": OtherAdam}
 both_paths = pytest.mark.parametrize("path", PATHS)
@@ -90,6 +86,7 @@ def test_ppo_updates_as_maskable_ppo_does(path, space):
         (A2C, {}),
         (PPO, {"n_steps": 32}),
         (TRPO, {"n_steps": 64}),
+        (QRDQN, {"learning_starts": 60, "exploration_final_eps": 0.5, "double_q": True}),
         (DQN, {"learning_starts": 60, "exploration_final_eps": 0.5, "dueling": True, "prioritized_replay": True}),
     ],
 )

@@ -37,6 +37,7 @@ RANDOMISED = {"id": "transfer/Hopper", "options": {"source": {"foot_len": [0.1, 
 DRIFTING = {"id": "transfer/HopperDrift", "options": {"max_episode_steps": 40}}
 ACTORS = {"ou_sigma": [0.2, 0.4], "param_noise_prob": 0.5, "rebuild_every": 3, "test_episodes": 1, "test_every": 150}
 LEGS = {"mirror": True, "reward_scale": 10, "layer_norm": True, "normalize_inputs": True, "n_steps": 3}
+LSTM = {"n_epochs": 2, "policy_kwargs": {"lstm_hidden_size": 8}}
 CASES = [
     ("dqn", "grid/LavaWorld", REPLAY | {"advising": {"teacher": "planner", "ask": "state_novelty", "check": "counts"}}),
     ("dqn", {"id": "malmo/HillDescent", "options": {"max_episode_steps": 30}}, REPLAY),
@@ -44,7 +45,7 @@ CASES = [
     ("ppo", {"id": "ple/FlappyBird", "options": {"max_episode_steps": 60}}, ROLLOUT | {"normalize": True}),
     ("dqn", {"id": "minatar/Breakout", "options": {"max_episode_steps": 60}}, REPLAY),
     ("ppo", SELF_PLAY, ROLLOUT | {"normalize": True}),
-    ("ppo", SELF_PLAY, ROLLOUT | {"n_epochs": 2, "policy_kwargs": {"optimizer_class": "torch.optim.RAdam"}}),
+    ("ppo", SELF_PLAY, ROLLOUT | {"n_epochs": 2, "policy_kwargs": {"optimizer_class": "torch.optim.Adamax"}}),
     ("dqn", SELF_PLAY, REPLAY | DQN_OPTIONS | {"n_envs": 2}),
     ("ddpg", {"id": "board/ConnectFour", "options": {"opponent": "scripted"}}, REPLAY | OU_NOISE),
     ("sb3:MaskablePPO", SELF_PLAY, ROLLOUT | {"n_epochs": 2}),
@@ -70,6 +71,13 @@ CASES = [
     ("ddpg", "mujoco/Hopper", REPLAY | OU_NOISE | {"layer_norm": True, "normalize_inputs": True, "weight_decay": 0.01}),
     ("td3", "classic/Pendulum", REPLAY | OU_NOISE | {"n_envs": 2, "critic_learning_rate": "lin_2e-3"}),
     ("sac", "classic/Pendulum", REPLAY | {"normalize": True, "n_steps": 3}),
+    ("sac", "classic/Pendulum", REPLAY | {"use_sde": True, "sde_sample_freq": 3, "n_envs": 2}),
+    ("tqc", "classic/Pendulum", REPLAY | {"use_sde": True, "use_sde_at_warmup": True}),
+    ("crossq", "classic/Pendulum", REPLAY | {"policy_kwargs": {"net_arch": [8], "renorm_warmup_steps": 30}}),
+    ("qrdqn", SELF_PLAY, REPLAY | DQN_OPTIONS | {"policy_kwargs": {"net_arch": [8], "n_quantiles": 5}}),
+    ("pqn", "classic/CartPole", ROLLOUT | {"normalize": True}),
+    ("recurrent-ppo", SELF_PLAY, ROLLOUT | LSTM),
+    ("recurrent-ppo", "classic/Pendulum", ROLLOUT | LSTM | {"use_sde": True, "normalize": True}),
     ("sb3:A2C", "classic/CartPole", {"n_envs": 2}),
     ("sb3:CrossQ", "classic/Pendulum", REPLAY),
     ("sb3:DDPG", "classic/Pendulum", REPLAY | OU_NOISE),

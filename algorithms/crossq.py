@@ -1,0 +1,137 @@
+"""CrossQ: soft actor-critic with batch renormalisation in place of target networks (Bhatt et al. 2024)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import sb3_contrib
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.torch_layers import BatchRenorm1d
+from sb3_contrib.crossq.policies import CrossQPolicy
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import CombinedExtractor
+
+from rlathlon.algorithms.base.actor_critics import lowest
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.losses import once_per_batch
+from rlathlon.algorithms.binding.inputs import parts_of, whole_of
+from rlathlon.algorithms.buffers.replay import ReplayBatch
+from rlathlon.algorithms.sac import SoftActorCritic
+
+
+class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
+    """`sb3_contrib.CrossQ`, with the same arguments and files, compiled on a CPU. It also takes Dict observations.
+
+    Override `target`, `critic_loss` or `actor_loss` to change it. In those, the networks use their running statistics.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
+        ("MlpPolicy", "MultiInputPolicy"), CrossQPolicy
+    )
+
+    @extending(sb3_contrib.CrossQ)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+
+    @once_per_batch
+    def _joint_pass(self, batch: ReplayBatch) -> tuple[tuple[torch.Tensor, ...], torch.Tensor]:
+        """The critics on both states as one batch, so that they share statistics. With the next log-probabilities."""
+        with torch.no_grad():
+            actions, log_prob = self.actor.action_log_prob(batch.next_observations)
+        before, after = parts_of(batch.observations), parts_of(batch.next_observations)
+        states = whole_of({key: torch.cat([before[key], after[key]]) for key in before})
+        with _batch_statistics(self.critic):
+            return self.critic(states, torch.cat([batch.actions, actions])), log_prob.reshape(-1, 1)
+
+    def q_values(self, batch: ReplayBatch) -> tuple[torch.Tensor, ...]:
+        """Each critic's column for the batch's states and actions. In `critic_loss`, using them again costs nothing."""
+        return tuple(q[: len(batch.actions)] for q in self._joint_pass(batch)[0])
+
+    def next_q_values(self, batch: ReplayBatch) -> tuple[tuple[torch.Tensor, ...], torch.Tensor]:
+        """The same for the next states and the actor's actions there, with those actions' log-probabilities."""
+        both, log_prob = self._joint_pass(batch)
+        return tuple(q[len(batch.actions) :] for q in both), log_prob
+
+    @once_per_batch
+    @torch.no_grad()
+    def target(self, batch: ReplayBatch) -> torch.Tensor:
+        """The column that the critics should give. No gradient flows through it."""
+        next_q, log_prob = self.next_q_values(batch)
+        return batch.rewards + self._discounts(batch) * (lowest(next_q) - self.entropy_coefficient() * log_prob)
+
+    @once_per_batch
+    def sampled_actions(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
+        """The actor's new actions for the batch's states, and a column of their log-probabilities, once an update."""
+        with _batch_statistics(self.actor):
+            return super().sampled_actions(batch)
+
+    def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
+        if self.use_sde:
+            self.actor.reset_noise()
+        self.log_value("ent_coef", self.entropy_coefficient())
+        self._update_critics(batch)
+        self._forget(CrossQ._joint_pass)
+        if is_whole:
+            self._minimise(self.actor_loss(batch), self.actor.optimizer)
+            self._update_temperature(self.sampled_actions(batch)[1])
+
+    def _is_whole(self, step: int) -> bool:
+        return (self._n_updates + 1) % self.policy_delay == 0
+
+    def _kinds_of_step(self) -> list[bool]:
+        return [True] if self.policy_delay == 1 else [True, False]
+
+    def _set_mode(self, *, training: bool) -> None:
+        super()._set_mode(training=training)
+        for network in (self.actor, self.critic):
+            network.set_bn_training_mode(False)
+
+    def _setup_model(self) -> None:
+        if isinstance(self.observation_space, spaces.Dict):
+            self.policy_kwargs = {"features_extractor_class": CombinedExtractor} | self.policy_kwargs
+        super()._setup_model()
+
+    def _extend_policy(self) -> None:
+        for layer in self.policy.modules():
+            if type(layer) is BatchRenorm1d:
+                layer.__class__ = _Renorm
+
+
+@contextmanager
+def _batch_statistics(network: Any) -> Iterator[None]:
+    network.set_bn_training_mode(True)
+    try:
+        yield
+    finally:
+        network.set_bn_training_mode(False)
+
+
+class _Renorm(BatchRenorm1d):
+    """Batch renormalisation (Ioffe 2017) with sb3-contrib's state, and with no branch on its counter."""
+
+    ra_mean: torch.Tensor
+    ra_var: torch.Tensor
+    steps: torch.Tensor
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if self.training:
+            centred = x - (mean := x.mean(dim=0))
+            variance = centred.square().sum(dim=0) / (len(x) - 1)
+            ratio, shift = self._corrections(mean.detach(), variance.detach())
+            for running, now in ((self.ra_mean, mean), (self.ra_var, variance)):
+                running.lerp_(now.detach(), self.momentum)
+            self.steps.add_(1)
+            # The root of a constant feature's variance has no gradient.
+            offset, variance = shift * variance.clamp(min=1e-30).sqrt() / ratio, variance / ratio.square()
+        else:
+            centred, offset, variance = x, -self.ra_mean, self.ra_var
+        gain = (self.scale if self.affine else 1) / (variance + self.eps).sqrt()
+        return centred * gain + (offset * gain + (self.bias if self.affine else 0))
+
+    def _corrections(self, mean: torch.Tensor, variance: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The paper's r and d. During the warm-up they leave plain batch normalisation."""
+        is_warm, spread = (self.steps.double() - self.warmup_steps).float() > 0, (self.ra_var + self.eps).sqrt()
+        ratio = ((variance + self.eps).sqrt() / spread).clamp(1 / self.rmax, self.rmax)
+        shift = ((mean - self.ra_mean) / spread).clamp(-self.dmax, self.dmax)
+        return torch.where(is_warm, ratio, 1.0), torch.where(is_warm, shift, 0.0)

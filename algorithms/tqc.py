@@ -1,0 +1,49 @@
+"""Truncated quantile critics (Kuznetsov et al. 2020)."""
+
+from typing import Any
+
+import sb3_contrib
+import torch
+
+from rlathlon.algorithms.base.constructors import extending
+from rlathlon.algorithms.base.losses import Terms, once_per_batch
+from rlathlon.algorithms.buffers.replay import ReplayBatch
+from rlathlon.algorithms.sac import SoftActorCritic
+from rlathlon.tape.quantiles import quantile_huber
+
+
+class TQC(SoftActorCritic, sb3_contrib.TQC):
+    """`sb3_contrib.TQC`, with the same arguments and files, compiled on a CPU.
+
+    Override `target`, `critic_loss` or `actor_loss` to change it. `q_values` gives (samples, critics, quantiles).
+    """
+
+    _has_target_of_one_column = False
+
+    @extending(sb3_contrib.TQC)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+
+    @once_per_batch
+    @torch.no_grad()
+    def target(self, batch: ReplayBatch) -> torch.Tensor:
+        """For each sample, a row of returns: the lowest quantiles of all critics together."""
+        actions, log_prob = self.actor.action_log_prob(batch.next_observations)
+        pooled = self.critic_target(batch.next_observations, actions).flatten(1).sort().values
+        kept = pooled[:, : pooled.shape[1] - self.top_quantiles_to_drop_per_net * self.critic.n_critics]
+        soft_values: torch.Tensor = kept - self.entropy_coefficient() * log_prob.reshape(-1, 1)
+        return batch.rewards + self._discounts(batch) * soft_values
+
+    def critic_loss(self, batch: ReplayBatch) -> Terms:
+        """Named scalars, whose sum the critics minimise."""
+        return {"critic_loss": quantile_huber(self.q_values(batch), self.target(batch)[:, None]).mean()}
+
+    def actor_loss(self, batch: ReplayBatch) -> Terms:
+        """Named scalars, whose sum the actor minimises. It goes by the mean of all quantiles."""
+        actions, log_prob = self.sampled_actions(batch)
+        q = self.critic(batch.observations, actions).mean(dim=(1, 2))[:, None]
+        return {"actor_loss": (self.entropy_coefficient() * log_prob - q).mean()}
+
+    def _extend_policy(self) -> None:
+        if not 0 <= self.top_quantiles_to_drop_per_net < (count := self.critic.n_quantiles):
+            raise ValueError(f"top_quantiles_to_drop_per_net must be below the {count} quantiles, and at least 0")
