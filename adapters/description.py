@@ -15,6 +15,7 @@ def describe_task(task: Task) -> dict[str, Any]:
     scores = {} if reference is None else dataclasses.asdict(reference)
     known = {name: value for name, value in scores.items() if value is not None}
     protocol: dict[str, Any] = masked(task.protocol())
+    protocol["options"] |= {name: task.all_options()[name] for name in task.later_options}
     return {"task": task.id} | spaces | protocol | {"reference": known, "notes": list(task.notes)}
 
 

@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlathlon.adapters.task import Task
 from rlathlon.common.errors import InputError, install_hint
@@ -30,6 +30,13 @@ class Extra:
             raise InputError(missing)
 
 
+class Alias(NamedTuple):
+    """A family's task with some options."""
+
+    name: str
+    options: Mapping[str, Any]
+
+
 @dataclass(frozen=True)
 class Family:
     name: str
@@ -39,6 +46,7 @@ class Family:
     extras: tuple[Extra, ...] = ()  # each of its tasks needs one of them
     missing_program: Callable[[], str | None] = lambda: None  # how to install what pip cannot
     gymnasium_ids: Mapping[str, str] = field(default_factory=dict)  # by name: the ids that stand for its tasks
+    aliases: Mapping[str, Alias] = field(default_factory=dict)  # by the id that another package registers
 
     @property
     def example(self) -> str:

@@ -23,6 +23,8 @@ _BY_PATH = {"ple": ple.imported_task, "board": board.imported_task, "parallel": 
 _BY_GYMNASIUM_ID = {
     known: f"{family.name}/{name}" for family in FAMILIES.values() for name, known in family.gymnasium_ids.items()
 }
+# They hold whether or not their package has been imported. `module:Id` is still that package's own environment.
+_ALIASES = {known.lower(): (family, alias) for family in FAMILIES.values() for known, alias in family.aliases.items()}
 
 
 def task_ids() -> list[str]:
@@ -36,6 +38,9 @@ def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
     if name.lower() in _catalogue():
         _, family, task_name = _catalogue()[name.lower()]
         return family.task(task_name, options)
+    if name.lower() in _ALIASES:
+        family, alias = _ALIASES[name.lower()]
+        return family.task(alias.name, {**alias.options, **options})
     if "/" in name and (plugin := find_plugin(name, task_plugins)):
         return plugin_task(plugin, options)
     prefix, _, path = name.partition("/")

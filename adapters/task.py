@@ -38,7 +38,7 @@ def package_version(package: str) -> str:
 
 @dataclass(frozen=True)
 class Reference:
-    """Scores to judge a result by. They hold for the task's default options only."""
+    """Scores to judge a result by. They hold for the task's default game only."""
 
     source: str
     random: float | None = None
@@ -85,6 +85,9 @@ class Task(ABC):
     resumes_exactly: ClassVar[bool] = True  # whether a `restore` that succeeds can be trusted
     training_only: ClassVar[Sequence[str]] = ()  # options that the score does not depend on: they are the algorithm's
     incidental: ClassVar[Sequence[str]] = ()  # options that no episode depends on, such as a timeout
+    view_options: ClassVar[Sequence[str]] = ()  # options that change only what is seen, so reference scores still hold
+    # Options that are newer than some runs. A protocol has them only when set, so that reports still pool those runs.
+    later_options: ClassVar[Sequence[str]] = ()
     packages: ClassVar[Sequence[str]] = ("gymnasium",)
 
     id: str
@@ -121,12 +124,19 @@ class Task(ABC):
         """What other tools' settings call this task."""
         return ()
 
+    def zoo_keys(self) -> Sequence[str]:
+        """What its entry may be called in one of RL Zoo's settings files, in order."""
+        return *self.gymnasium_ids(), self.id
+
     def preset_keys(self) -> Sequence[str]:
         """Where an algorithm's presets are searched, in order."""
         return self.id, f"{self.id.partition('/')[0]}/*"
 
     def reference(self) -> Reference | None:
         return None
+
+    def _is_default_game(self) -> bool:
+        return self.options.keys() <= set(self.view_options)
 
     def score_range(self) -> ScoreRange:
         """Intervals are cut off there."""
@@ -151,13 +161,18 @@ class Task(ABC):
         """Tasks that agree in this start alike and suit the same models, so a plan tries out only one of them."""
         return self.identity() | ({"given": self.options} if self.incidental else {})
 
+    def all_options(self) -> dict[str, Any]:
+        """With the defaults, and without the incidental ones."""
+        return self._essential(self.default_options() | self.options)
+
     def protocol(self) -> dict[str, Any]:
+        unset = set(self.later_options) - self.options.keys()
         return {
             "task": self.id,
             "revision": self.revision,
             **self.rules(),
             **({"training_only_options": list(self.training_only)} if self.training_only else {}),
-            "options": self._essential(self.default_options() | self.options),
+            "options": {name: value for name, value in self.all_options().items() if name not in unset},
             "score": "the undiscounted sum of raw rewards over a whole episode",
             "evaluation_actions": "deterministic" if self.deterministic else "sampled",
             "versions": {package: package_version(package) for package in self.packages},

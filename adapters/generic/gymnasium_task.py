@@ -100,7 +100,7 @@ class GymnasiumTask(Task):
             sources.append("random: uniform actions, measured on Gymnasium 1.4")
         if self._spec.reward_threshold is not None:
             sources.append("solved: Gymnasium's registered threshold")
-        if self.options or not sources:
+        if not sources or not self._is_default_game():
             return None
         return Reference("; ".join(sources), random=self._random_score, solved=self._spec.reward_threshold)
 

@@ -37,7 +37,7 @@ def find_entry(document: Document, task: Task) -> ZooEntry:
     entries, file = document.data, Path(document.source).name
     if entries.keys() & {"policy", "n_timesteps"}:
         return ZooEntry(document, (), copy.deepcopy(entries), file, None)
-    ids = [*task.gymnasium_ids(), task.id]
+    ids = task.zoo_keys()
     key = next((key for key in ([*ids, "atari"] if isinstance(task, AtariTask) else ids) if key in entries), None)
     name, note = f"{file}: {key}", None
     if key is None and (key := _other_version(ids[0], entries)) is not None:
