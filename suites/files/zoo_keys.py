@@ -1,5 +1,6 @@
 """RL Zoo's keys that speak of the task or the budget, and its strings that hold Python. Any `params` may have them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from rlathlon.adapters import Task
 from rlathlon.adapters.families.atari import AtariTask
 from rlathlon.adapters.families.atari_options import FRAME_SIZE, FRAME_SKIP, FRAME_STACK
+from rlathlon.adapters.families.minigrid import MiniGridTask
 from rlathlon.common.errors import suggest
 from rlathlon.common.settings.expressions import parse_expression
 from rlathlon.common.settings.quantities import TRUTH_WORDS, parse_count
@@ -20,6 +22,9 @@ _ATARI_OPTIONS = {
     "action_repeat_probability": "sticky_actions",
 }
 _ATARI_FIXED = {"frame_skip": FRAME_SKIP, "screen_size": FRAME_SIZE}
+_FLAT_WRAPPER = "minigrid.wrappers.FlatObsWrapper"
+# They read the dictionary that MiniGrid's own environments give.
+_MINIGRID_VIEWS = re.compile(r"minigrid\.wrappers[.:](\w*Obs\w*|ViewSizeWrapper)")
 
 
 @dataclass
@@ -60,13 +65,33 @@ def translate(params: Mapping[str, Any], task: Task | None) -> Translated:
         result.problems["env_kwargs"] = f"{env_kwargs!r} does not fit. Give a mapping."
     if isinstance(task, AtariTask):
         _fold_atari_wrapper(result, task)
+    if isinstance(task, MiniGridTask):
+        _fold_flat_wrapper(result)
     return result
+
+
+def _env_wrappers(result: Translated) -> list[Any]:
+    wrappers = result.params.get("env_wrapper") or []
+    return wrappers if isinstance(wrappers, list) else [wrappers]
+
+
+def _fold_flat_wrapper(result: Translated) -> None:
+    """Our MiniGrid tasks encode the view themselves. `encoding: flat` gives this wrapper's very observations."""
+    wrappers = _env_wrappers(result)
+    if wrappers[:1] == [_FLAT_WRAPPER]:
+        result.options["encoding"] = "flat"
+        result.params["env_wrapper"] = wrappers = wrappers[1:]
+    if view := _MINIGRID_VIEWS.search(str(wrappers)):
+        del result.params["env_wrapper"]
+        result.problems["env_wrapper"] = (
+            f"{view[1]} needs MiniGrid's own observations. Use the task's options `observation` and `encoding`, "
+            "or name the task as `minigrid:MiniGrid-...-v0`."
+        )
 
 
 def _fold_atari_wrapper(result: Translated, task: AtariTask) -> None:
     """Our Atari tasks skip, shrink and stack frames themselves. Doing it again would skip 16."""
-    wrappers = result.params.get("env_wrapper")
-    wrappers = wrappers if isinstance(wrappers, list) else [wrappers]
+    wrappers = _env_wrappers(result)
     found = [
         entry for entry in wrappers if entry == _ATARI_WRAPPER or (isinstance(entry, dict) and _ATARI_WRAPPER in entry)
     ]

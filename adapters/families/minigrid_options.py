@@ -1,0 +1,31 @@
+"""What a MiniGrid task's options may change."""
+
+import dataclasses
+
+from rlathlon.common.errors import SettingsError, suggest
+
+OBSERVATIONS = {
+    "symbolic": "the 7x7 cells that the agent sees, and the mission",
+    "full": "every cell of the grid, and the mission",
+    "pixels": "a 56x56 picture of what the agent sees, and the mission if it varies",
+}
+_ENCODINGS = ("one-hot", "flat")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MiniGridOptions:
+    observation: str = "symbolic"
+    encoding: str = "one-hot"  # or `flat`, which is MiniGrid's FlatObsWrapper
+    max_episode_steps: int  # MiniGrid's `max_steps`, on which the reward depends too
+
+    def __post_init__(self) -> None:
+        for key, value, known in (
+            ("observation", self.observation, OBSERVATIONS),
+            ("encoding", self.encoding, _ENCODINGS),
+        ):
+            if value not in known:
+                raise SettingsError({key: f"there is no '{value}'. {suggest(value, known)}"})
+        if self.encoding == "flat" and self.observation == "pixels":
+            raise SettingsError(
+                {"encoding": "`flat` is for cells, and cannot go with `observation: pixels`. Keep one."}
+            )
