@@ -14,7 +14,7 @@ from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.plugins import find_plugin, task_plugins
 
 # Each is a file in families/, with its `FAMILY`. Lists show them in this order.
-_FAMILY_NAMES = "classic box2d mujoco atari transfer muscle malmo ple minatar dmc minigrid grid board torcs"
+_FAMILY_NAMES = "classic box2d mujoco atari transfer muscle malmo ple minatar dmc minigrid robotics grid board torcs"
 FAMILIES: dict[str, Family] = {
     name: import_module(f"rlathlon.adapters.families.{name}").FAMILY for name in _FAMILY_NAMES.split()
 }
