@@ -148,7 +148,10 @@ def preset_tasks(algorithm):
         "mujoco/*": {"id": "mujoco/Pusher"},
         "malmo/pixels": {"id": "malmo/Maze", "options": {"observation": "pixels"}},
         "ple/pixels": {"id": "ple/Pong", "options": {"observation": "pixels"}},
+        "minigrid/pixels": {"id": "minigrid/DoorKey-5x5", "options": {"observation": "pixels"}},
     }
+    for name in FAMILIES["classic"].task_names():
+        special[f"classic/{name}NoVel"] = {"id": f"classic/{name}", "options": {"hide_velocities": True}}
     for observation, pedals in itertools.product(("sensors", "pixels"), (True, False)):
         options = {"observation": observation, "pedals": pedals, "address": [1, 2, 3, 4]}  # plans never call them
         special[f"torcs/{observation}{'' if pedals else '-steering'}"] = {"id": "torcs/g-track-1", "options": options}

@@ -12,9 +12,13 @@ from rlathlon.adapters.families.atari_actions import action_count
 from rlathlon.adapters.generic.screen import headless_backend
 from rlathlon.adapters.task import Reference
 
+QUICK = {"atari/Breakout", "atari/Freeway", "atari/Qbert", "dmc/cartpole-swingup", "dmc/point_mass-hard"}
+QUICK |= {"minigrid/DoorKey-5x5", "minigrid/Dynamic-Obstacles-5x5", "robotics/FetchReach", "robotics/PointMaze_UMaze"}
+NEED_OPENGL = ("mujoco/", "transfer/", "dmc/", "robotics/")
+
 
 def marks_of(task):
-    is_one_of_many = task.startswith("atari/") and task not in ("atari/Breakout", "atari/Freeway", "atari/Qbert")
+    is_one_of_many = task.startswith(("atari/", "dmc/", "minigrid/", "robotics/")) and task not in QUICK
     return [pytest.mark.torcs] * task.startswith("torcs/") + [pytest.mark.long] * is_one_of_many
 
 
@@ -36,9 +40,13 @@ def random_actions(env, count, seed=0):
     return [env.action_space.sample() for _ in range(count)]
 
 
+def first_of(batch):
+    return {key: part[0] for key, part in batch.items()} if isinstance(batch, dict) else batch[0]
+
+
 def test_contract(task):
     """One test for all of it, because an emulator takes longer to load than to check."""
-    limit, can_render = 30, not task.startswith(("mujoco/", "transfer/")) or headless_backend() is not None
+    limit, can_render = 30, not task.startswith(NEED_OPENGL) or headless_backend() is not None
     env = rlathlon.make(task, render_mode="rgb_array" if can_render else None, max_episode_steps=limit)
     check_env(env, skip_render_check=True, skip_close_check=True)
     if task.startswith("atari/"):
@@ -59,7 +67,7 @@ def test_contract(task):
     # Training meets the same task, with the same options. Its episode ends with the final observation.
     venv = rlathlon.make_vec(task, max_episode_steps=limit)
     venv.seed_each([1])
-    np.testing.assert_array_equal(venv.reset()[0], first[0])
+    np.testing.assert_equal(first_of(venv.reset()), first[0])
     score = 0.0
     for length, (action, (observation, reward, terminated, truncated)) in enumerate(
         zip(actions, first[1], strict=False), 1
@@ -67,7 +75,7 @@ def test_contract(task):
         observations, _, [done], [info] = venv.step(np.array([action]))
         score += float(reward)
         assert (done, truncated) == (terminated or truncated, length == limit)
-        np.testing.assert_array_equal(info["terminal_observation"] if done else observations[0], observation)
+        np.testing.assert_equal(info["terminal_observation"] if done else first_of(observations), observation)
         if done:
             break
     assert info["TimeLimit.truncated"] == (not terminated)

@@ -1,3 +1,5 @@
+import importlib.util
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -26,11 +28,28 @@ def test_another_version_is_another_task():
         ("mujoco/Hopper", {"zzz": 1}, "no such setting"),
         ("box2d/LunarLander", {"continuous": "maybe"}, "true or false"),
         ("classic/CartPole", {"max_episode_steps": 0}, "at least 1"),
+        ("classic/CartPole", {"hide_velocity": True}, "Did you mean 'hide_velocities'"),
+        ("dmc/cartpole_swingup", {}, "Did you mean 'dmc/cartpole-swingup'"),
+        ("dmc/cheetah-run", {"time_limit": 5}, "time_limit: no such setting. Choose from: max_episode_steps"),
+        ("minigrid/Unlock", {"observation": "rgb"}, "observation: there is no 'rgb'. Choose from: symbolic"),
+        ("minigrid/Unlock", {"observation": "pixels", "encoding": "flat"}, "encoding: .* Keep one"),
+        ("robotics/FetchReach", {"reward_type": "spars"}, "reward_type: .* Did you mean 'sparse'"),
+        ("robotics/FetchReach", {"touch_sensors": "boolean"}, "touch_sensors: no such setting"),
     ],
 )
 def test_bad_tasks(name, options, message):
     with pytest.raises(rlathlon.InputError, match=message):
         rlathlon.make(name, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "package"),
+    [("dmc/cheetah-run", "dm-control"), ("minigrid/Unlock", "minigrid"), ("FetchPush-v4", "gymnasium-robotics")],
+)
+def test_without_its_extra_a_task_gives_the_command(name, package, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(rlathlon.InputError, match=f"pip install {package}`"):
+        rlathlon.describe(name)
 
 
 def test_options_reach_training_and_evaluation():

@@ -41,10 +41,11 @@ def our_task(key, file):
     """The task that should find this entry, if we have one."""
     if key == "default":
         return "FrozenLake-v1" if "dqn" in file else "mujoco/Pusher"
-    robot = f"mujoco/{key.rpartition('-')[0]}"
-    for name in ("atari/Pong" if key == "atari" else robot, key):
+    stem = key.rpartition("-")[0]
+    others = [f"mujoco/{stem}", f"robotics/{stem}", f"minigrid/{stem.removeprefix('MiniGrid-')}"]
+    for name in ["atari/Pong"] if key == "atari" else [*others, key]:
         try:
-            return find_task(name).id
+            return key if find_task(name).options else find_task(name).id
         except InputError:
             continue
     return None
@@ -72,7 +73,9 @@ def test_every_entry_that_we_have_an_environment_for(file, monkeypatch):
         plan = plan_here(suite)
         [spec], [member] = plan.specs.values(), plan.manifest.members
         assert (spec.steps, member.preset.split(",")[0]) == (entry.pop("n_timesteps"), f"{file}.yml: {key}")
-        assert any("borrowed" in note for note in plan.notes) == (task.startswith("mujoco") and key != "default")
+        is_older = task.startswith(("mujoco/", "robotics/", "minigrid/MultiRoom-N4")) and key != "default"
+        assert any("borrowed" in note for note in plan.notes) == is_older
+        assert ("hide_velocities" in spec.task.options) == ("NoVel" in key)
         settings = resolve_settings(spec.setup.algorithm, spec.setup.params)
         ours = (
             vars(settings.runner) | settings.arguments | {"policy": (spec.setup.defaults | spec.setup.params)["policy"]}
@@ -80,6 +83,8 @@ def test_every_entry_that_we_have_an_environment_for(file, monkeypatch):
         if key == "atari":
             assert (ours["env_wrapper"], ours["frame_stack"], entry.pop("frame_stack")) == ((), 1, 4)
             assert spec.task.options == ({} if file == "ppo_lstm" else {"life_loss": True})
+        elif key.startswith("MiniGrid"):
+            assert (ours["env_wrapper"], spec.task.options) == ((), {"encoding": "flat"})
         elif wrappers := entry.get("env_wrapper"):
             assert len(ours["env_wrapper"]) == len(wrappers)
         for name in entry.keys() - {"env_wrapper"}:
@@ -90,8 +95,10 @@ def test_every_entry_that_we_have_an_environment_for(file, monkeypatch):
                 )
             elif isinstance(value, str) and name == "normalize":
                 assert ours[name] == Normalization(**eval(value))
-            elif isinstance(value, str) and name == "policy_kwargs":
+            elif isinstance(value, str) and name.endswith("_kwargs"):
                 assert ours[name] == eval(value, dict(NAMES))
+            elif name == "replay_buffer_class":
+                assert ours[name] is NAMES[value]
             elif (file, name, value) == ("ppo_lstm", "policy", "MlpPolicy"):
                 assert ours[name] == "MlpLstmPolicy"
             else:

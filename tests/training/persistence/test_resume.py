@@ -81,6 +81,13 @@ CASES = [
     ("sb3:TD3", "classic/Pendulum", REPLAY | OU_NOISE | {"n_envs": 2}),
     ("sb3:TQC", "classic/Pendulum", REPLAY),
     ("sb3:TRPO", "classic/CartPole", ROLLOUT),
+    ("sac", {"id": "dmc/reacher-easy", "options": {"max_episode_steps": 60}}, REPLAY),
+    ("ppo", {"id": "minigrid/Fetch-6x6-N2", "options": {"max_episode_steps": 60}}, ROLLOUT),
+    (
+        "sb3:TQC",
+        {"id": "robotics/FetchReach", "options": {"max_episode_steps": 30}},
+        REPLAY | {"replay_buffer_class": "HerReplayBuffer", "normalize": True},
+    ),
 ]
 
 

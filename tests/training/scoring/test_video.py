@@ -12,6 +12,7 @@ from tests.helpers import advance_here, one_spec
 TASKS = ["classic/CartPole", "box2d/LunarLander", "mujoco/Hopper", "atari/Breakout"]
 TASKS += ["transfer/Hopper", "ple/Snake", "minatar/Breakout", "board/TicTacToe"]
 TASKS += ["grid/LavaWorld", "malmo/HillDescent", "muscle/Walk", "torcs/g-track-1"]
+TASKS += ["dmc/cheetah-run", "minigrid/Dynamic-Obstacles-16x16", "robotics/FetchReach"]
 
 
 def trained(store, task, **params):
@@ -27,7 +28,7 @@ def test_every_family_is_covered():
 @pytest.mark.parametrize("task", [pytest.param(task, marks=[pytest.mark.torcs] * ("torcs" in task)) for task in TASKS])
 def test_the_scored_episode_is_filmed_with_no_screen(task, store, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
-    if task.startswith(("mujoco", "transfer")) and headless_backend() is None:
+    if task.startswith(("mujoco", "transfer", "dmc", "robotics")) and headless_backend() is None:
         pytest.skip("needs OSMesa or EGL")
     room = {"map": ["....G", ".....", "..S..", ".....", "....."]} if task == "grid/LavaWorld" else {}  # to move in
     spec = trained(store, {"id": task, "options": {"max_episode_steps": 20} | room}, normalize="atari/" not in task)
