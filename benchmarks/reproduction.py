@@ -16,6 +16,7 @@ from scipy import stats
 import rlathlon
 from benchmarks.baselines import baselines
 from benchmarks.equivalence import mean_height
+from rlathlon.algorithms.catalogue import ALGORITHMS
 from rlathlon.reports.statistics.summary import mean_estimate
 
 
@@ -26,10 +27,17 @@ class Row(NamedTuple):
     seeds: int
     published: float | None  # from benchmark.md of DLR-RM/rl-baselines3-zoo at 22e3ff2; None where it has no such run
     zoo: dict[str, object] | None = None  # Zoo's settings, in place of the preset
+    use_sde: bool = False  # Zoo's gSDE, on top of the preset
+    hide_velocities: bool = False
 
     @property
     def label(self) -> str:
-        return f"{self.algorithm} with Zoo's settings" if self.zoo else self.algorithm
+        changes = {
+            " with Zoo's settings": self.zoo,
+            " with gSDE": self.use_sde,
+            ", no velocities": self.hide_velocities,
+        }
+        return self.algorithm + "".join(words for words, applies in changes.items() if applies)
 
 
 ZOO_HOPPER: dict[str, object] = {
@@ -63,21 +71,32 @@ ROWS = [
     Row("mujoco/Walker2d", "ppo", "1M", 3, 3478.8),
     Row("mujoco/HalfCheetah", "ppo", "1M", 3, 5819.1),
     Row("mujoco/HalfCheetah", "sac", "50k", 1, None),
+    Row("classic/Pendulum", "ppo", "100k", 5, -172, use_sde=True),
+    Row("classic/Pendulum", "tqc", "20k", 5, -151),
+    Row("classic/Pendulum", "crossq", "20k", 5, None),
+    Row("classic/CartPole", "recurrent-ppo", "100k", 5, 500, hide_velocities=True),
+    Row("classic/CartPole", "ppo", "100k", 5, None, hide_velocities=True),
+    Row("classic/CartPole", "pqn", "500k", 5, None),
+    Row("classic/CartPole", "qrdqn", "50k", 5, None),
+    Row("robotics/FetchReach", "tqc", "20k", 5, -1.7),
+    Row("minigrid/DoorKey-5x5", "ppo", "100k", 5, None),
+    Row("dmc/cartpole-swingup", "sac", "100k", 5, None),
     Row("atari/Breakout", "ppo", "500k", 1, None),
     Row("atari/Freeway", "dqn", "400k", 1, None),
 ]
 
 
 def episodes_of(task: str) -> int:
-    return 100 if task.startswith("classic/") else 20
+    return 100 if task.startswith(("classic/", "minigrid/", "robotics/")) else 20
 
 
 def suite_of(row: Row, *, stock: bool) -> dict[str, object]:
-    algorithm = f"sb3:{row.algorithm.upper()}" if stock else row.algorithm
+    algorithm = f"sb3:{ALGORITHMS[row.algorithm].class_name}" if stock else row.algorithm
     settings = {"preset": False, "params": row.zoo} if row.zoo else {"preset": row.algorithm}
+    settings |= {"params": {"use_sde": True, "sde_sample_freq": 4}} if row.use_sde else {}
     return {
         "name": f"reproduction {row.task} {row.label}{', stock' if stock else ''}",
-        "tasks": row.task,
+        "tasks": {"id": row.task, "options": {"hide_velocities": True}} if row.hide_velocities else row.task,
         "algorithms": {"id": algorithm, **settings},
         "seeds": row.seeds,
         "steps": row.steps,
@@ -92,7 +111,7 @@ def baselines_of(task: str) -> str:
 
 
 def rounded(score: float) -> str:
-    return f"{score:,.0f}" if abs(score) >= 50 else f"{score:.1f}"
+    return f"{score:,.0f}" if abs(score) >= 50 else f"{score:.1f}" if abs(score) >= 1 else f"{score:.2f}"
 
 
 def estimate_of(row: Row, store: str | None) -> str:
@@ -118,6 +137,8 @@ def beside_published(row: Row, runs: pd.DataFrame) -> list[str]:
     assert mean is not None
     interval = "" if mean.low is None or mean.high is None else f" ({rounded(mean.low)} to {rounded(mean.high)})"
     cells = [row.steps, rounded(mean.value) + interval, ", ".join(map(rounded, runs["score"]))]
+    if runs["success_rate"].notna().all():
+        cells[-1] += "; success " + ", ".join(f"{rate:.0%}" for rate in runs["success_rate"])
     cells += ["" if row.published is None else rounded(row.published), baselines_of(row.task)]
     return [*cells, f"{runs['cpu_seconds'].mean():,.0f}"]
 

@@ -20,6 +20,9 @@ def blocks(*languages):
 
 @pytest.mark.parametrize("block", blocks("yaml"))
 def test_suites(block, tmp_path):
+    for module in (code for page in PAGES if block in blocks_of(page, "yaml") for code in blocks_of(page, "python")):
+        if name := re.match(r"# (\w+\.py)\n", module):
+            (tmp_path / name[1]).write_text(module)
     (tmp_path / "suite.yaml").write_text(block)
     plan = study_here("suite.yaml").example if "trials:" in block else plan_here("suite.yaml")
     assert len(plan.specs) > 1

@@ -40,3 +40,6 @@ grid/*:
   {train_freq: 4, batch_size: 32, buffer_size: 50_000, learning_starts: 500, learning_rate: lin_1e-3, gamma: 0.95,
    target_update_interval: 200, double_q: true, exploration_fraction: 0.3, exploration_final_eps: 0.05,
    policy_kwargs: {net_arch: [64]}}
+minigrid/*:  # not tuned
+  {buffer_size: 100_000, learning_rate: 5e-4, gamma: 0.95, target_update_interval: 1000, exploration_fraction: 0.5,
+   n_steps: 3, double_q: true}

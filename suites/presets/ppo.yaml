@@ -60,3 +60,6 @@ minatar/*:  # one layer of 16 filters and one of 128 units, the shape of MinAtar
 board/*:
   {n_envs: 16, n_steps: 64, batch_size: 128, n_epochs: 5, learning_rate: lin_2e-3, ent_coef: 0.02,
    policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}}
+# Zoo's, without its normalisation, which the one-hot view does not need.
+minigrid/*: {n_envs: 8, n_steps: 128, learning_rate: 2.5e-4}
+dmc/*: {normalize: true}  # as for MuJoCo

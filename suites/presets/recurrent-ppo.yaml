@@ -21,3 +21,6 @@ box2d/LunarLanderContinuous: *lander
 atari/*:
   {n_envs: 8, n_epochs: 4, batch_size: 256, learning_rate: lin_2.5e-4, clip_range: lin_0.1, ent_coef: 0.01,
    policy_kwargs: {enable_critic_lstm: false, lstm_hidden_size: 128}}
+# Ours, and not tuned: PPO's settings, with a small LSTM.
+minigrid/*: {n_envs: 8, learning_rate: 2.5e-4, policy_kwargs: *small}
+board/*: {n_envs: 8, policy_kwargs: *small}

@@ -10,3 +10,8 @@ box2d/BipedalWalker:
 box2d/BipedalWalkerHardcore: {<<: *lander, ent_coef: 0.005}
 mujoco/*: {learning_starts: 10_000}
 mujoco/Swimmer: {learning_starts: 10_000, gamma: 0.999}
+robotics/FetchReach:
+  {normalize: true, gamma: 0.95, learning_rate: 1e-3, learning_starts: 1000, replay_buffer_class: HerReplayBuffer,
+   policy_kwargs: {net_arch: [64, 64]}}
+# Ours: networks that are small enough for a CPU. Not tuned.
+dmc/*: {learning_starts: 1000, learning_rate: 1e-3, batch_size: 128, policy_kwargs: {net_arch: [128, 128]}}

@@ -14,3 +14,11 @@ box2d/BipedalWalkerHardcore: *lander
 mujoco/*: {learning_starts: 10_000}
 mujoco/Hopper: {learning_starts: 10_000, top_quantiles_to_drop_per_net: 5}
 mujoco/Swimmer: {learning_starts: 10_000, gamma: 0.999}
+robotics/FetchReach:
+  {normalize: true, gamma: 0.95, learning_rate: 1e-3, learning_starts: 1000, replay_buffer_class: HerReplayBuffer,
+   policy_kwargs: {net_arch: [64, 64], n_critics: 1}}
+robotics/*:  # Zoo's for FetchPush
+  {batch_size: 2048, gamma: 0.95, learning_rate: 1e-3, tau: 0.05, replay_buffer_class: HerReplayBuffer,
+   policy_kwargs: {net_arch: [512, 512, 512]}}
+# Ours: networks that are small enough for a CPU. Not tuned.
+dmc/*: {learning_starts: 1000, learning_rate: 1e-3, batch_size: 128, policy_kwargs: {net_arch: [128, 128]}}
