@@ -23,7 +23,7 @@ from rlathlon.algorithms.sac import SoftActorCritic
 class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
     """`sb3_contrib.CrossQ`, with the same arguments and files, compiled on a CPU. It also takes Dict observations.
 
-    Override `target`, `critic_loss` or `actor_loss` to change it. In those, the networks use their running statistics.
+    Override `target`, `critic_loss` or `actor_loss` to change it. Any pass of your own uses the running statistics.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
@@ -35,14 +35,17 @@ class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
         super().__init__(*args, **kwargs)
 
     @once_per_batch
+    @torch.no_grad()
+    def _next_actions(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.actor.action_log_prob(batch.next_observations)  # type: ignore[no-any-return]
+
+    @once_per_batch
     def _joint_pass(self, batch: ReplayBatch) -> tuple[tuple[torch.Tensor, ...], torch.Tensor]:
         """The critics on both states as one batch, so that they share statistics. With the next log-probabilities."""
-        with torch.no_grad():
-            actions, log_prob = self.actor.action_log_prob(batch.next_observations)
+        actions, log_prob = self._next_actions(batch)
         before, after = parts_of(batch.observations), parts_of(batch.next_observations)
         states = whole_of({key: torch.cat([before[key], after[key]]) for key in before})
-        with _batch_statistics(self.critic):
-            return self.critic(states, torch.cat([batch.actions, actions])), log_prob.reshape(-1, 1)
+        return self.critic(states, torch.cat([batch.actions, actions])), log_prob.reshape(-1, 1)
 
     def q_values(self, batch: ReplayBatch) -> tuple[torch.Tensor, ...]:
         """Each critic's column for the batch's states and actions. In `critic_loss`, using them again costs nothing."""
@@ -70,6 +73,8 @@ class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
         if self.use_sde:
             self.actor.reset_noise()
         self.log_value("ent_coef", self.entropy_coefficient())
+        with _batch_statistics(self.critic):
+            self._joint_pass(batch)
         self._update_critics(batch)
         self._forget(CrossQ._joint_pass)
         if is_whole:
@@ -93,6 +98,8 @@ class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
         super()._setup_model()
 
     def _extend_policy(self) -> None:
+        if self.batch_size < 2:
+            raise ValueError("CrossQ normalises over a batch, so batch_size must be at least 2")
         for layer in self.policy.modules():
             if type(layer) is BatchRenorm1d:
                 layer.__class__ = _Renorm

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch.nn import functional
 
 from rlathlon.algorithms.base.constructors import has_no_images
+from rlathlon.algorithms.base.fitting_spaces import has_images
 from rlathlon.algorithms.base.losses import Terms, once_per_batch
 from rlathlon.algorithms.base.rollout_updates import RolloutLearner
 from rlathlon.algorithms.buffers.rollouts import RolloutBatch
@@ -59,8 +60,8 @@ class PQN(RolloutLearner):
         device: torch.device | str = "auto",
         _init_setup_model: bool = True,
     ) -> None:
-        if not 0 <= q_lambda <= 1:
-            raise ValueError(f"q_lambda must lie between 0 and 1, and is {q_lambda}")
+        if not (0 <= q_lambda <= 1 and exploration_fraction > 0):
+            raise ValueError("q_lambda must lie between 0 and 1, and exploration_fraction above 0")
         is_on_cpu = device == "auto" and policy != "CnnPolicy" and has_no_images(self, policy, env)
         super().__init__(
             policy,  # type: ignore[arg-type]
@@ -83,6 +84,8 @@ class PQN(RolloutLearner):
             _init_setup_model=False,
             supported_action_spaces=(spaces.Discrete,),
         )
+        if policy == "CnnPolicy" and env is not None and not has_images(self.observation_space):
+            raise ValueError("CnnPolicy needs images as observations. Use MlpPolicy")
         self.batch_size, self.n_epochs, self.q_lambda = batch_size, n_epochs, q_lambda
         self.exploration_initial_eps, self.exploration_final_eps = exploration_initial_eps, exploration_final_eps
         self.exploration_fraction, self.exploration_rate = exploration_fraction, exploration_initial_eps

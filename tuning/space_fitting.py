@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.errors import InputError, SettingsError
@@ -37,14 +38,23 @@ def _is_fixed(trials: TrialRuns, key: str) -> bool:
 def _fitted(trials: TrialRuns, dimensions: list[Dimension]) -> list[Dimension]:
     """A built-in space without what is fixed or cannot apply, and wide enough for the preset."""
     specs = trials.preset.specs.values() if trials.preset else ()
-    is_mlp = all(str((spec.setup.defaults | spec.setup.params)["policy"]).startswith("Mlp") for spec in specs)
+    settings = [spec.setup.defaults | spec.setup.params for spec in specs]
+    is_mlp = all(str(each["policy"]).startswith("Mlp") for each in settings)
     free = [dimension for dimension in dimensions if not _is_fixed(trials, dimension.key)]
+    if any(map(_has_single_steps, settings)):
+        free = [dimension for dimension in free if dimension.key != "n_steps"]
     kept = [dimension for dimension in free if is_mlp or not dimension.key.startswith("policy_kwargs.")]
     values = trials.preset_values(kept)
     # One number cannot stand for a preset's value for each action.
     kept = [part for part in kept if not (isinstance(part, Range) and isinstance(values.get(part.key), list))]
     kept = [_within_budget(trials, part) if part.key == "n_steps" else part for part in kept]
     return [widened(part, values[part.key]) if values.get(part.key) is not None else part for part in kept]
+
+
+def _has_single_steps(settings: Mapping[str, Any]) -> bool:
+    """SB3 has n-step returns only in its own choice of replay buffer, and not for Dict observations."""
+    is_special = settings.get("replay_buffer_class") or settings["policy"] == "MultiInputPolicy"
+    return "replay_buffer_class" in settings and bool(is_special)
 
 
 def _within_budget(trials: TrialRuns, rollouts: Dimension) -> Dimension:

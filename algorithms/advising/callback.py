@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
@@ -32,6 +33,8 @@ class Period:
 
 def teacher_of(model: BaseAlgorithm, normalize: Any = None) -> Actor:
     """`normalize` prepares observations as the model is used to. By default, its own VecNormalize does."""
+    if isinstance(model.policy, RecurrentActorCriticPolicy):
+        raise ValueError("a recurrent teacher would have to see every step, and it is asked about only some")
     if normalize is None and (own := model.get_vec_normalize_env()) is not None:
         normalize = own.normalize_obs
     act, takes_masks = actor(model, deterministic=True)(), heeds_masks(model)

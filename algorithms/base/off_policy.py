@@ -156,6 +156,8 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
 
     def forget_replay(self) -> None:
         self.replay_buffer.reset()
+        if isinstance(buffer := self.replay_buffer, HerReplayBuffer):  # its `reset` leaves the episodes on record
+            buffer.ep_length[:] = buffer.ep_start[:] = buffer._current_ep_start[:] = 0
         Priorities.forget(self.replay_buffer)
 
     def restart_exploration(self) -> None:

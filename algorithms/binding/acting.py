@@ -1,9 +1,10 @@
 """Actions from any SB3 model. Deterministic ones come from a tape where they can, whoever trains the model."""
 
 import copy
+import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import torch
@@ -136,12 +137,16 @@ def copy_for_acting(policy: BasePolicy) -> BasePolicy:
 
 
 def _torch_actor(model: BaseAlgorithm, deterministic: bool) -> Actor:
-    memory = None
+    memory, steps = None, itertools.count()
 
     def predict(observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
         nonlocal memory
         masks = {} if legal is None else {"action_masks": legal}
-        starting = np.full(len(next(iter(parts_of(observations).values()))), memory is None)
+        starting, step = np.full(len(next(iter(parts_of(observations).values()))), memory is None), next(steps)
+        is_due = step == 0 or (model.sde_sample_freq > 0 and step % model.sde_sample_freq == 0)
+        if model.use_sde and not deterministic and is_due:  # `predict` would keep one draw for all episodes
+            with torch.no_grad():
+                cast(Any, model.policy).reset_noise(len(starting))
         actions, memory = model.predict(observations, memory, starting, deterministic=deterministic, **masks)
         return actions
 

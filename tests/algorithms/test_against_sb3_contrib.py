@@ -1,5 +1,8 @@
 """TQC, CrossQ, QRDQN and gSDE: the stock class's `train` is the oracle, on the batches and the noise that we drew."""
 
+import importlib.util
+from pathlib import Path
+
 import numpy as np
 import pytest
 import sb3_contrib as contrib
@@ -12,6 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 from rlathlon.algorithms import A2C, PPO, QRDQN, SAC, TQC, CrossQ
+from rlathlon.algorithms.binding.acting import actor
 from tests.algorithms import test_on_policy_against_sb3 as on_policy
 from tests.algorithms.test_off_policy_against_sb3 import (
     ONE_AND_FIFTY,
@@ -24,7 +28,7 @@ from tests.algorithms.test_off_policy_against_sb3 import (
     replay_arguments,
     twins,
 )
-from tests.helpers import Noise, box, flat_parameters, relative_error
+from tests.helpers import Noise, box, flat_parameters, one_spec, relative_error
 
 few = settings(max_examples=8)
 sde_options = st.fixed_dictionaries({"use_expln": st.booleans(), "log_std_init": st.sampled_from([-3.0, -1.0])})
@@ -154,3 +158,31 @@ def test_the_torch_path_makes_the_stock_classs_updates(kind):
         before = flat_parameters(model.policy)
         steps.append(flat_parameters(model.learn(40).policy) - before)
     assert relative_error(*steps) < 1e-3
+
+
+@pytest.mark.parametrize("kind", [PPO, SAC, sb3.PPO])
+def test_stochastic_evaluation_draws_gsdes_noise_anew(kind):
+    model = kind("MlpPolicy", Noise(box(2), box(1, low=-99, high=99)), use_sde=True, sde_sample_freq=3, seed=0)
+    new_actor, seen = actor(model, deterministic=False), np.ones((1, 2), np.float32)
+    actions = [act(seen).item() for act in (new_actor(), new_actor()) for _ in range(4)]
+    assert np.flatnonzero(np.diff(actions)).tolist() == [2, 3, 6]
+
+
+def test_reading_crossqs_values_in_the_actors_loss_changes_nothing():
+    class Reading(CrossQ):
+        def actor_loss(self, batch):
+            self.log_value("q", self.q_values(batch)[0])
+            return super().actor_loss(batch)
+
+    arguments = {"seed": 0, "learning_starts": 20, "batch_size": 16, "policy_kwargs": {"net_arch": [8]}}
+    models = [kind("MlpPolicy", "Pendulum-v1", **arguments).learn(40) for kind in (Reading, CrossQ)]
+    torch.testing.assert_close(*(model.policy.state_dict() for model in models), rtol=0, atol=0)
+
+
+def test_zoos_entries_with_gsde_are_compiled():
+    folder = Path(importlib.util.find_spec("rl_zoo3").origin).with_name("hyperparams")
+    files = {"a2c": "a2c", "ppo": "ppo", "sac": "sac", "tqc": "tqc", "crossq": "crossq", "recurrent-ppo": "ppo_lstm"}
+    for name, file in files.items():
+        task = {"id": "classic/MountainCarContinuous", "options": {"hide_velocities": name == "recurrent-ppo"}}
+        setup = one_spec({"id": name, "zoo": str(folder / f"{file}.yml")}, task, steps=50_000).setup
+        assert (setup.params["use_sde"], setup.model.backend) == (True, "compiled")

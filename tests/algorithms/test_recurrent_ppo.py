@@ -15,6 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy as evaluate_unmasked
 
 from rlathlon.algorithms import RecurrentPPO
+from rlathlon.algorithms.advising.callback import teacher_of
 from rlathlon.algorithms.binding.acting import actor, deterministic_actor
 from rlathlon.algorithms.buffers.sequences import STATES
 from rlathlon.algorithms.masking.masks import mask_reader
@@ -133,3 +134,8 @@ def test_it_learns_to_remember():
     arguments = {"n_steps": 64, "learning_rate": 5e-3, "policy_kwargs": {"lstm_hidden_size": 8, "net_arch": []}}
     RecurrentPPO("MlpLstmPolicy", make_vec_env(Cue, 4), seed=0, **arguments).learn(5000).save("model")
     assert evaluate_unmasked(contrib.RecurrentPPO.load("model"), make_vec_env(Cue), 40)[0] == 1  # guessing scores 0.5
+
+
+def test_it_cannot_advise():
+    with pytest.raises(ValueError, match="recurrent teacher"):
+        teacher_of(built(RecurrentPPO, box(3), spaces.Discrete(2))[0])

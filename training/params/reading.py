@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.her.goal_selection_strategy import KEY_TO_GOAL_STRATEGY
 
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.errors import InputError, SettingsError, suggest
@@ -58,6 +60,11 @@ def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings,
     runner = {key: arguments.pop(key) for key in own & arguments.keys()}
     for key in (runner.keys() & signature.parameters.keys()) - {"source_ratio"}:
         problems[key] = f"is the runner's key, and would never reach {chosen.__name__}. Rename the class's argument."
+
+    goals = (arguments.get("replay_buffer_kwargs") or {}).get("goal_selection_strategy", "future")
+    if arguments.get("replay_buffer_class") is HerReplayBuffer and str(goals).lower() not in KEY_TO_GOAL_STRATEGY:
+        hint = suggest(goals, KEY_TO_GOAL_STRATEGY)
+        problems["replay_buffer_kwargs.goal_selection_strategy"] = f"there is no '{goals}'. {hint}"
 
     sections: dict[str, Any] = {}
     if isinstance(runner.get("normalize"), dict):

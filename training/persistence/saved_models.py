@@ -71,6 +71,7 @@ class SavedModel:
     def load(self, algorithm: type[BaseAlgorithm], device: str | None = None) -> BaseAlgorithm:
         """For acting only. SB3 unpickles no field for which it is given an object."""
         objects = {key: copy.copy(value) for key, value in _NO_REPLAY.items() if key in self.fields}
+        objects |= {"n_steps": 1} if "buffer_size" in self.fields and "n_steps" in self.fields else {}
         pickled = [key for key, value in self.fields.items() if key not in objects and _is_pickled(value)]
         objects |= {key: self._field_or_stand_in(key) for key in pickled}
         try:

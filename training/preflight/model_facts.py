@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 from sb3_contrib import TRPO
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -168,6 +169,19 @@ def _model_problems(model: BaseAlgorithm, settings: Settings) -> dict[str, str]:
         problems["tensorboard_log"] = "needs TensorBoard. Install it with `pip install tensorboard`."
     if isinstance(model, OffPolicyAlgorithm) and model.get_vec_normalize_env() and settings.runner.frame_stack > 1:
         problems["frame_stack"] = "SB3's replay cannot hold stacked frames under `normalize`. Drop one."
+    return problems | (_replay_problems(model, settings) if isinstance(model, OffPolicyAlgorithm) else {})
+
+
+def _replay_problems(model: OffPolicyAlgorithm, settings: Settings) -> dict[str, str]:
+    problems, buffer = {}, model.replay_buffer
+    is_ignored = model.n_steps not in (1, getattr(buffer, "n_steps", 1))
+    if is_ignored and is_library(type(buffer)) and is_library(type(model)):
+        problems["n_steps"] = f"has no effect with {type(buffer).__name__} as the replay_buffer_class. Remove it."
+    if isinstance(buffer, HerReplayBuffer):
+        for key in settings.keys_in_use("shaping", "coach", "data"):
+            problems[key] = "cannot go with HER, which takes whole episodes and the task's own rewards. Remove one."
+        if buffer.n_sampled_goal < 0:
+            problems["replay_buffer_kwargs"] = "n_sampled_goal must be 0 or more."
     return problems
 
 

@@ -9,9 +9,10 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+from rlathlon import InputError
 from rlathlon.algorithms import DDPG, DQN, QRDQN, SAC, TD3, TQC, CrossQ, ParallelDDPG
 from rlathlon.algorithms.buffers.hindsight import hindsight_slots
-from tests.helpers import flat_parameters
+from tests.helpers import flat_parameters, one_spec, study_here
 from tests.user_code import Reach
 
 
@@ -73,3 +74,30 @@ def test_every_learner_with_replay_is_compiled_and_waits_for_an_episode(kind):
     before = flat_parameters(model.policy)
     assert (model.learn(120).backend, 100 < model._n_updates < 120) == ("compiled", True)
     assert (flat_parameters(model.policy) != before).any()
+
+
+def test_forgetting_replay_forgets_its_episodes():
+    model = collected()
+    model.forget_replay()
+    buffer = model.learn(20, reset_num_timesteps=False).replay_buffer
+    assert (buffer.ep_length[buffer.pos :].any(), 0 < buffer.ep_length.max() <= 8) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"n_steps": 3}, "n_steps.*no effect"),
+        ({"shaping": {"scale": 10}}, "shaping.*cannot go with HER"),
+        ({"replay_buffer_kwargs": {"n_sampled_goal": -2}}, "0 or more"),
+        ({"replay_buffer_kwargs": {"goal_selection_strategy": "futur"}}, "Did you mean 'future'"),
+    ],
+)
+def test_what_cannot_go_with_it_is_refused_in_the_plan(params, message):
+    with pytest.raises(InputError, match=message):
+        one_spec({"id": "tqc", "params": params}, "robotics/FetchReach")
+
+
+def test_the_built_in_space_has_no_n_step_returns_for_it():
+    study = {"tasks": ["robotics/FetchReach"], "algorithm": "tqc", "trials": 2, "steps": 2000}
+    keys = {dimension.key for dimension in study_here(study).space.dimensions}
+    assert ("tau" in keys, "n_steps" in keys) == (True, False)
