@@ -3,6 +3,7 @@
 Each returns NotImplemented for arguments that it leaves to `operators.py` or to torch's decomposition.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -85,6 +86,13 @@ def _batch_norm(
     return (y, mean, scale) if training else (y, x.new_empty(0), x.new_empty(0))
 
 
+def _logsumexp(x: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
+    largest = x.amax(dim, keepdim=True)
+    largest = largest.masked_fill(largest.isinf(), 0)
+    result = (x - largest).exp().sum(dim, keepdim=True).log() + largest
+    return result if keepdim else result.squeeze(dim)
+
+
 def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     return tuple(part.narrow(dim, 0, k).clone() for part in x.sort(dim=dim, descending=largest, stable=True))
 
@@ -109,6 +117,9 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "slice_backward": _placed(aten.slice),
     "select_backward": _placed(aten.select),
     "smooth_l1_loss_backward": _smooth_l1_slope,
+    # In torch 2.8, the decompositions of these two branch on data.
+    "isinf": lambda x: x.abs() == math.inf,
+    "logsumexp": _logsumexp,
     "topk": _topk,
     "flip": _flip,
     "native_batch_norm": _batch_norm,

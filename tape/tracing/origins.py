@@ -5,6 +5,7 @@ import sys
 from rlathlon.common.inputs.sources import is_library_module
 
 _TORCH_PLUMBING = ("torch.nn.modules.module", "torch.nn.modules.container")
+_UNFOLLOWED = ("gymnasium", "numpy", "typing_extensions")
 _THE_TAPE = __name__.removesuffix("tracing.origins")
 
 
@@ -19,4 +20,4 @@ def is_followed(module: str) -> bool:
         return True
     if package == "torch":
         return module.startswith(("torch.nn.modules.", "torch.nn.utils.")) and module not in _TORCH_PLUMBING
-    return not (package in sys.stdlib_module_names or package in ("numpy", "gymnasium") or module.startswith(_THE_TAPE))
+    return not (package in sys.stdlib_module_names or package in _UNFOLLOWED or module.startswith(_THE_TAPE))
