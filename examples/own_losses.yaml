@@ -1,8 +1,6 @@
 # Three published ideas, each beside its baseline and with that baseline's preset.  rlathlon run examples/own_losses.yaml
 name: own-losses
-tasks:
-  - classic/CartPole
-  - classic/Acrobot
+tasks: [classic/CartPole]
 algorithms:
   - ppo
   - {id: "kl_penalty_ppo:KLPenaltyPPO", label: kl-penalty}
