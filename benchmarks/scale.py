@@ -51,7 +51,6 @@ def status_seconds(plan: Plan, finished: Store) -> float:
 
 
 def main() -> None:
-    print("Targets for 1,000 runs: under 2 s each")
     with tempfile.TemporaryDirectory() as folder:
         store = Store(folder).create()
         for tasks, setting, variants, seeds in SHAPES:

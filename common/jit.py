@@ -66,6 +66,10 @@ def pinned(function: Function) -> Function:
     return cast(Function, _entry_points.get(function, function))
 
 
+def is_precompiling() -> bool:
+    return _precompiling.get()
+
+
 @contextmanager
 def without_compiling() -> Iterator[None]:
     """For models that are built only to be looked at."""
@@ -81,7 +85,7 @@ def precompile(*calls: "partial[Any]") -> None:
 
     What was never compiled is compiled in a process of its own: the compiler keeps over 100 MB for good.
     """
-    if not _precompiling.get():
+    if not is_precompiling():
         return
     wanted: list[tuple[Any, Any]] = [(call.func, tuple(map(numba.typeof, call.args))) for call in calls]
     # A pinned kernel is compiled already, and has no `overloads`.

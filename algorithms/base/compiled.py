@@ -28,6 +28,7 @@ from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.layers import use_channels_last
 from rlathlon.common.debugging import is_debugging
 from rlathlon.common.inputs.sources import is_library
+from rlathlon.common.jit import is_precompiling
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.spaces import action_fitter
 from rlathlon.tape.errors import UnsupportedError
@@ -118,7 +119,11 @@ class CompiledAlgorithm(WithLosses):
         if self._has_own_update():
             self._tell(reason := f"{type(self).__name__} has a `train` of its own, which does not call its base's")
             return reason
-        return next(filter(None, (taped.obstacle() for taped in (self._acting_tape(), *self._update_tapes()))), None)
+        # A loss may read what only `train` or a callback sets. Any other error comes again at an update.
+        with suppress(Exception):
+            tapes = self._acting_tape(), *self._update_tapes()
+            return next(filter(None, (taped.obstacle() for taped in tapes)), None)
+        return None
 
     def _is_eager(self) -> bool:
         return self.eager or is_debugging()
@@ -224,9 +229,8 @@ class CompiledAlgorithm(WithLosses):
         self._extend_policy()
         self._add_own_networks()
         use_channels_last(self.policy)
-        if self.env is not None:
-            # A subclass may not have set all that its loss reads yet. Any other error comes again at an update.
-            with suppress(Exception):
+        if self.env is not None and is_precompiling():
+            with suppress(Exception):  # a subclass's constructor may not have finished
                 _ = self.backend_reason
 
     def learn(self, total_timesteps: int, callback: MaybeCallback = None, *args: Any, **kwargs: Any) -> Self:

@@ -1,10 +1,13 @@
 # RecurrentPPO's settings per task. Unless a comment says otherwise, the values are RL Baselines3 Zoo's (version 2.9).
-# Its settings for a task with hidden velocities serve for the whole task too.
+# Its settings for a task with hidden velocities serve for the whole task too. CartPole has other ones for that.
 
 classic/CartPole:
   {normalize: true, n_envs: 8, n_steps: 32, batch_size: 256, gae_lambda: 0.8, gamma: 0.98, n_epochs: 20,
    learning_rate: lin_1e-3, clip_range: lin_0.2,
    policy_kwargs: &small {ortho_init: false, activation_fn: ReLU, lstm_hidden_size: 64, net_arch: [64]}}
+# Ours, chosen on seeds from 100. Zoo's, above, solve it on only some seeds.
+classic/CartPoleNoVel:
+  {normalize: true, n_envs: 8, gamma: 0.98, learning_rate: lin_3e-3, policy_kwargs: {<<: *small, lstm_hidden_size: 32}}
 classic/Pendulum:
   {normalize: true, n_envs: 4, n_steps: 1024, gamma: 0.9, learning_rate: 1e-3, use_sde: true, sde_sample_freq: 4,
    policy_kwargs: *small}

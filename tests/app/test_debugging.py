@@ -30,6 +30,15 @@ class Overreaches(PPO):
     def loss(self, batch):
         index = (batch.returns > -1e9).long() * (self.num_timesteps // 256 * 9)
         return super().loss(batch) | {"own": torch.zeros(10)[index].sum()}
+
+
+class SetsItLate(PPO):
+    def train(self):
+        self.bonus = 0.5
+        super().train()
+
+    def loss(self, batch):
+        return super().loss(batch) | {"own": self.bonus * self.forward_pass(batch).entropy.mean()}
 """
 SHORT = ["classic/CartPole", "--steps", 512, "--set", "params.n_epochs=1"]
 
@@ -63,3 +72,8 @@ def test_a_failure_names_the_users_line(name, line, faulty, store):
     suite = {"tasks": ["classic/CartPole"], "algorithms": [f"faulty:{name}"], "seeds": 1, "steps": 512}
     [row] = helpers.run_here(suite, store)
     assert (row.backend, row.error.endswith(f"({faulty}:{line})")) == ("compiled", True), row.error
+
+
+def test_a_loss_may_read_what_only_train_sets(faulty, store):
+    suite = {"tasks": ["classic/CartPole"], "algorithms": ["faulty:SetsItLate"], "seeds": 1, "steps": 256}
+    assert [(row.state, row.backend) for row in helpers.run_here(suite, store)] == [("done", "compiled")]

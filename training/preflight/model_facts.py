@@ -15,13 +15,13 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import self_play_of, servers_of, situation_of
 from rlathlon.adapters.generic.parallel_env import Team
 from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT
 from rlathlon.adapters.wrappers.plain_spaces import PlainSpaces
-from rlathlon.algorithms.base.compiled import CompiledAlgorithm
 from rlathlon.algorithms.base.fitting_spaces import SpacesError
 from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
 from rlathlon.algorithms.base.q_learning import QLearning
@@ -33,13 +33,14 @@ from rlathlon.common import stored_names
 from rlathlon.common.errors import InputError, SettingsError, one_line
 from rlathlon.common.inputs.sources import is_library, users_frames
 from rlathlon.common.jit import without_compiling
-from rlathlon.training.build import OddSpacesError, backend_of, build_trainee
+from rlathlon.training.build import OddSpacesError, build_trainee
 from rlathlon.training.domains import Domains, choose_domains
 from rlathlon.training.guidance.compatibility import compatibility_of_model
 from rlathlon.training.params.named_values import to_data
 from rlathlon.training.params.settings import Settings
 from rlathlon.training.persistence.checkpoint import model_state
 from rlathlon.training.persistence.saved_models import SavedModel
+from rlathlon.training.preflight.backends import foreseen_backend
 from rlathlon.training.preflight.guidance_checks import guidance_problems
 from rlathlon.training.preflight.replay_size import SMALL_REPLAY, replay_size, transition_bytes
 from rlathlon.training.preflight.workload import workload_of
@@ -72,8 +73,9 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
     model, notes = _build(task, algorithm, settings, env)
     if catalogue_entry(algorithm) is None:
         _check_round_trip(algorithm, model)
-    if isinstance(model, CompiledAlgorithm) and model.backend_reason:
-        notes.append(f"it trains on the torch path: {model.backend_reason}.")
+    backend, reason = foreseen_backend(model, settings)
+    if reason:
+        notes.append(f"it trains on the torch path: {reason}.")
     domains = choose_domains(task, settings)
     rhythm, sizes = rhythm_of(model), [buffer.buffer_size for buffer in replay_buffers(model).values()]
     large_buffers = sizes.count(sizes[0]) if sizes else 0
@@ -86,7 +88,7 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
         replay_size=replay_size(model, settings) * large_buffers,
         transition_bytes=transition_bytes(model, settings, task),
         intake=1 + settings.source_ratio if domains.source_apart else domains.slots // domains.n_envs,
-        backend=backend_of(model),
+        backend=backend,
         helpers=helpers_of(model),
         compatibility=compatibility_of_model(model, settings),
         workload=workload_of(model, rollout),
@@ -125,6 +127,9 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
     if "buffer_size" in settings.signature.parameters:
         small = {"buffer_size": SMALL_REPLAY * settings.runner.n_envs}
         settings = dataclasses.replace(settings, arguments=settings.arguments | small)
+    if _starts_orthogonal(settings):  # that would take most of the time
+        network = (settings.arguments.get("policy_kwargs") or {}) | {"ortho_init": False}
+        settings = dataclasses.replace(settings, arguments=settings.arguments | {"policy_kwargs": network})
     try:
         with warnings.catch_warnings(record=True) as caught, without_compiling():
             warnings.simplefilter("always", UserWarning)
@@ -137,6 +142,12 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
         problem = f"{algorithm} cannot be built for {task.id} ({one_line(error)}). Change one of them."
         raise InputError(problem + users_frames(error)) from error
     return model, [" ".join(str(warning.message).split()) for warning in caught if warning.category is UserWarning]
+
+
+def _starts_orthogonal(settings: Settings) -> bool:
+    kind = settings.algorithm_class
+    is_stock = is_library(kind) and not isinstance(settings.policy, type)
+    return is_stock and all(issubclass(policy, ActorCriticPolicy) for policy in kind.policy_aliases.values())
 
 
 def _longest_episode(task: Task) -> int:
