@@ -47,9 +47,7 @@ CASES = {
         "QRDQN", "LunarLander-v3", 1500, 1, {"batch_size": 128, "train_freq": 1} | _layers(256, n_quantiles=25)
     ),
     "recurrent-ppo": Case("RecurrentPPO", "CartPole-v1", 4096, 8, _LSTM, "MlpLstmPolicy"),
-    "her": Case(
-        "TQC", "gymnasium_robotics:FetchReach-v4", 2000, 1, _SMALL | {"replay_buffer_class": "HER"}, "MultiInputPolicy"
-    ),
+    "her": Case("TQC", "robotics/FetchReach", 2000, 1, _SMALL | {"replay_buffer_class": "HER"}, "MultiInputPolicy"),
 }
 PEER_CASES = ("ppo", "sac64", "sac256")
 SBX_CASES = (*PEER_CASES, "tqc64", "tqc256", "crossq256")

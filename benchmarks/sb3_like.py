@@ -13,13 +13,18 @@ from stable_baselines3.common.vec_env import VecFrameStack
 from benchmarks.cases import CASES, VARIANTS, Case
 
 
+def make(env_id: str) -> gym.Env[Any, Any]:
+    """Fetch comes from our family, for all racers, because the package's own cannot be made with this MuJoCo."""
+    return importlib.import_module("rlathlon").make(env_id) if "/" in env_id else gym.make(env_id)
+
+
 def build(library: str, case: Case, seed: int, wrapper: Any = None) -> Any:
     if case.policy == "CnnPolicy":
         importlib.import_module("ale_py")
         venv: Any = VecFrameStack(make_atari_env(case.env_id, case.n_envs), 4)
     else:
         # By id, make_vec_env would ask for rgb_array, and LunarLander would simulate its exhaust particles too.
-        venv = make_vec_env(lambda: gym.make(case.env_id), case.n_envs, wrapper_class=wrapper)
+        venv = make_vec_env(lambda: make(case.env_id), case.n_envs, wrapper_class=wrapper)
     is_contributed = library == "stable_baselines3" and not hasattr(stable_baselines3, case.algorithm)
     module, settings = "sb3_contrib" if is_contributed else library, copy.deepcopy(case.settings)
     if "replay_buffer_class" in settings:
@@ -55,7 +60,7 @@ def simulator_speed(name: str, seed: int) -> float:
     case = CASES[name]
     model, seconds = build("rlathlon.algorithms", case, seed, Recording).learn(case.steps), 0.0
     for index, actions in enumerate(model.env.get_attr("taken")):
-        env = gym.make(case.env_id)
+        env = make(case.env_id)
         env.reset(seed=seed + index)
         start = time.process_time()
         for action in actions:

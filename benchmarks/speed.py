@@ -8,25 +8,21 @@ would reach. Some cases also race a loss of a user's own. `tox -e peers` adds SB
 import argparse
 import tempfile
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from statistics import median
 from typing import Any
 
 from benchmarks.cases import CASES, PEER_CASES, SBX_CASES, VARIANTS
-from benchmarks.earlier import checked_out
 from benchmarks.measure import in_new_process
 
 _ONE_JAX_THREAD = {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"}
 
 
-def racers(name: str, peers_python: str | None, earlier: str | None) -> dict[str, Callable[[int], Any]]:
+def racers(name: str, peers_python: str | None) -> dict[str, Callable[[int], Any]]:
     race = partial(in_new_process, "benchmarks.sb3_like:race")
     found = {"rlathlon": partial(race, "rlathlon.algorithms", name), "SB3": partial(race, "stable_baselines3", name)}
     if variant := CASES[name].variant:
         found[variant] = partial(race, VARIANTS, name)
-    if earlier:
-        found["earlier"] = partial(found["rlathlon"], PYTHONPATH=earlier)
     if peers_python and name in SBX_CASES:
         found["SBX"] = partial(in_new_process, "benchmarks.peers:sbx", name, python=peers_python, **_ONE_JAX_THREAD)
     if peers_python and name in PEER_CASES:
@@ -34,8 +30,8 @@ def racers(name: str, peers_python: str | None, earlier: str | None) -> dict[str
     return dict(found)
 
 
-def report_case(name: str, seeds: range, peers_python: str | None, earlier: str | None) -> None:
-    case, entrants = CASES[name], racers(name, peers_python, earlier)
+def report_case(name: str, seeds: range, peers_python: str | None) -> None:
+    case, entrants = CASES[name], racers(name, peers_python)
     # Seed by seed, so that a slow spell of the machine hits all alike.
     rounds = [{library: race(seed) for library, race in entrants.items()} for seed in seeds]
     stock = median(results["SB3"]["speed"] for results in rounds)
@@ -44,7 +40,7 @@ def report_case(name: str, seeds: range, peers_python: str | None, earlier: str 
         returns = [results[library]["return"] for results in rounds]
         reached = "-" if None in returns else f"{median(returns):.0f}"
         line = f"{name:15}{library:12}{speed:9,.0f}{speed / stock:7.1f}x{reached:>8}"
-        if library == "rlathlon" and case.policy == "MlpPolicy":
+        if library == "rlathlon" and case.policy != "CnnPolicy":
             alone = in_new_process("benchmarks.sb3_like:simulator_speed", name, seeds[0])
             line += f"  ceiling {alone / stock:.1f}x"
         print(line, flush=True)
@@ -63,7 +59,6 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; default: all")
     parser.add_argument("--seeds", type=int, default=3, help="each figure is the median over these")
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter that has sbx-rl and rltools")
-    parser.add_argument("--beside", metavar="COMMIT", help="race that commit of rlathlon too")
     parser.add_argument("--skip-compile-times", action="store_true")
     arguments = parser.parse_args()
     names = arguments.cases or list(CASES)
@@ -71,13 +66,10 @@ def main() -> None:
         parser.error(f"no such case: {', '.join(unknown)}")
 
     print(f"{'case':15}{'library':12}{'steps/s':>9}{'x SB3':>8}{'return':>8}", flush=True)
-    with checked_out(arguments.beside) if arguments.beside else nullcontext() as earlier:
-        for name in names:
-            report_case(name, range(arguments.seeds), arguments.peers, earlier)
-        if not arguments.skip_compile_times:
-            report_compiling(names, "rlathlon")
-            if earlier:
-                report_compiling(names, "earlier", PYTHONPATH=earlier)
+    for name in names:
+        report_case(name, range(arguments.seeds), arguments.peers)
+    if not arguments.skip_compile_times:
+        report_compiling(names, "rlathlon")
 
 
 if __name__ == "__main__":
