@@ -98,6 +98,7 @@ class Explorer:
 
     def _remember(self, observation: Any) -> None:
         """The first states of the episode, and then its later ones in place of those at random."""
+        observation = copy.copy(observation)  # SB3's replay reshapes the parts of a dictionary in place
         if len(self._states) < _CALIBRATION_STATES:
             self._states.append(observation)
         else:

@@ -18,7 +18,9 @@ NEED_OPENGL = ("mujoco/", "transfer/", "dmc/", "robotics/")
 
 
 def marks_of(task):
-    is_one_of_many = task.startswith(("atari/", "dmc/", "minigrid/", "robotics/")) and task not in QUICK
+    is_one_of_many = (
+        task.startswith(("atari/", "dmc/", "minigrid/", "robotics/", "muscle/Prosthetics")) and task not in QUICK
+    )
     return [pytest.mark.torcs] * task.startswith("torcs/") + [pytest.mark.long] * is_one_of_many
 
 

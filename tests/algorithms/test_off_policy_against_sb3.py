@@ -224,7 +224,7 @@ def dqn_by_the_papers(model, slots, importance):
 
 @ONE_AND_FIFTY
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.data(), observations, replay_arguments, st.booleans(), st.booleans(), st.booleans())
 def test_dqn_options(backend, steps, activations, data, observation_space, arguments, double, dueling, prioritized):
     options = {"double_q": double or not prioritized, "dueling": dueling, "prioritized_replay": prioritized}

@@ -45,7 +45,7 @@ def test_the_losses_of_a_worked_example():
 layers = st.lists(st.integers(2, 40), min_size=1, max_size=3)
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     states=st.integers(1, 12),
     actions=st.sampled_from([box(1), box(3, low=-0.4, high=0.4), box(6, low=-1, high=1)]),

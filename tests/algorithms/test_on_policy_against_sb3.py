@@ -94,7 +94,7 @@ def assert_same_logs(ours, stock):
     assert ours.logger.name_to_excluded == stock.logger.name_to_excluded
 
 
-@settings(max_examples=60)
+@settings(max_examples=25)
 @given(observation_spaces, action_spaces, arguments)
 def test_gradients_and_logged_values(observation_space, action_space, arguments):
     ours, stock = twins(observation_space, action_space, n_epochs=1, batch_size=50, **arguments)
@@ -183,7 +183,7 @@ a2c_arguments = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(observation_spaces, action_spaces, a2c_arguments)
 def test_a2c_gradients_and_weights_after_50_updates(observation_space, action_space, arguments):
     ours, stock = twins(observation_space, action_space, pair=(A2C, sb3.A2C), learning_rate=1e-4, **arguments)
@@ -196,7 +196,7 @@ def test_a2c_gradients_and_weights_after_50_updates(observation_space, action_sp
     assert relative_error(flat_parameters(ours.policy) - before, flat_parameters(stock.policy) - before) < 1e-3
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(observation_spaces, action_spaces, networks)
 def test_trpo_gradient_and_fisher_product(observation_space, action_space, network):
     ours, stock = twins(

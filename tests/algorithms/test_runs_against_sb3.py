@@ -7,6 +7,7 @@ import copy
 from unittest import mock
 
 import numpy as np
+import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
@@ -31,6 +32,7 @@ def collect(model, callback):
     return model.collect_rollouts(model.env, callback, model.train_freq, model.replay_buffer).episode_timesteps
 
 
+@pytest.mark.long
 def test_dqn_on_lunar_lander():
     steps, ends = 1000, {"max_episode_steps": 120}
     settings = find_preset("dqn", ["box2d/LunarLander"])[1] | {"buffer_size": 700}

@@ -103,6 +103,7 @@ def test_results_do_not_depend_on_jobs_and_only_a_new_seed_is_run(finished, tmp_
     assert mlflow_statuses(Store("runs"), "small") == ["FINISHED"] * 8
 
 
+@pytest.mark.long
 def test_ui_serves_the_runs_on_loopback_and_stops_whole(finished):
     process = psutil.Popen([*RLATHLON, "ui", "--store", finished[1].path], stdout=subprocess.PIPE, text=True)
     try:
@@ -128,6 +129,7 @@ def test_ui_serves_the_runs_on_loopback_and_stops_whole(finished):
     )
 
 
+@pytest.mark.long
 def test_a_terminal_gets_bars_and_train_commands_add_up(store):
     library.train("ppo", "classic/CartPole", steps=256, params={"gamma": 0.9}, store=store.path, progress=False)
     ours, theirs = pty.openpty()
@@ -202,6 +204,7 @@ def test_render_draws_every_step_in_a_window(finished, monkeypatch):
     assert frames[: 1 + 5] == [(600, 400)] * (1 + scored["lengths"][0])
 
 
+@pytest.mark.long
 def test_doctor_finds_this_installation_sound_and_a_bad_store_not(tmp_path):
     (tmp_path / "file").write_text("")
     findings = json.loads(rlathlon("doctor", "--store", "file", "--json", expect=1).stdout)

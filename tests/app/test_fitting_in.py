@@ -23,6 +23,7 @@ def with_path(folder):
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
+@pytest.mark.long
 def test_a_package_adds_a_task_and_an_algorithm(tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-build-isolation", "--target", "site"]
     subprocess.run([*pip, shutil.copytree(EXAMPLES / "plugin", tmp_path / "source")], check=True)

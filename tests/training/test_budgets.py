@@ -13,7 +13,7 @@ TINY = {"policy_kwargs": {"net_arch": [8]}}
 
 
 def long_rollouts(algorithm):
-    if algorithm.upper().endswith(("PPO", "A2C", "TRPO")):
+    if algorithm.upper().endswith(("PPO", "A2C", "TRPO", "PQN")):
         return TINY | {"n_steps": 64} | ({} if "A2C" in algorithm.upper() else {"batch_size": 32})
     if "ARS" in algorithm:
         return {"n_delta": 2}

@@ -21,6 +21,7 @@ def test_each_process_is_counted_as_a_core(params, cores):
     assert one_spec(entry(**params), "classic/Pendulum").cores_taken == cores
 
 
+@pytest.mark.long
 def test_a_resume_keeps_the_replay_counters_and_schedules_and_says_that_it_is_not_exact(store):
     params = {"in_process": False, "test_episodes": 0, "max_updates_per_step": 1, "actor_learning_rate": "lin_1e-3"}
     task, before = {"id": "muscle/Elbow", "options": {"max_episode_steps": 20}}, set(psutil.Process().children())

@@ -41,6 +41,7 @@ def assert_whole_episodes(model):
     assert len(set(before[:, 0, 0])) == count // 10  # no two actors play the same episodes
 
 
+@pytest.mark.long
 def test_two_actors_and_an_evaluator_learn_together():
     arguments = {"gamma": 0.8, "ou_dt": 1.0, "ou_theta": 0.5, "batch_size": 64, "test_episodes": 3, "test_every": 200}
     model, pids = ParallelDDPG("MlpPolicy", Slider(), n_actors=2, max_updates_per_step=2, **QUICK | arguments), set()
@@ -59,6 +60,7 @@ def test_two_actors_and_an_evaluator_learn_together():
     assert (model.best_score > -2, model.helper_cpu_seconds > 0, model.replaced_helpers) == (True, True, 0)
 
 
+@pytest.mark.long
 def test_an_actor_that_crashes_or_hangs_is_replaced(caplog):
     model = ParallelDDPG("MlpPolicy", faulty("crash", "hang"), in_process=False, actor_timeout=2, **QUICK).learn(100)
     assert [record.message for record in caplog.records] == [
@@ -69,6 +71,7 @@ def test_an_actor_that_crashes_or_hangs_is_replaced(caplog):
     assert_whole_episodes(model)
 
 
+@pytest.mark.long
 def test_it_gives_up_on_a_simulator_that_never_works():
     model = ParallelDDPG("MlpPolicy", faulty("error.1", "error.2", "error.3", after=0), in_process=False, **QUICK)
     with pytest.raises(RuntimeError, match=r"actor 0 failed \(.*out of order\), and so did the 2 before it"):

@@ -50,7 +50,7 @@ def test_preloaded_returns_stay_within_their_episodes_and_bootstrap_unless_those
     }
     assert batch.actions.unique().tolist() == [0.5]
     for (tag, start), (same_tag, end), reward, discount in zip(
-        *(batch[at].tolist() for at in (0, 2, 4, 5)), strict=True
+        *(part.tolist() for part in (batch[0], batch[2], batch.rewards, model._discounts(batch))), strict=True
     ):
         has_ended = shapes[int(tag)] == (end, "ends")
         assert (same_tag, reward, discount) == (

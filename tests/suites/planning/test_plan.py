@@ -201,7 +201,7 @@ def test_overrides_reach_any_key():
         ({"evaluation": 5}, "evaluation: 5 does not fit"),
         ({"checkpoint": {"every": "5m"}}, "steps or minutes"),
         ({"algorithms": ["ppo", "PPO"]}, "two entries are called 'ppo'"),
-        ({"algorithms": "tqc"}, "Stock SB3's is 'sb3:TQC'"),
+        ({"algorithms": "ars"}, "Stock SB3's is 'sb3:ARS'"),
         ({"algorithms": "sb3:SAC"}, "needs continuous actions, and classic/CartPole takes Discrete"),
         ({"algorithms": "tests.user_code:Unsaveable"}, "cannot be saved and loaded"),
         ({"algorithms": {"id": "dqn", "params": {"normalize": True, "frame_stack": 2}}}, "frame_stack: SB3's replay"),

@@ -220,6 +220,7 @@ def test_record_then_train_from_the_command_line(tmp_path, monkeypatch):
     assert (by_id.id, RunFolder(Path(*by_id.sources.values())).final.model.exists()) == (by_path.id, True)
 
 
+@pytest.mark.long
 def test_a_suite_runs_what_is_needed_first_and_a_study_tunes_advice():
     student = entry("student", advising={"teacher": "expert", "budget": 50})
     suite = {"name": "s", "tasks": [CART], "algorithms": [student, entry("expert")], "steps": 128, "report": False}

@@ -99,6 +99,9 @@ CASES = [
 ]
 
 
+IN_LONG = STOCK_ALGORITHMS.keys() - {"sb3:PPO", "sb3:SAC"}
+
+
 def test_every_algorithm_that_claims_it_is_covered():
     claims = {name for name, entry in (ALGORITHMS | STOCK_ALGORITHMS).items() if entry.resumes_exactly}
     assert {algorithm for algorithm, _, _ in CASES} == claims
@@ -110,7 +113,9 @@ def test_every_family_is_covered():
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "task", "params"), CASES, ids=lambda value: value if isinstance(value, str) else ""
+    ("algorithm", "task", "params"),
+    [pytest.param(*case, marks=[pytest.mark.long] if case[0] in IN_LONG else []) for case in CASES],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_pause_and_a_kill_change_nothing(algorithm, task, params, store, tmp_path):
     entry, unbroken = {"id": algorithm, "preset": False, "params": params}, Store(tmp_path / "unbroken")
