@@ -51,8 +51,8 @@ def test_a_run_that_fails_crashes_or_hangs_fails_alone(suite, store):
     result = rlathlon("run", file, "--store", store.path, "--jobs", 2, "--json", expect=1)
     rows = json.loads(result.stdout)
     assert [(row["state"], row["score"] is None) for row in rows] == [("failed", True)] * 3 + [("done", False)] * 2
-    assert [row["error"] for row in rows[:3]] == [
-        "ZeroDivisionError: on purpose",
+    assert re.fullmatch(r"ZeroDivisionError: on purpose \(.*user_code\.py:\d+\)", rows[0]["error"])
+    assert [row["error"] for row in rows[1:3]] == [
         "the worker process was ended by signal 11 (Segmentation fault) (2 attempts)",
         "it made no progress for 3 s, the suite's `timeout` (2 attempts)",
     ]
