@@ -1,7 +1,7 @@
 """The errors that users see without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
@@ -70,3 +70,8 @@ def install_hint(requirement: str, extra: str) -> str:
 
 def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:500]
+
+
+def require_one_of(known: Collection[str], key: str, value: str) -> None:
+    if value not in known:
+        raise SettingsError({key: f"there is no '{value}'. {suggest(value, known)}"})

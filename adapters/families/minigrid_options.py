@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from rlathlon.common.errors import SettingsError, suggest
+from rlathlon.common.errors import SettingsError, require_one_of
 
 OBSERVATIONS = {
     "symbolic": "the 7x7 cells that the agent sees, and the mission",
@@ -19,12 +19,8 @@ class MiniGridOptions:
     max_episode_steps: int  # MiniGrid's `max_steps`, on which the reward depends too
 
     def __post_init__(self) -> None:
-        for key, value, known in (
-            ("observation", self.observation, OBSERVATIONS),
-            ("encoding", self.encoding, _ENCODINGS),
-        ):
-            if value not in known:
-                raise SettingsError({key: f"there is no '{value}'. {suggest(value, known)}"})
+        require_one_of(OBSERVATIONS, "observation", self.observation)
+        require_one_of(_ENCODINGS, "encoding", self.encoding)
         if self.encoding == "flat" and self.observation == "pixels":
             raise SettingsError(
                 {"encoding": "`flat` is for cells, and cannot go with `observation: pixels`. Keep one."}

@@ -1,10 +1,9 @@
 """What the options of a Gymnasium-Robotics task may change."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from rlathlon.common.errors import SettingsError, suggest
+from rlathlon.common.errors import require_one_of
 
 # With what each adds to a Gymnasium id.
 REWARD_TYPES = {"sparse": "", "dense": "Dense"}
@@ -17,7 +16,7 @@ class GoalOptions:
     max_episode_steps: int
 
     def __post_init__(self) -> None:
-        _require_one_of(REWARD_TYPES, "reward_type", self.reward_type)
+        require_one_of(REWARD_TYPES, "reward_type", self.reward_type)
 
     def id_suffix(self) -> str:
         return REWARD_TYPES[self.reward_type]
@@ -33,7 +32,7 @@ class HandOptions(GoalOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_one_of(TOUCH_SENSORS, "touch_sensors", self.touch_sensors)
+        require_one_of(TOUCH_SENSORS, "touch_sensors", self.touch_sensors)
 
     def id_suffix(self) -> str:
         return TOUCH_SENSORS[self.touch_sensors] + super().id_suffix()
@@ -51,8 +50,3 @@ def options_class(name: str) -> type[GoalOptions]:
     if name.startswith("HandManipulate"):
         return HandOptions
     return MazeOptions if "Maze" in name else GoalOptions
-
-
-def _require_one_of(known: Collection[str], key: str, value: str) -> None:
-    if value not in known:
-        raise SettingsError({key: f"there is no '{value}'. {suggest(value, known)}"})

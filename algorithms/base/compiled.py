@@ -47,8 +47,8 @@ _CLOCKS += ("clip_range_now", "clip_range_vf_now", "source_steps")  # type: igno
 class Binding:
     """What ties a model to tapes in this process. A copy of the model gets a new one."""
 
-    def __init__(self, bound_to: tuple[object, ...] = (None,)) -> None:
-        self.bound_to = bound_to
+    def __init__(self) -> None:
+        self.bound_to: tuple[object, ...] = (None,)
         self.obstacle: str | None = None  # to our own loops
         self.kept: dict[object, Any] = {}
         self.tapes: list[Taped] = []
@@ -181,7 +181,7 @@ class CompiledAlgorithm(WithLosses):
             self._binding.lull,
             prepare=prepare,
             tell=self._tell,
-            is_eager=self._is_eager() or not self._is_on_cpu(),
+            is_eager=self._is_eager() or self.device.type != "cpu",
         )
         self._binding.tapes.append(taped)
         return taped
@@ -189,9 +189,6 @@ class CompiledAlgorithm(WithLosses):
     def _exploration(self, owner: Any) -> Exploration | None:
         new_tape = partial(self._new_tape, training=False)
         return Exploration(owner, self.n_envs, new_tape) if self.use_sde else None
-
-    def _is_on_cpu(self) -> bool:
-        return self.device.type == "cpu"
 
     def _start_rollout(self, callback: BaseCallback) -> bool:
         """`_fits()`, after telling the callback, which may change the model. In SB3's loop, SB3 tells it."""
@@ -235,7 +232,7 @@ class CompiledAlgorithm(WithLosses):
 
     def learn(self, total_timesteps: int, callback: MaybeCallback = None, *args: Any, **kwargs: Any) -> Self:
         """As SB3's."""
-        is_alone = is_library(type(self)) and not any(map(callable, map(vars(self).get, _LOOP_METHODS)))
+        is_alone = self._is_stock and not any(map(callable, map(vars(self).get, _LOOP_METHODS)))
         with self._binding.lull if is_alone and not may_change_model(callback) else nullcontext():
             return super().learn(total_timesteps, callback, *args, **kwargs)  # type: ignore[safe-super]
 

@@ -59,10 +59,6 @@ class Value(NamedTuple):
         return any(length > 1 and not stride for length, stride in zip(self.shape, self.strides, strict=True))
 
     @property
-    def is_dense(self) -> bool:
-        return self.strides == Value.dense(self.buffer, self.shape, self.order).strides
-
-    @property
     def is_row_major(self) -> bool:
         return self.strides == Value.dense(self.buffer, self.shape).strides
 
