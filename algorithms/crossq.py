@@ -81,11 +81,8 @@ class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
             self._minimise(self.actor_loss(batch), self.actor.optimizer)
             self._update_temperature(self.sampled_actions(batch)[1])
 
-    def _is_whole(self, step: int) -> bool:
-        return (self._n_updates + 1) % self.policy_delay == 0
-
-    def _kinds_of_step(self) -> list[bool]:
-        return [True] if self.policy_delay == 1 else [True, False]
+    def _cadence(self) -> tuple[int, bool]:
+        return self.policy_delay, True
 
     def _set_mode(self, *, training: bool) -> None:
         super()._set_mode(training=training)

@@ -16,7 +16,7 @@ from rlathlon.algorithms.actors.exploration import Explorer, Noise, Order
 from rlathlon.algorithms.actors.playing import Candidate, EnvFactory, Player, Step, Summary, Tester, copier
 from rlathlon.algorithms.actors.settings import Drawn, check_settings, draw
 from rlathlon.algorithms.actors.teams import InProcess, InProcesses, Team
-from rlathlon.algorithms.base.compiled import watches_steps
+from rlathlon.algorithms.base.callbacks import watches_steps
 from rlathlon.algorithms.base.constructors import extending
 from rlathlon.algorithms.buffers.mirroring import Reflection, reflections, with_mirror_images
 from rlathlon.algorithms.buffers.replay import ReplayBatch

@@ -10,6 +10,7 @@ from rlathlon.algorithms.base.actor_critics import ActorAndCritics, lowest
 from rlathlon.algorithms.base.constructors import extending
 from rlathlon.algorithms.base.losses import Terms, once_per_batch
 from rlathlon.algorithms.buffers.replay import ReplayBatch
+from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.tape.stepping import follow
 
 
@@ -75,12 +76,13 @@ class SoftActorCritic(ActorAndCritics):
         follow(self.critic.parameters(), self.critic_target.parameters(), self.tau)
         follow(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
 
-    def _is_whole(self, step: int) -> bool:
-        return step % self.target_update_interval == 0  # counted within one `train`, as in SB3
+    def _cadence(self) -> tuple[int, bool]:
+        return self.target_update_interval, False
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:
         return [*super()._optimizers(), *filter(None, [self.ent_coef_optimizer])]
 
+    @mirrored
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         super().train(gradient_steps, batch_size)
 

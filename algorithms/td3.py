@@ -18,6 +18,7 @@ from rlathlon.algorithms.base.losses import Terms, once_per_batch
 from rlathlon.algorithms.base.warm_up import scaled_ranges
 from rlathlon.algorithms.buffers.replay import ReplayBatch
 from rlathlon.algorithms.layers import RunningInputs, add_layer_norms
+from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.tape.stepping import follow
 
 _SMALLEST_Q = 1e-8
@@ -90,11 +91,15 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
             follow(self.critic_batch_norm_stats, self.critic_batch_norm_stats_target, 1.0)
             follow(self.actor_batch_norm_stats, self.actor_batch_norm_stats_target, 1.0)
 
-    def _is_whole(self, step: int) -> bool:
-        return (self._n_updates + 1) % self.policy_delay == 0
+    def _cadence(self) -> tuple[int, bool]:
+        return self.policy_delay, True
 
-    def _kinds_of_step(self) -> list[bool]:
-        return [True] if self.policy_delay == 1 else [True, False]
+    def _suits_rounds(self) -> bool:
+        return not self.normalize_inputs and super()._suits_rounds()
+
+    def _suits_compiled_training(self) -> bool:
+        has_schedule = callable(self.actor_learning_rate) or callable(self.critic_learning_rate)
+        return not has_schedule and super()._suits_compiled_training()
 
     def _leaves_training_to_sb3(self) -> bool:
         return self.bc_alpha is None and super()._leaves_training_to_sb3()
@@ -134,6 +139,7 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
             for owner in (*actors, *critics):
                 owner.features_extractor = inputs
 
+    @mirrored
     def _on_step(self) -> None:
         super()._on_step()
         if not self.offline:
@@ -144,6 +150,7 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
             inputs: Any = self.actor.features_extractor
             inputs.observe(observations)
 
+    @mirrored
     def _update_learning_rate(self, optimizers: list[torch.optim.Optimizer] | torch.optim.Optimizer) -> None:
         super()._update_learning_rate(optimizers)
         own_rates = {

@@ -24,16 +24,17 @@ _LARGE = {"learning_starts": 256, "learning_rate": 1e-3}
 _PENDULUM = {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3}
 _LSTM = {"n_steps": 32, "batch_size": 256, "policy_kwargs": {"lstm_hidden_size": 64, "net_arch": [64]}}
 CASES = {
-    "ppo-cartpole": Case("PPO", "CartPole-v1", 30_720, variant="SmallValues"),
+    "ppo-cartpole": Case("PPO", "classic/CartPole", 30_720, variant="SmallValues"),
     "ppo": Case("PPO", "Pendulum-v1", 61_440, 4, _PENDULUM),
     "ppo-lander": Case("PPO", "LunarLander-v3", 65_536, 16, {"n_steps": 1024, "n_epochs": 4}),
-    "ppo-hopper": Case("PPO", "Hopper-v5", 20_480),
+    "ppo-hopper": Case("PPO", "mujoco/Hopper", 20_480),
+    "ppo-cheetah": Case("PPO", "mujoco/HalfCheetah", 20_480),
     "ppo-atari": Case(
         "PPO", "PongNoFrameskip-v4", 3072, 8, {"n_steps": 128, "n_epochs": 4, "batch_size": 256}, "CnnPolicy"
     ),
     "a2c-lander": Case("A2C", "LunarLander-v3", 40_000, 8),
-    "trpo-cartpole": Case("TRPO", "CartPole-v1", 20_480),
-    "dqn64": Case("DQN", "CartPole-v1", 40_000),
+    "trpo-cartpole": Case("TRPO", "classic/CartPole", 20_480),
+    "dqn64": Case("DQN", "classic/CartPole", 40_000),
     "dqn256": Case("DQN", "LunarLander-v3", 4000, 1, {"batch_size": 128, "train_freq": 1} | _layers(256)),
     "sac64": Case("SAC", "Pendulum-v1", 5000, 1, _SMALL, variant="MeanSAC"),
     "sac256": Case("SAC", "Pendulum-v1", 1500, 1, _LARGE),
@@ -42,11 +43,11 @@ CASES = {
     "tqc64": Case("TQC", "Pendulum-v1", 2000, 1, _SMALL),
     "tqc256": Case("TQC", "Pendulum-v1", 800, 1, _LARGE),
     "crossq256": Case("CrossQ", "Pendulum-v1", 800, 1, _LARGE | _layers(256)),
-    "qrdqn64": Case("QRDQN", "CartPole-v1", 6000),
+    "qrdqn64": Case("QRDQN", "classic/CartPole", 6000),
     "qrdqn256": Case(
         "QRDQN", "LunarLander-v3", 1500, 1, {"batch_size": 128, "train_freq": 1} | _layers(256, n_quantiles=25)
     ),
-    "recurrent-ppo": Case("RecurrentPPO", "CartPole-v1", 4096, 8, _LSTM, "MlpLstmPolicy"),
+    "recurrent-ppo": Case("RecurrentPPO", "classic/CartPole", 4096, 8, _LSTM, "MlpLstmPolicy"),
     "her": Case("TQC", "robotics/FetchReach", 2000, 1, _SMALL | {"replay_buffer_class": "HER"}, "MultiInputPolicy"),
 }
 PEER_CASES = ("ppo", "sac64", "sac256")

@@ -14,8 +14,8 @@ from benchmarks.cases import CASES, VARIANTS, Case
 
 
 def make(env_id: str) -> gym.Env[Any, Any]:
-    """Fetch comes from our family, for all racers, because the package's own cannot be made with this MuJoCo."""
-    return importlib.import_module("rlathlon").make(env_id) if "/" in env_id else gym.make(env_id)
+    """A task of ours, for all racers, or one of Gymnasium's under a wrapper, so that no simulator stands in for it."""
+    return importlib.import_module("rlathlon").make(env_id) if "/" in env_id else gym.Wrapper(gym.make(env_id))
 
 
 def build(library: str, case: Case, seed: int, wrapper: Any = None) -> Any:

@@ -21,21 +21,22 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning, so divergence shows.
 _FAST_MATH = {"contract", "reassoc", "nsz"}
+_SHARED = Path(__file__).with_name("kernels")
 _entry_points: dict[object, object] = {}
 _precompiling = ContextVar("precompiling", default=True)
 
 
 @cache
 def _sources_digest(folder: Path) -> str:
-    sources = [*sorted(folder.glob("*.py")), Path(__file__)]
+    sources = [*sorted(folder.glob("*.py")), *sorted(_SHARED.glob("*.py")), Path(__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use. A kernel may only call kernels of its own folder.
+    """Compile on first use. A kernel may only call kernels of its own folder, and those of common/kernels.
 
     numba's cache misses edits to a callee in another file. It names its files after the function, so a digest of
-    the whole folder goes into that name.
+    both folders goes into that name.
     """
     return _compile(function)
 
@@ -87,7 +88,11 @@ def precompile(*calls: "partial[Any]") -> None:
     """
     if not is_precompiling():
         return
-    wanted: list[tuple[Any, Any]] = [(call.func, tuple(map(numba.typeof, call.args))) for call in calls]
+    compile_for([(call.func, tuple(map(numba.typeof, call.args))) for call in calls])
+
+
+def compile_for(wanted: list[tuple[Any, Any]]) -> None:
+    """`precompile`, for kernels with numba's types of their arguments."""
     # A pinned kernel is compiled already, and has no `overloads`.
     wanted = [(function, types) for function, types in wanted if types not in getattr(function, "overloads", [types])]
     if _uncached(wanted):

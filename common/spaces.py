@@ -60,3 +60,10 @@ def _fitted(low: np.ndarray, high: np.ndarray, actions: np.ndarray) -> np.ndarra
 
 def _parts(space: spaces.Space[Any]) -> Iterator[spaces.Space[Any]]:
     yield from space.values() if isinstance(space, spaces.Dict) else [space]
+
+
+def same_spaces(first: spaces.Space[Any], second: spaces.Space[Any]) -> bool:
+    """Gymnasium's own comparison of boxes takes longer than a short rollout."""
+    if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
+        return first.low.tobytes() == second.low.tobytes() and first.high.tobytes() == second.high.tobytes()
+    return first == second

@@ -9,7 +9,7 @@ import numpy as np
 from rlathlon.tape.checking import agrees_with_torch
 from rlathlon.tape.drawing import Drawing, DrawnAhead
 from rlathlon.tape.errors import StaleTapeError
-from rlathlon.tape.lowering.program import STOP
+from rlathlon.tape.lowering.program import ERRORS, STOP
 from rlathlon.tape.tracing.guards import Key
 from rlathlon.tape.tracing.trace import Function, Rules, Trace
 
@@ -127,6 +127,31 @@ class Taped:
         for step in trace.steps if trace is not None and trace.obstacle is None else ():
             step.leave_gradients()
         return joined(parts)
+
+    def lend(self, *, is_alone: bool) -> Trace | None:
+        """The trace, if compiled code may run its program again and again with nothing checked in between.
+
+        That code must leave the function's surroundings alone. `is_alone` says that it calls no code of the user's.
+        """
+        if self._is_eager or (trace := self._current()).obstacle is not None or self.is_check_due():
+            return None
+        is_steady = (trace.is_plain or is_alone) and not (trace.torch_draws or trace.inputs.places)
+        return trace if is_steady else None
+
+    def is_check_due(self) -> bool:
+        """Whether the next call is compared with torch."""
+        return self._runs >= self._next_check
+
+    def count(self, trace: Trace, runs: int) -> None:
+        """Those of a trace that was lent."""
+        self._runs += runs
+        for step in trace.steps if runs else ():
+            step.leave_gradients()
+
+    def fail(self, outcome: int, generator: np.random.Generator) -> None:
+        """Raise what a lent program has ended with."""
+        error = ERRORS[outcome]()
+        raise self._located(error, generator) if isinstance(error, IndexError) else error
 
     def _current(self) -> Trace:
         traces, lull = self._traces, self._lull

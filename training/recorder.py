@@ -48,7 +48,14 @@ class Recorder(KVWriter):
         self._evaluator = None
 
     def is_due(self) -> bool:
-        return self._passed(self._trained_at, self._stride) or self._is_evaluation_due(self._spec.evaluation.every)
+        return self._model.num_timesteps >= self.next_due()
+
+    def next_due(self) -> int:
+        """The step count from which there is something to record."""
+        evaluation = self._spec.evaluation
+        regular = (self._trained_at, self._stride), (self._evaluated_at, evaluation.every)
+        rungs = (step for step in evaluation.also_at if step > self._evaluated_at)
+        return min(*((previous // interval + 1) * interval for previous, interval in regular), *rungs)
 
     def _is_evaluation_due(self, interval: int) -> bool:
         rungs = self._spec.evaluation.also_at

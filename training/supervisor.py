@@ -7,6 +7,7 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rlathlon.algorithms.base.callbacks import Quiet
 from rlathlon.algorithms.base.state import restore_randomness
 from rlathlon.algorithms.base.stock import actors_of, exploring_as_at_first
 from rlathlon.common.resources import cpu_seconds
@@ -25,7 +26,7 @@ _CHECKPOINT_PATIENCE = 50
 _SLOW_UPDATE_SECONDS = GRACE_SECONDS / 2
 
 
-class Supervisor(BaseCallback):
+class Supervisor(Quiet, BaseCallback):
     """It acts when a rollout starts: the last update is then complete, and nothing of the next has begun."""
 
     needs_steps = changes_model = has_been_called = False
@@ -62,6 +63,11 @@ class Supervisor(BaseCallback):
         self._folder.journal.commit()
         if self._spec.checkpointing.keep:
             self._checkpoint()
+
+    def quiet_until(self) -> float:
+        interval, until = self._spec.checkpointing.steps, self._control.until
+        checkpoint = None if interval is None else (self._checkpointed_at // interval + 1) * interval
+        return min(step for step in (self._recorder.next_due(), checkpoint, until) if step is not None)
 
     def _on_training_start(self) -> None:
         self.has_been_called = True

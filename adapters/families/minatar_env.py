@@ -9,11 +9,12 @@ import numpy as np
 
 from rlathlon.adapters.families.minatar_options import MinAtarOptions
 from rlathlon.common.seeding import legacy_generator
+from rlathlon.common.simulators import Simulated, Simulator
 
 _ZOOM = 40
 
 
-class MinAtarGame(gym.Env[np.ndarray, int]):
+class MinAtarGame(Simulated, gym.Env[np.ndarray, int]):
     """Observations are (planes, 10, 10), as convolutions in torch read them."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15, "channels_order": "first"}  # noqa: RUF012
@@ -37,6 +38,11 @@ class MinAtarGame(gym.Env[np.ndarray, int]):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         reward, terminated = self.game.act(self._actions[int(action)])
         return self._observe(), float(reward), bool(terminated), False, {}
+
+    def simulator(self) -> Simulator:
+        from rlathlon.envs_custom.compiled.minatar.simulator import MinAtarSimulator  # numba takes a while to import
+
+        return MinAtarSimulator(self, self.game, self._actions)
 
     def render(self) -> np.ndarray | None:
         if self.render_mode is None:

@@ -6,9 +6,10 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rlathlon.common import stored_names
+from rlathlon.common.simulators import SeeThrough
 
 
-class CopiedState(gym.Wrapper[Any, Any, Any, Any]):
+class CopiedState(SeeThrough, gym.Wrapper[Any, Any, Any, Any]):
     def state(self) -> bytes:
         return stored_names.dumps(self.env, leaving_out=(EnvSpec,))  # a registration names modules
 

@@ -7,8 +7,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
+from rlathlon.common.simulators import SeeThrough, Steps
 
-class EpisodeReplay(gym.Wrapper[Any, Any, Any, Any]):
+
+class EpisodeReplay(SeeThrough, gym.Wrapper[Any, Any, Any, Any]):
     """Remembers how the episode was reset and each action since. `restore` plays them again and checks the outcome.
 
     Pickling a Box2D or MuJoCo environment silently rebuilds it from its arguments, and partial snapshots drift.
@@ -31,6 +33,10 @@ class EpisodeReplay(gym.Wrapper[Any, Any, Any, Any]):
         result = self.env.step(action)
         self._observation = result[0]
         return result
+
+    def catch_up(self, steps: Steps) -> None:
+        self._actions.extend(steps.actions)
+        self._observation = steps.observation
 
     def state(self) -> dict[str, Any]:
         return {

@@ -6,16 +6,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlathlon.common.simulators import SeeThrough
 
-class Hiding(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+
+class Hiding(SeeThrough, gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Shows 0 at the `places` of a vector. Its shape stays, so the same networks fit."""
 
     def __init__(self, env: gym.Env[Any, Any], places: Sequence[int]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, places=places)
         gym.ObservationWrapper.__init__(self, env)
-        self._places = np.array(places)
+        self.hidden = list(places)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         shown = observation.copy()
-        shown[self._places] = 0
+        shown[self.hidden] = 0
         return shown

@@ -8,11 +8,11 @@ import torch
 from torch import nn
 
 from rlathlon.algorithms.base.losses import Terms, once_per_batch
-from rlathlon.algorithms.base.replay_updates import ReplayLearner
+from rlathlon.algorithms.base.rounds import LearnerInRounds
 from rlathlon.algorithms.buffers.replay import ReplayBatch
 
 
-class ActorAndCritics(ReplayLearner):
+class ActorAndCritics(LearnerInRounds):
     actor: Any
     critic: Any
     critic_target: Any

@@ -12,12 +12,14 @@ from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
+from rlathlon.algorithms.base.callbacks import may_change_model
 from rlathlon.algorithms.base.fitting_spaces import require_plain_spaces, require_real_bounds, within_bounds
 from rlathlon.algorithms.base.losses import WithLosses, Workspace
 from rlathlon.algorithms.base.state import BINDING, learner_state, restore_learner
@@ -26,6 +28,7 @@ from rlathlon.algorithms.binding.inputs import POLICY_RULES
 from rlathlon.algorithms.binding.limits import passed_over, require_plain_policy
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.layers import use_channels_last
+from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.common.debugging import is_debugging
 from rlathlon.common.inputs.sources import is_library
 from rlathlon.common.jit import is_precompiling
@@ -55,6 +58,7 @@ class Binding:
         self.lull = Lull()
         self.told: set[str] = set()
         self.has_updated, self.earlier_updates = False, 0
+        self.is_in_learn = False  # SB3's own, so that what follows each rollout is known
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Binding, ()
@@ -90,6 +94,9 @@ class CompiledAlgorithm(WithLosses):
     def _update_tapes(self) -> Iterable[Taped]:
         """Those that training will need first, so that tracing is no part of the time in `learn`."""
         raise NotImplementedError
+
+    def _prepare_loops(self, env: VecEnv) -> None:
+        """Compile or load the loop that will step `env`, for the same reason."""
 
     def _extend_policy(self) -> None:
         """Add what the options ask for to the policy that SB3 has built."""
@@ -229,12 +236,18 @@ class CompiledAlgorithm(WithLosses):
         if self.env is not None and is_precompiling():
             with suppress(Exception):  # a subclass's constructor may not have finished
                 _ = self.backend_reason
+                if self._fits() and not isinstance(self.observation_space, spaces.Dict):
+                    self._prepare_loops(self.env)
 
     def learn(self, total_timesteps: int, callback: MaybeCallback = None, *args: Any, **kwargs: Any) -> Self:
         """As SB3's."""
         is_alone = self._is_stock and not any(map(callable, map(vars(self).get, _LOOP_METHODS)))
-        with self._binding.lull if is_alone and not may_change_model(callback) else nullcontext():
-            return super().learn(total_timesteps, callback, *args, **kwargs)  # type: ignore[safe-super]
+        (binding := self._binding).is_in_learn = passed_over(self, ["learn"]) is None
+        try:
+            with binding.lull if is_alone and not may_change_model(callback) else nullcontext():
+                return super().learn(total_timesteps, callback, *args, **kwargs)  # type: ignore[safe-super]
+        finally:
+            binding.is_in_learn = False
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         self._choose_path()  # the user may have changed the model since it was built
@@ -245,6 +258,7 @@ class CompiledAlgorithm(WithLosses):
         if seed is not None:
             self._generator = np.random.default_rng(derive_seed(seed, Role.KERNELS))
 
+    @mirrored
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         # A last rollout that overshoots the budget would otherwise turn a linear learning rate negative.
         self._current_progress_remaining = max(0.0, 1 - num_timesteps / total_timesteps)
@@ -262,19 +276,3 @@ class CompiledAlgorithm(WithLosses):
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to `state()`, on a model built with the same arguments. It sets the global generators too."""
         restore_learner(self, state)
-
-
-def may_change_model(callback: Any) -> bool:
-    """Our own callbacks that leave the networks and the settings alone say so."""
-    if isinstance(callback, list):
-        return any(map(may_change_model, callback))
-    return callback is not None and getattr(callback, "changes_model", True)
-
-
-def watches_steps(callback: BaseCallback) -> bool:
-    """Whether a callback needs `on_step`. One that does not may say so with `needs_steps = False`."""
-    if type(callback) is ConvertCallback:
-        return callback.callback is not None
-    if type(callback) is CallbackList:
-        return any(map(watches_steps, callback.callbacks))
-    return bool(getattr(callback, "needs_steps", True))

@@ -16,7 +16,8 @@ from stable_baselines3.common.preprocessing import get_action_dim, get_obs_shape
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
-from rlathlon.algorithms.base.compiled import CompiledAlgorithm, watches_steps
+from rlathlon.algorithms.base.callbacks import watches_steps
+from rlathlon.algorithms.base.compiled import CompiledAlgorithm
 from rlathlon.algorithms.base.stock import OFF_POLICY
 from rlathlon.algorithms.base.stored_files import read_replay
 from rlathlon.algorithms.binding.acting import as_rows, bounds_fitter
@@ -27,6 +28,7 @@ from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, 
 from rlathlon.algorithms.buffers.frame_replay import frame_buffer, image_keys
 from rlathlon.algorithms.buffers.priorities import Priorities
 from rlathlon.algorithms.buffers.replay import require_plain_replay
+from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.common.vec_env import fastest_step
 from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.taped import Taped
@@ -76,16 +78,20 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
     def _acting_tape(self) -> Taped:
         return self._player().taped
 
+    @mirrored
     def _act(self, observations: Any, noise: ActionNoise | None) -> tuple[np.ndarray, np.ndarray]:
         """The actions for the environments, and the same as the replay buffer keeps them."""
         seen, taped, stretch, _ = self._player()
         seen.put(observations)
-        rows = taped(self._generator)["rows"]
-        if noise is None:
-            return stretch(rows), rows.copy()
-        noisy = rows.reshape(-1, *self.action_space.shape or ()) + noise()
-        rows = np.minimum(np.maximum(noisy, -1), 1).astype(np.float32).reshape(rows.shape)
+        rows = self._with_noise(taped(self._generator)["rows"], noise)
         return stretch(rows), rows
+
+    def _with_noise(self, rows: np.ndarray, noise: ActionNoise | None) -> np.ndarray:
+        """A new array."""
+        if noise is None:
+            return rows.copy()
+        noisy = rows.reshape(-1, *self.action_space.shape or ()) + noise()
+        return np.minimum(np.maximum(noisy, -1), 1).astype(np.float32).reshape(rows.shape)  # type: ignore[no-any-return]
 
     def _setup_model(self) -> None:
         space = self.observation_space
@@ -186,6 +192,16 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         except UnsupportedError as obstacle:
             raise ValueError(f"{feature} needs SB3's plain replay buffer, but {obstacle}") from None
 
+    def _compiled_rounds(
+        self, env: VecEnv, callback: BaseCallback, frequency: int, noise: ActionNoise | None, log_interval: int | None
+    ) -> int | None:
+        """Take this rollout's steps, and perhaps whole rounds before them. Returns how many episodes have ended.
+
+        None if it has done nothing.
+        """
+        return None
+
+    @mirrored
     def collect_rollouts(
         self,
         env: VecEnv,
@@ -209,6 +225,9 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         step_env, watched, steps, episodes = fastest_step(env), watches_steps(callback), 0, 0
         exploration = self._player().exploration
         random_until = 0 if exploration and self.use_sde_at_warmup else learning_starts
+        if not (watched or by_episode) and self.num_timesteps >= learning_starts:
+            ended = self._compiled_rounds(env, callback, train_freq.frequency, action_noise, log_interval)
+            steps, episodes = (0, 0) if ended is None else (train_freq.frequency, ended)
         while (episodes if by_episode else steps) < train_freq.frequency:
             if exploration:
                 exploration.before_step(steps, self.sde_sample_freq, self._generator)
@@ -236,6 +255,7 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         callback.on_rollout_end()
         return RolloutReturn(steps * n_envs, episodes, continue_training=True)
 
+    @mirrored
     def _store_mid_episode(self, actions: np.ndarray, new_obs: Any, rewards: np.ndarray, infos: Any) -> None:
         """SB3's `_store_transition` and `add`, for a step at which no episode ends. The buffer gets raw values."""
         buffer, normalizer = self.replay_buffer, self._vec_normalize_env
@@ -260,7 +280,7 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         buffer.full = buffer.full or buffer.pos == 0
 
     def _close_episodes(self, dones: np.ndarray, action_noise: ActionNoise | None, log_interval: int | None) -> int:
-        ended = np.flatnonzero(dones).tolist()
+        ended = dones.nonzero()[0].tolist()
         for index in ended:
             self._episode_num += 1
             if action_noise is not None:

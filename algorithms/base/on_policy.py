@@ -15,13 +15,16 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
-from rlathlon.algorithms.base.compiled import CompiledAlgorithm, watches_steps
+from rlathlon.algorithms.base.callbacks import watches_steps
+from rlathlon.algorithms.base.compiled import CompiledAlgorithm
 from rlathlon.algorithms.base.normalized_rollouts import store_rollouts_as_floats
 from rlathlon.algorithms.binding.acting import NO_ROWS, action_choices, as_rows, bounds_fitter
 from rlathlon.algorithms.binding.inputs import Observations, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_stock
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.kernels.advantages import explained_variance, generalized_advantages
+from rlathlon.algorithms.loops.mirroring import are_mirrored, mirrored
+from rlathlon.algorithms.loops.rollouts import CutOff, compiled_rollout, cut_off_by_time_limit, prepare_rollouts
 from rlathlon.algorithms.masking.masks import MaskReader
 from rlathlon.algorithms.masking.torch_masks import masked_logits
 from rlathlon.common.jit import precompile
@@ -78,6 +81,10 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         self._trace_values()
         return self._player().taped
 
+    def _prepare_loops(self, env: VecEnv) -> None:
+        if are_mirrored(self, "_stepper"):
+            prepare_rollouts(env)
+
     def _trace_values(self) -> None:
         self._value_tape(min(_VALUE_BATCH, (self.n_steps + 1) * self.n_envs))[1].obstacle()
 
@@ -85,6 +92,7 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         """It gives `actions` and `log_probs`."""
         return partial(_draw_actions, self.policy, observations, legal)
 
+    @mirrored
     def _stepper(self, player: Player, generator: np.random.Generator) -> Callable[[int], Results]:
         """For one rollout: what acts, given the step's number."""
         taped, exploration = player.taped, player.exploration
@@ -163,17 +171,30 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int
     ) -> dict[str, Any] | None:
         """Returns the variables for the callback's `on_rollout_end`, or None if it has said stop."""
+        buffer.episode_starts[0] = self._last_episode_starts
+        cast(Any, buffer).action_masks = np.empty((steps, *self._player().legal.shape), bool)
+        callback.update_locals({"env": env, "rollout_buffer": buffer, "n_rollout_steps": steps})
+        collected, player = None, self._player()
+        is_plain = self._read_masks is None and steps == buffer.buffer_size and are_mirrored(self, "_stepper")
+        if is_plain and not watches_steps(callback):
+            collected = compiled_rollout(self, env, player, self._stepper(player, self._generator))
+        if (collected := collected or self._step_by_step(env, callback, buffer, steps)) is None:
+            return None
+        last_step, cut_off = collected
+        return last_step | {"n_steps": steps, "values": torch.from_numpy(self._estimate_returns(cut_off)[:, None])}
+
+    def _step_by_step(
+        self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int
+    ) -> tuple[dict[str, Any], CutOff] | None:
+        """What `compiled_rollout` does, with room for callbacks, masks, memory and observations in parts."""
         n_envs, watched, read_masks = env.num_envs, watches_steps(callback), self._read_masks
         seen, legal, taped, for_env, exploration = player = self._player()
         generator = self._generator if watched or exploration else taped.drawing_ahead(self._generator, steps)
         act, step_env = self._stepper(player, generator), fastest_step(env)
-        masks = cast(Any, buffer).action_masks = np.empty((steps, *legal.shape), bool)
+        masks, cut_off = cast(Any, buffer).action_masks, CutOff()
         # SB3 stores a Discrete observation as a vector.
         stored = {key: part.reshape(-1, *seen.arrays[key].shape) for key, part in parts_of(buffer.observations).items()}
         only, all_actions, log_probs, all_rewards = stored.get(None), buffer.actions, buffer.log_probs, buffer.rewards
-        buffer.episode_starts[0] = self._last_episode_starts
-        cut_off: list[tuple[int, int, Any]] = []
-        callback.update_locals({"env": env, "rollout_buffer": buffer, "n_rollout_steps": steps})
 
         for step in range(steps):
             seen.put(observations := self._last_obs)
@@ -197,12 +218,9 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
             if any(dones.tolist()):
                 self._update_info_buffer(infos, dones)
                 buffer.episode_starts[step + 1 : step + 2] = dones
-                cut_off += [(step, index, final) for index, final in _cut_off_by_time_limit(dones, infos)]
+                cut_off += [(step, index, final) for index, final in cut_off_by_time_limit(dones, infos)]
             self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
-
-        last_values = self._estimate_returns(cut_off)
-        last_step = {"new_obs": new_obs, "rewards": rewards, "dones": dones, "infos": infos}
-        return last_step | {"n_steps": steps, "values": torch.from_numpy(last_values[:, None])}
+        return {"new_obs": new_obs, "rewards": rewards, "dones": dones, "infos": infos}, cut_off
 
     def _acting_locals(self, step: int, clipped_actions: np.ndarray) -> dict[str, Any]:
         """The variables of SB3's own loop that callbacks read, with the buffer as far filled as it is there."""
@@ -220,13 +238,13 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     def _values_now(self, step: int) -> np.ndarray:
         return self._values([self._last_obs], self.n_envs)
 
-    def _rollout_values(self, cut_off: list[tuple[int, int, Any]]) -> np.ndarray:
+    def _rollout_values(self, cut_off: CutOff) -> np.ndarray:
         """Of the buffer's observations, then of the latest, and then of those at which episodes were cut off."""
         buffer = self.rollout_buffer
         batches = [buffer.observations, self._last_obs, *(final for _, _, final in cut_off)]
         return self._values(batches, min(_VALUE_BATCH, buffer.rewards.size + self.n_envs))
 
-    def _estimate_returns(self, cut_off: list[tuple[int, int, Any]]) -> np.ndarray:
+    def _estimate_returns(self, cut_off: CutOff) -> np.ndarray:
         """Fill in the buffer's values, advantages and returns. Returns the values of the latest observations."""
         buffer = self.rollout_buffer
         size, values = buffer.rewards.size, self._rollout_values(cut_off)
@@ -241,9 +259,3 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         buffer.returns = buffer.advantages + buffer.values
         buffer.pos, buffer.full = buffer.buffer_size, True
         return last_values
-
-
-def _cut_off_by_time_limit(dones: np.ndarray, infos: list[dict[str, Any]]) -> list[tuple[int, Any]]:
-    """The environments whose episode was truncated, with their final observations: their value is bootstrapped."""
-    cut_off = (index for index, info in enumerate(infos) if dones[index] and info.get("TimeLimit.truncated"))
-    return [(index, last) for index in cut_off if (last := infos[index].get("terminal_observation")) is not None]

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.torch_layers import create_mlp
-from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.utils import LinearSchedule, obs_as_tensor
 from torch import nn
 
 from rlathlon.algorithms.base.losses import Terms
-from rlathlon.algorithms.base.replay_updates import ReplayLearner
+from rlathlon.algorithms.base.rounds import Epsilon, LearnerInRounds
 from rlathlon.algorithms.base.state import separate_randomness
 from rlathlon.algorithms.binding.acting import NO_ROWS, action_choices, as_rows, preferences_of
 from rlathlon.algorithms.binding.inputs import Observations, parts_of, whole_of
@@ -24,18 +25,20 @@ from rlathlon.algorithms.buffers.priorities import Priorities
 from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, torch_batch, uniform_slots
 from rlathlon.algorithms.kernels.acting import NO_MASKS, epsilon_greedy
 from rlathlon.algorithms.layers import Duelling
+from rlathlon.algorithms.loops.mirroring import mirrored
+from rlathlon.algorithms.loops.rollouts import SPARE_GENERATOR
 from rlathlon.algorithms.masking.masks import Masking, mask_reader
 from rlathlon.algorithms.masking.replay_masks import next_masks, store_next_masks
 from rlathlon.algorithms.masking.torch_masks import FORBIDDEN
+from rlathlon.common.inputs.sources import is_library
 from rlathlon.common.jit import precompile
 from rlathlon.tape.stepping import follow
 from rlathlon.tape.taped import Results, Taped
 
 PROBE_STATES = 100  # as many as SB3 collects before it starts learning, by default
-_SPARE_GENERATOR = np.random.default_rng(0)  # logging must not change what is learnt
 
 
-class QLearning(Masking, ReplayLearner):
+class QLearning(Masking, LearnerInRounds):
     """The options of our DQN and QRDQN.
 
     :param double_q: The online network chooses the next action, and the target network values it.
@@ -63,7 +66,6 @@ class QLearning(Masking, ReplayLearner):
     exploration_schedule: Callable[[float], float]
     max_grad_norm: Any
     target_update_interval: int
-    _n_calls: int
 
     def __init__(
         self,
@@ -165,6 +167,7 @@ class QLearning(Masking, ReplayLearner):
         """Epsilon goes back to its first value, and falls as it did then."""
         self._explores_from, self.exploration_rate = 1 - self._current_progress_remaining, self.exploration_initial_eps
 
+    @mirrored
     def _act(self, observations: Any, noise: ActionNoise | None) -> tuple[np.ndarray, np.ndarray]:
         seen, taped, *_ = self._player()
         seen.put(observations)
@@ -193,11 +196,13 @@ class QLearning(Masking, ReplayLearner):
         actions = actions if self._advise is None else self._advise(actions)
         return actions, actions
 
+    @mirrored
     def _store_mid_episode(self, actions: np.ndarray, new_obs: Any, rewards: np.ndarray, infos: Any) -> None:
         super()._store_mid_episode(actions, new_obs, rewards, infos)
         if self._read_masks is not None:
             store_next_masks(self.replay_buffer, self._read_masks())
 
+    @mirrored
     def _store_transition(
         self, replay_buffer: ReplayBuffer, buffer_action: Any, new_obs: Any, reward: Any, dones: Any, infos: list[Any]
     ) -> None:
@@ -205,18 +210,38 @@ class QLearning(Masking, ReplayLearner):
         if self._read_masks is not None:
             store_next_masks(replay_buffer, self._read_masks(), infos)
 
+    @mirrored
     def _on_step(self) -> None:
         if self._binding.obstacle is not None:
             super()._on_step()
         else:
             self._n_calls += 1
-            if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
+            if self._n_calls % self._steps_between_targets() == 0:
                 self._following_tape()(self._generator)
         self.exploration_rate = self._epsilon(min(1.0, self._current_progress_remaining + self._explores_from))
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
         if self.prioritized_replay and not self.offline:
             newest = (self.replay_buffer.pos - 1) % self.replay_buffer.buffer_size
             Priorities.of(self.replay_buffer).renew(np.arange(newest * self.n_envs, (newest + 1) * self.n_envs))
+
+    def _suits_rounds(self) -> bool:
+        has_more_to_do = self.prioritized_replay or self.trained_with_masks or self._read_masks or self._advise
+        is_known = self.exploration_decay != "linear" or type(self.exploration_schedule) is LinearSchedule
+        return not has_more_to_do and is_known and super()._suits_rounds()
+
+    def _suits_compiled_training(self) -> bool:
+        return self._probe_states is not None and super()._suits_compiled_training()
+
+    def _epsilon_rules(self) -> Epsilon:
+        line: Any = self.exploration_schedule
+        ends = self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction
+        is_exponential = self.exploration_decay != "linear"
+        start, end, fraction = map(float, ends if is_exponential else (line.start, line.end, line.end_fraction))
+        schedule = start, end, fraction, float(self._explores_from), is_exponential
+        return Epsilon(self._steps_between_targets(), self._following_tape(), schedule)
+
+    def _steps_between_targets(self) -> int:
+        return int(max(self.target_update_interval // self.n_envs, 1))
 
     def _follow(self) -> Terms:
         online, target = self._networks()
@@ -233,6 +258,7 @@ class QLearning(Masking, ReplayLearner):
         start, end, fraction = self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction
         return start * (end / start) ** ((1 - remaining) / fraction) if 1 - remaining < fraction else end
 
+    @mirrored
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         has_enough = self.replay_buffer.full or self.replay_buffer.pos * self.n_envs >= PROBE_STATES
         if self._probe_states is None and has_enough and self._can_sample():
@@ -264,6 +290,7 @@ class QLearning(Masking, ReplayLearner):
             more["next_action_masks"] = legal
         return slots, more
 
+    @mirrored
     def _draw(self, batches: ReplayBatches, size: int) -> None:
         if not (self.prioritized_replay or self.trained_with_masks):
             super()._draw(batches, size)
@@ -280,6 +307,7 @@ class QLearning(Masking, ReplayLearner):
         fields: dict[str, Any] = {name: buffer.to_torch(array) for name, array in more.items()}
         return torch_batch(buffer, self._vec_normalize_env, slots)._replace(**fields)
 
+    @mirrored
     def _note(self, results: Results) -> None:
         self._td_errors = errors = results.get("_td_errors")
         if self._slots is not None and errors is not None:
@@ -287,6 +315,9 @@ class QLearning(Masking, ReplayLearner):
         self._slots = None
 
     def dump_logs(self) -> None:
+        if type(self.logger) is Logger and not self.logger.output_formats and is_library(super().dump_logs):
+            self.logger.dump()  # nobody would see the statistics, which take as long as a short episode
+            return
         if self._td_errors is not None:
             self.logger.record("train/td_error", float(np.abs(self._td_errors).mean()))
         if self._probe_states is not None:
@@ -301,7 +332,7 @@ class QLearning(Masking, ReplayLearner):
         if self._fits():
             seen, taped = self._probing_tape()
             seen.put(states)
-            return float(taped(_SPARE_GENERATOR)["rows"].max(axis=1).mean())
+            return float(taped(SPARE_GENERATOR)["rows"].max(axis=1).mean())
         with torch.no_grad():
             return float(preferences_of(self.policy, obs_as_tensor(states, self.device)).max(dim=1).values.mean())
 

@@ -14,6 +14,7 @@ from rlathlon.algorithms.binding.limits import passed_over
 from rlathlon.algorithms.buffers.frame_replay import shift_samples
 from rlathlon.algorithms.buffers.hindsight import has_an_episode, hindsight_slots
 from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, uniform_slots
+from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.tape.taped import Results, Taped
 
 
@@ -22,12 +23,18 @@ class ReplayLearner(CompiledOffPolicy):
         """One gradient step. One that is not whole leaves out what happens only now and then."""
         raise NotImplementedError
 
+    def _cadence(self) -> tuple[int, bool]:
+        """One gradient step in so many is whole. They are counted over all updates, or else within each `train`."""
+        return 1, False
+
+    @mirrored
     def _is_whole(self, step: int) -> bool:
         """For the next gradient step, which has this number within its `train`."""
-        return True
+        every, counts_all = self._cadence()
+        return (self._n_updates + 1 if counts_all else step) % every == 0
 
     def _kinds_of_step(self) -> list[bool]:
-        return [True]
+        return [True] if self._cadence()[0] == 1 else [True, False]
 
     def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
         """As the losses get it."""
@@ -36,6 +43,7 @@ class ReplayLearner(CompiledOffPolicy):
     def _new_batches(self, size: int) -> ReplayBatches:
         return ReplayBatches(self.replay_buffer, size, self._vec_normalize_env)
 
+    @mirrored
     def _draw(self, batches: ReplayBatches, size: int) -> None:
         buffer, normalizer = self.replay_buffer, self._vec_normalize_env
         if not isinstance(buffer, HerReplayBuffer):
@@ -49,6 +57,7 @@ class ReplayLearner(CompiledOffPolicy):
     def _sample_in_torch(self, size: int) -> Any:
         return self.replay_buffer.sample(size, env=self._vec_normalize_env)
 
+    @mirrored
     def _note(self, results: Results) -> None:
         """After each gradient step."""
 
@@ -80,6 +89,7 @@ class ReplayLearner(CompiledOffPolicy):
     def _leaves_training_to_sb3(self) -> bool:
         return passed_over(self, ["train"]) is not None
 
+    @mirrored
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._binding.has_updated = True
         if not self._can_sample():
@@ -100,10 +110,13 @@ class ReplayLearner(CompiledOffPolicy):
                 for name, value in results.items():
                     if name[0] != "_":
                         logs.setdefault(name, []).append(float(value))
+        self._record_training({name: sum(values) / len(values) for name, values in logs.items()})
+
+    def _record_training(self, means: dict[str, float]) -> None:
         record = self.logger.record
         record("train/n_updates", self._n_updates, exclude="tensorboard")
-        for name, values in logs.items():
-            record(f"train/{name}", sum(values) / len(values))
+        for name, mean in means.items():
+            record(f"train/{name}", mean)
 
     def _gradient_step(self, size: int, is_whole: bool, draws_own: bool) -> Results:
         if not draws_own:

@@ -55,13 +55,13 @@ class Forward:
         self._memories: list[torch.Tensor] = []
         self._generator, self._lull = np.random.default_rng(0), Lull()
         self._lull.__enter__()
-        if (obstacle := self._tape(1)[1].obstacle()) or self._tape(1)[1].draws():
+        if (obstacle := self.tape(1)[1].obstacle()) or self.tape(1)[1].draws():
             raise UnsupportedError(obstacle or "it draws random numbers")
 
     def __call__(self, observations: Any) -> np.ndarray:
         """The result holds until the next call."""
         rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
-        seen, taped = self._tapes.get(rows) or self._tape(rows)
+        seen, taped = self._tapes.get(rows) or self.tape(rows)
         seen.put(observations)
         return taped(self._generator)["rows"]
 
@@ -70,7 +70,7 @@ class Forward:
         for memory in self._memories:
             memory.zero_()
 
-    def _tape(self, rows: int) -> tuple[Observations, Taped]:
+    def tape(self, rows: int) -> tuple[Observations, Taped]:
         if rows not in self._tapes:
             seen, network = Observations(self._network.observation_space, rows), self._network
             function = partial(as_rows, self._function, network, seen.tensors)
@@ -84,16 +84,30 @@ class Forward:
 
 
 class TapedActor:
-    def __init__(self, forward: Forward, choose: Callable[[np.ndarray, np.ndarray | None], np.ndarray]) -> None:
-        """`choose` makes actions of the tape's rows and the masks."""
-        self._forward, self._choose = forward, choose
+    """Raises UnsupportedError."""
+
+    def __init__(self, policy: Any) -> None:
+        self.action_space = space = policy.action_space
+        self.is_squashed, self.choices = False, np.empty(0, np.int64)  # as `best_choices` takes them, if it is discrete
+        if isinstance(space, spaces.Box):
+            require_not_overridden(policy, "unscale_action")
+            self.forward, self.is_squashed = Forward(policy, _likeliest_actions), bool(policy.squash_output)
+            self._fitted = bounds_fitter(space, is_squashed=self.is_squashed)
+        else:
+            _require_plain_choosing(policy)
+            self.choices, self.forward = action_choices(space), Forward(policy, preferences_of)
+            precompile(partial(kernels.best_choices, NO_ROWS, self.choices, kernels.NO_MASKS))
 
     def __call__(self, observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
-        return self._choose(self._forward(observations), legal)
+        rows = self.forward(observations)
+        if not len(self.choices):
+            return self._fitted(rows)
+        chosen = kernels.best_choices(rows, self.choices, kernels.NO_MASKS if legal is None else legal)
+        return chosen.reshape(-1, *self.action_space.shape)
 
     def begin(self) -> Self:
         """An episode."""
-        self._forward.start_again()
+        self.forward.start_again()
         return self
 
 
@@ -112,8 +126,7 @@ def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
 
 def deterministic_actor(model: BaseAlgorithm) -> TapedActor | None:
     """`model.predict(batch, deterministic=True)[0]`. None where only torch can do it."""
-    policy, space = model.policy, model.action_space
-    if not isinstance(policy, _TRACEABLE):
+    if not isinstance(policy := model.policy, _TRACEABLE):
         return None
     try:
         require_not_overridden(model, "predict")
@@ -122,7 +135,7 @@ def deterministic_actor(model: BaseAlgorithm) -> TapedActor | None:
             require_traceable(policy)
         if type(policy).predict not in (BasePolicy.predict, RecurrentActorCriticPolicy.predict):
             return None
-        return _mover(policy, space) if isinstance(space, spaces.Box) else _chooser(policy)
+        return TapedActor(policy)
     except UnsupportedError:
         return None
 
@@ -205,24 +218,9 @@ def _called(method: Callable[..., Any], policy: Any, observations: Any, memory: 
     return result
 
 
-def _mover(policy: BasePolicy, space: spaces.Box) -> TapedActor:
-    require_not_overridden(policy, "unscale_action")
-    forward = Forward(policy, _likeliest_actions)
-    fitted = bounds_fitter(space, is_squashed=bool(policy.squash_output))
-    return TapedActor(forward, lambda rows, legal: fitted(rows))
-
-
-def _chooser(policy: Any) -> TapedActor:
+def _require_plain_choosing(policy: Any) -> None:
     require_not_overridden(policy, "_predict")
     if isinstance(policy, _BY_VALUES):
         require_not_overridden(value_network(policy), "_predict")
     else:
         require_not_overridden(policy.action_dist, "mode")
-    choices, shape = action_choices(policy.action_space), (-1, *policy.action_space.shape)
-    forward = Forward(policy, preferences_of)
-    precompile(partial(kernels.best_choices, NO_ROWS, choices, kernels.NO_MASKS))
-
-    def choose(rows: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        return kernels.best_choices(rows, choices, kernels.NO_MASKS if legal is None else legal).reshape(shape)
-
-    return TapedActor(forward, choose)

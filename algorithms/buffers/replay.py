@@ -95,6 +95,10 @@ class ReplayBatches:
             call(kernel, seen.reshape(count, -1), slots, before, start, *scaling)
             call(kernel, reached.reshape(count, -1), last, after, start, *scaling)
 
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """For observations in one part: those before and after, the actions, and `look_ahead`'s outcomes."""
+        return *self._rows[None], self._actions, self._outcomes
+
     def relabel(self, buffer: Any, slots: np.ndarray, goal_slots: np.ndarray, normalizer: Any) -> None:
         """The last rows, which are those of `slots`, aim at the goals that were achieved in `goal_slots`."""
         start, goals = len(self._last) - len(slots), buffer.next_observations["achieved_goal"]

@@ -5,24 +5,24 @@ import math
 import numpy as np
 
 from rlathlon.common.errors import DIVERGED, DivergedError
-from rlathlon.common.jit import flat_kernel, kernel
+from rlathlon.common.jit import kernel, strict_kernel
 
 NO_MASKS = np.empty((0, 0), np.bool_)
 
 
-@flat_kernel
+@strict_kernel
 def fit_to_bounds(actions: np.ndarray, bounds: np.ndarray, squashed: bool, out: np.ndarray) -> None:
     """Clip `actions` to `bounds` (low and high), after stretching them from [-1, 1] if `squashed`."""
     for env in range(actions.shape[0]):
         for part in range(actions.shape[1]):
-            action, low, high = actions[env, part], bounds[0, part], bounds[1, part]
+            action, low, high = actions[env, part], np.float64(bounds[0, part]), np.float64(bounds[1, part])
             if math.isnan(action):
                 raise DivergedError(DIVERGED)  # before a simulator gets it: some crash on NaN
             out[env, part] = min(max(low + 0.5 * (action + 1) * (high - low) if squashed else action, low), high)
 
 
-@flat_kernel
-def _best_choice(preferences: np.ndarray, legal: np.ndarray, env: int, start: np.intp, count: int) -> int:
+@strict_kernel
+def best_choice(preferences: np.ndarray, legal: np.ndarray, env: int, start: np.intp, count: int) -> int:
     """The first of the highest among `count` actions, from `start`."""
     if legal.size and (legal.shape[0] != preferences.shape[0] or legal.shape[1] != preferences.shape[1]):
         raise ValueError("action_masks() must give one truth value for each action")
@@ -42,7 +42,7 @@ def best_choices(preferences: np.ndarray, choices: np.ndarray, legal: np.ndarray
     for env in range(len(preferences)):
         start = np.intp(0)  # numba would compile the callee again for a literal
         for part in range(len(choices)):
-            actions[env, part] = _best_choice(preferences, legal, env, start, choices[part])
+            actions[env, part] = best_choice(preferences, legal, env, start, choices[part])
             start += choices[part]
     return actions
 
@@ -52,14 +52,20 @@ def epsilon_greedy(q: np.ndarray, legal: np.ndarray, uniform: np.ndarray, epsilo
     """From one uniform number for each environment."""
     actions = np.empty(len(q), np.int64)
     for env in range(len(q)):
-        actions[env] = _best_choice(q, legal, env, np.intp(0), q.shape[1])
-        if uniform[env] < epsilon:
-            count = 0
-            for action in range(q.shape[1]):
-                count += not legal.size or legal[env, action]
-            to_pass = min(int(uniform[env] / min(epsilon, 1.0) * count), count - 1)
-            for action in range(q.shape[1]):
-                if not legal.size or legal[env, action]:
-                    actions[env] = action if to_pass >= 0 else actions[env]
-                    to_pass -= 1
+        actions[env] = explore_or_choose(q, legal, env, uniform[env], epsilon)
     return actions
+
+
+@strict_kernel
+def explore_or_choose(q: np.ndarray, legal: np.ndarray, env: int, uniform: float, epsilon: float) -> int:
+    chosen = best_choice(q, legal, env, np.intp(0), q.shape[1])
+    if uniform < epsilon:
+        count = 0
+        for action in range(q.shape[1]):
+            count += not legal.size or legal[env, action]
+        to_pass = min(int(uniform / min(epsilon, 1.0) * count), count - 1)
+        for action in range(q.shape[1]):
+            if not legal.size or legal[env, action]:
+                chosen = action if to_pass >= 0 else chosen
+                to_pass -= 1
+    return chosen

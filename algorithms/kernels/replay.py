@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from rlathlon.common.jit import flat_kernel
+from rlathlon.common.jit import strict_kernel
 
 
-@flat_kernel
+@strict_kernel
 def look_ahead(
     rewards: np.ndarray,
     dones: np.ndarray,
@@ -16,7 +16,7 @@ def look_ahead(
     slots: np.ndarray,
     outcomes: np.ndarray,
     last: np.ndarray,
-    start: int,
+    start: int | np.intp,
 ) -> None:
     """For each slot, `outcomes` gets a column, from `start` on: the n-step return, whether the episode has then truly
     ended, and the discount of what comes after. `last` gets the slot where that starts.
@@ -42,7 +42,7 @@ def look_ahead(
         outcomes[1, start + sample] = dones[position, env] * (1 - timeouts[position, env])
 
 
-@flat_kernel
+@strict_kernel
 def take_rows(table: np.ndarray, slots: np.ndarray, out: np.ndarray, start: int) -> None:
     for sample in range(len(slots)):
         slot = slots[sample]
@@ -50,7 +50,7 @@ def take_rows(table: np.ndarray, slots: np.ndarray, out: np.ndarray, start: int)
             out[start + sample, column] = table[slot, column]
 
 
-@flat_kernel
+@strict_kernel
 def take_normalized_rows(
     table: np.ndarray,
     slots: np.ndarray,

@@ -89,13 +89,7 @@ def step_in_turn(venv: DummyVecEnv, totals: EpisodeTotals | None, actions: np.nd
             totals.lengths[index] += 1
         if terminated or truncated:
             dones[index] = True
-            if totals is not None and not info.get(EPISODE_CONTINUES):
-                totals.close_episode(index, info)
-            if truncated and ACTION_MASK not in info and env.has_wrapper_attr("action_masks"):
-                info[ACTION_MASK] = np.array(env.get_wrapper_attr("action_masks")())  # DQN bootstraps from here
-            is_array = type(observation) is np.ndarray
-            info["terminal_observation"] = observation.copy() if is_array else copy.deepcopy(observation)
-            observation, venv.reset_infos[index] = env.reset()
+            observation = next_episode(venv, totals, index, observation, info, truncated=truncated)
         info["TimeLimit.truncated"] = truncated and not terminated
         infos.append(info)
         if observations is None:
@@ -103,3 +97,17 @@ def step_in_turn(venv: DummyVecEnv, totals: EpisodeTotals | None, actions: np.nd
         else:
             observations[index] = observation
     return venv._obs_from_buf() if observations is None else observations, rewards, dones, infos
+
+
+def next_episode(
+    venv: DummyVecEnv, totals: EpisodeTotals | None, index: int, final: Any, info: dict[str, Any], *, truncated: bool
+) -> Any:
+    """Its first observation. `info`, which is of the step that ended the last one, gets what SB3 expects there."""
+    env = venv.envs[index]
+    if totals is not None and not info.get(EPISODE_CONTINUES):
+        totals.close_episode(index, info)
+    if truncated and ACTION_MASK not in info and env.has_wrapper_attr("action_masks"):
+        info[ACTION_MASK] = np.array(env.get_wrapper_attr("action_masks")())  # DQN bootstraps from here
+    info["terminal_observation"] = final.copy() if type(final) is np.ndarray else copy.deepcopy(final)
+    observation, venv.reset_infos[index] = env.reset()
+    return observation

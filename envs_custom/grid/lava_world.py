@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlathlon.common.errors import SettingsError
+from rlathlon.common.simulators import Simulated, Simulator
 from rlathlon.envs_custom.canvas import Canvas
 from rlathlon.envs_custom.grid import layout as maps
 from rlathlon.envs_custom.grid.layout import Cell, Layout
@@ -18,7 +19,7 @@ _AGENT_COLOUR, _PICTURE_SIDE = (36, 64, 150), 400
 
 
 @dataclass(kw_only=True, eq=False)
-class LavaWorld(gym.Env[np.ndarray, int]):
+class LavaWorld(Simulated, gym.Env[np.ndarray, int]):
     """The goal pays 1. An observation has a plane each for the agent, the goals and the lava, and is blank at the end.
 
     `info["path_score"]` falls from 1 for a shortest way to 0 for one of `max_steps`, and is 0 without success.
@@ -40,15 +41,15 @@ class LavaWorld(gym.Env[np.ndarray, int]):
         self.layout = layout = Layout(maps.LAVA_WORLD if self.map is None else tuple(maps.read_rows(self.map)))
         [self._start] = layout.cells(maps.START)
         self.shortest_path = layout.distances[self._start]
-        self._scenery = np.zeros((*layout.shape, 3), np.uint8)
+        self.scenery = np.zeros((*layout.shape, 3), np.uint8)
         for plane, sign in ((1, maps.GOAL), (2, maps.LAVA)):
-            self._scenery[..., plane] = [[each == sign for each in row] for row in layout.rows]
-        self.observation_space = gym.spaces.Box(0, 1, self._scenery.shape, np.uint8)
+            self.scenery[..., plane] = [[each == sign for each in row] for row in layout.rows]
+        self.observation_space = gym.spaces.Box(0, 1, self.scenery.shape, np.uint8)
         self.action_space = gym.spaces.Discrete(len(maps.MOVES))  # type: ignore[assignment]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.cell, self._steps = self._start, 0
+        self.cell, self.steps = self._start, 0
         return self._seen_from(self.cell), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -56,13 +57,21 @@ class LavaWorld(gym.Env[np.ndarray, int]):
             raise ValueError(f"there is no action {move}. They are, from 0: {', '.join(maps.MOVES)}.")
         if self.np_random.random() < self.slip:
             move = (move + int(self.np_random.integers(1, len(maps.MOVES)))) % len(maps.MOVES)
-        self.cell, self._steps = maps.neighbours(self.cell)[move], self._steps + 1
+        self.cell, self.steps = maps.neighbours(self.cell)[move], self.steps + 1
         sign = self.layout.sign(self.cell)
         has_arrived, has_ended = sign == maps.GOAL, sign in (maps.GOAL, maps.LAVA)
-        waste = (self._steps - self.shortest_path) / max(1, self.max_steps - self.shortest_path)
-        observation = np.zeros_like(self._scenery) if has_ended else self._seen_from(self.cell)
-        info = {"is_success": has_arrived, "path_score": 1 - waste if has_arrived else 0.0}
-        return observation, float(has_arrived), has_ended, self._steps >= self.max_steps, info
+        observation = np.zeros_like(self.scenery) if has_ended else self._seen_from(self.cell)
+        return observation, float(has_arrived), has_ended, self.steps >= self.max_steps, self.info()
+
+    def info(self) -> dict[str, Any]:
+        has_arrived = self.layout.sign(self.cell) == maps.GOAL
+        waste = (self.steps - self.shortest_path) / max(1, self.max_steps - self.shortest_path)
+        return {"is_success": has_arrived, "path_score": 1 - waste if has_arrived else 0.0}
+
+    def simulator(self) -> Simulator:
+        from rlathlon.envs_custom.grid.simulator import LavaSimulator  # numba takes a while to import
+
+        return LavaSimulator(self)
 
     def render(self) -> np.ndarray | None:
         if self.render_mode is None:
@@ -89,6 +98,6 @@ class LavaWorld(gym.Env[np.ndarray, int]):
         return lambda observations: moves.ravel()[observations[..., 0].reshape(len(observations), -1).argmax(axis=1)]
 
     def _seen_from(self, cell: Cell) -> np.ndarray:
-        observation = self._scenery.copy()
+        observation = self.scenery.copy()
         observation[(*cell, 0)] = 1
         return observation

@@ -13,7 +13,7 @@ Cell = tuple[int, int]  # row and column
 
 MOVES = {"down": (1, 0), "up": (-1, 0), "right": (0, 1), "left": (0, -1)}
 LAVA, FLOOR, START, GOAL = "#", ".", "S", "G"
-_LONGEST_SIDE = 100
+LONGEST_SIDE = 100
 # The LavaWorld of Ercument Ilhan's study of replay memory regulation.
 LAVA_WORLD = (
     "###########",
@@ -62,8 +62,8 @@ class Layout:
                 return f"row {number} has {len(row)} cells, and the first has {len(self.rows[0])}. Make them equal."
         if len(self.cells(START)) != 1 or not self.cells(GOAL):
             return "needs exactly one S, and a G."
-        if max(self.shape) > _LONGEST_SIDE:
-            return f"may have {_LONGEST_SIDE} rows and columns at most."
+        if max(self.shape) > LONGEST_SIDE:
+            return f"may have {LONGEST_SIDE} rows and columns at most."
         return None if self.cells(START)[0] in self.distances else "no way leads from S to a G. Remove some lava."
 
     @property

@@ -15,7 +15,7 @@ from rlathlon.tape.lowering.values import Buffer, Value
 
 STOP = "_stop"  # a result of this name ends `Program.repeat` after the pass in which it is true
 _CACHE_LINE = 64
-_ERRORS: dict[int, Callable[[], Exception]] = {
+ERRORS: dict[int, Callable[[], Exception]] = {
     at.BAD_INDEX: partial(IndexError, "an index lies outside its tensor, or outside the space that it was drawn from"),
     at.NOT_FINITE: partial(DivergedError, DIVERGED),
     at.TOO_LARGE: partial(OverflowError, "a whole number has grown too large for compiled code. Set `eager = True`"),
@@ -40,22 +40,22 @@ class Program:
         self._code[0, :4] = len(kept), self._block.ctypes.data, ends[-1], stop.ctypes.data
         for row, instruction in zip(self._code[1:], kept, strict=True):
             _encode(instruction, row)
-        self._address = self._code.ctypes.data
+        self.address = self._code.ctypes.data
         precompile(partial(execute, 0, 0, 0, 0, 0, 0))
         self._execute = pinned(execute)
 
     def run(self) -> None:
-        if (outcome := self._execute(self._address, 1, 0, 0, 0, 0)) < 0:
-            raise _ERRORS[outcome]()
+        if (outcome := self._execute(self.address, 1, 0, 0, 0, 0)) < 0:
+            raise ERRORS[outcome]()
 
     def repeat(self, feed: np.ndarray, fed: np.ndarray) -> dict[str, np.ndarray]:
         """Run once for each row of `feed`, after copying that row to `fed`. The results have a row for each run."""
         feed, kept = np.ascontiguousarray(feed, np.int64), np.empty((len(feed), len(self._block) - 1), np.float32)
         if fed.dtype != np.int64 or feed.shape[1:] != fed.shape or not fed.flags.c_contiguous:
             raise ValueError("the rows do not fit the array that they are fed into")
-        passes = self._execute(self._address, len(feed), feed.ctypes.data, fed.size, fed.ctypes.data, kept.ctypes.data)
+        passes = self._execute(self.address, len(feed), feed.ctypes.data, fed.size, fed.ctypes.data, kept.ctypes.data)
         if passes < 0:
-            raise _ERRORS[passes]()
+            raise ERRORS[passes]()
         return {name: kept[:passes, part].reshape(passes, *shape) for name, (part, shape) in self._parts.items()}
 
     def fingerprint(self) -> list[object]:

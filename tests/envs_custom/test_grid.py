@@ -17,7 +17,7 @@ def expectations(env, policy):
             cell, seen = places[key]
             wanted = policy(seen)
             for move, share in enumerate(wanted * (1 - slip) + (1 - wanted) * slip / 3):
-                env.cell, env._steps = cell, step
+                env.cell, env.steps = cell, step
                 after, reward, has_ended, _, info = env.step(move)
                 success, score = success + chance * share * reward, score + chance * share * info["path_score"]
                 if not has_ended:

@@ -15,6 +15,7 @@ from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrappers.wrapping import Wrapping
 from rlathlon.algorithms.base.state import separate_randomness
 from rlathlon.algorithms.binding.acting import Actor, actor
+from rlathlon.algorithms.loops.episodes import compiled_episode
 from rlathlon.algorithms.masking.masks import MaskReader, heeds_masks, mask_reader
 from rlathlon.common.errors import DivergedError
 from rlathlon.common.seeding import Role, derive_seed
@@ -111,6 +112,12 @@ class Evaluator:
 
     def _play(self, act: Actor, read_masks: MaskReader | None, check: Check) -> dict[str, Any]:
         observation, step = self.venv.reset(), self.venv.step
+        if (
+            read_masks is None
+            and type(observation) is np.ndarray
+            and compiled_episode(self.venv, observation, act, check)
+        ):
+            return self._lean.totals.latest
         while True:
             check()
             for _ in range(_STEPS_BETWEEN_CHECKS):

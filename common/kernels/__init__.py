@@ -1,0 +1,1 @@
+"""Kernels and intrinsics that kernels of any folder may call."""

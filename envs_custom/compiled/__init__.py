@@ -1,0 +1,1 @@
+"""Simulators that compiled loops can step. See `common/simulators.py`."""
