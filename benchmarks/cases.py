@@ -51,5 +51,5 @@ CASES = {
     "her": Case("TQC", "robotics/FetchReach", 2000, 1, _SMALL | {"replay_buffer_class": "HER"}, "MultiInputPolicy"),
 }
 PEER_CASES = ("ppo", "sac64", "sac256")
-SBX_CASES = (*PEER_CASES, "tqc64", "tqc256", "crossq256")
+SBX_CASES = (*PEER_CASES, "tqc64", "tqc256", "crossq256", "her")
 VARIANTS = "benchmarks.own_losses"

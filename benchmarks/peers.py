@@ -1,4 +1,4 @@
-"""SBX and RLtools on the Pendulum cases. This runs in the peers' own environment: `tox -e peers`."""
+"""SBX and RLtools on the cases that they can run. This runs in the peers' own environment: `tox -e peers`."""
 
 import time
 from typing import Any

@@ -138,6 +138,12 @@ class Taped:
         is_steady = (trace.is_plain or is_alone) and not (trace.torch_draws or trace.inputs.places)
         return trace if is_steady else None
 
+    def may_read(self, kinds: tuple[type, ...]) -> bool:
+        """Whether code of the user's in the function can reach such an object."""
+        if (trace := self._current()).obstacle is not None:
+            return True
+        return not trace.is_plain and any(issubclass(kind, kinds) for kind in trace.watcher.reach.kinds)
+
     def is_check_due(self) -> bool:
         """Whether the next call is compared with torch."""
         return self._runs >= self._next_check

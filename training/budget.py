@@ -10,7 +10,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
-from rlathlon.algorithms.base.callbacks import Quiet
 from rlathlon.algorithms.base.stock import abilities_of, rhythm_of
 from rlathlon.training.spec import RunSpec
 
@@ -63,7 +62,7 @@ class _Stop(BaseCallback):
         return True
 
 
-class _ShorterRollout(Quiet, BaseCallback):
+class _ShorterRollout(BaseCallback):
     """It takes the place of the model's `collect_rollouts` for the last call. No file is written while it does."""
 
     needs_steps = changes_model = False
@@ -75,9 +74,6 @@ class _ShorterRollout(Quiet, BaseCallback):
 
     def _on_step(self) -> bool:
         return True
-
-    def quiet_until(self) -> float:
-        return self._budget - self._rollout + 1
 
     def _on_training_start(self) -> None:
         self._on_rollout_end()

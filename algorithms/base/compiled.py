@@ -58,6 +58,7 @@ class Binding:
         self.lull = Lull()
         self.told: set[str] = set()
         self.has_updated, self.earlier_updates = False, 0
+        self.simulators: tuple[object, list[Any]] = None, []  # the lull and the VecEnv that they were found for
         self.is_in_learn = False  # SB3's own, so that what follows each rollout is known
 
     def __reduce__(self) -> tuple[Any, ...]:

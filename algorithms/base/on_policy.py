@@ -23,7 +23,7 @@ from rlathlon.algorithms.binding.inputs import Observations, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_stock
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.kernels.advantages import explained_variance, generalized_advantages
-from rlathlon.algorithms.loops.mirroring import are_mirrored, mirrored
+from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.algorithms.loops.rollouts import CutOff, compiled_rollout, cut_off_by_time_limit, prepare_rollouts
 from rlathlon.algorithms.masking.masks import MaskReader
 from rlathlon.algorithms.masking.torch_masks import masked_logits
@@ -82,8 +82,7 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         return self._player().taped
 
     def _prepare_loops(self, env: VecEnv) -> None:
-        if are_mirrored(self, "_stepper"):
-            prepare_rollouts(env)
+        prepare_rollouts(env)
 
     def _trace_values(self) -> None:
         self._value_tape(min(_VALUE_BATCH, (self.n_steps + 1) * self.n_envs))[1].obstacle()
@@ -175,8 +174,7 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         cast(Any, buffer).action_masks = np.empty((steps, *self._player().legal.shape), bool)
         callback.update_locals({"env": env, "rollout_buffer": buffer, "n_rollout_steps": steps})
         collected, player = None, self._player()
-        is_plain = self._read_masks is None and steps == buffer.buffer_size and are_mirrored(self, "_stepper")
-        if is_plain and not watches_steps(callback):
+        if self._read_masks is None and steps == buffer.buffer_size and not watches_steps(callback):
             collected = compiled_rollout(self, env, player, self._stepper(player, self._generator))
         if (collected := collected or self._step_by_step(env, callback, buffer, steps)) is None:
             return None
@@ -186,7 +184,7 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     def _step_by_step(
         self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, steps: int
     ) -> tuple[dict[str, Any], CutOff] | None:
-        """What `compiled_rollout` does, with room for callbacks, masks, memory and observations in parts."""
+        """What `compiled_rollout` does, with room for callbacks, masks and observations in parts."""
         n_envs, watched, read_masks = env.num_envs, watches_steps(callback), self._read_masks
         seen, legal, taped, for_env, exploration = player = self._player()
         generator = self._generator if watched or exploration else taped.drawing_ahead(self._generator, steps)

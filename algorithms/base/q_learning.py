@@ -220,17 +220,21 @@ class QLearning(Masking, LearnerInRounds):
                 self._following_tape()(self._generator)
         self.exploration_rate = self._epsilon(min(1.0, self._current_progress_remaining + self._explores_from))
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
+        self._after_storing(1)
+
+    def _after_storing(self, steps: int) -> None:
         if self.prioritized_replay and not self.offline:
-            newest = (self.replay_buffer.pos - 1) % self.replay_buffer.buffer_size
-            Priorities.of(self.replay_buffer).renew(np.arange(newest * self.n_envs, (newest + 1) * self.n_envs))
+            buffer, envs = self.replay_buffer, self.n_envs
+            slots = np.arange((buffer.pos - steps) * envs, buffer.pos * envs) % (buffer.buffer_size * envs)
+            Priorities.of(buffer).renew(slots)
 
     def _suits_rounds(self) -> bool:
-        has_more_to_do = self.prioritized_replay or self.trained_with_masks or self._read_masks or self._advise
+        has_more_to_do = self.trained_with_masks or self._read_masks or self._advise
         is_known = self.exploration_decay != "linear" or type(self.exploration_schedule) is LinearSchedule
         return not has_more_to_do and is_known and super()._suits_rounds()
 
     def _suits_compiled_training(self) -> bool:
-        return self._probe_states is not None and super()._suits_compiled_training()
+        return self._probe_states is not None and not self.prioritized_replay and super()._suits_compiled_training()
 
     def _epsilon_rules(self) -> Epsilon:
         line: Any = self.exploration_schedule

@@ -64,6 +64,9 @@ class LearnerInRounds(ReplayLearner):
     def _epsilon_rules(self) -> Epsilon | None:
         return None
 
+    def _after_storing(self, steps: int) -> None:
+        """Before any update that may draw these latest steps."""
+
     def _prepare_loops(self, env: VecEnv) -> None:
         if self._suits_rounds():
             learning = (
@@ -115,7 +118,8 @@ class _Rounds:
         calls, epsilon = (model._n_calls, model.exploration_rate) if self._epsilon else (0, 0.0)
         buffer, counts = model.replay_buffer, (model.num_timesteps, calls, model._n_updates, 0)
         self._clock = np.array([(*counts, buffer.pos, buffer.full, model._current_progress_remaining, epsilon)], CLOCK)
-        self._position = self._clock["position"]
+        self._before = np.empty_like(outside.world.raw)
+        self._position, self._caught_up_to = self._clock["position"], model.num_timesteps
 
     def run(self, replay: Replay, rounds: int) -> int:
         """Returns how many episodes have ended."""
@@ -130,13 +134,13 @@ class _Rounds:
         def is_late() -> bool:
             return time.monotonic() > deadline
 
-        inputs, before = Table.of(model._player().seen.arrays[None]), np.empty_like(outside.world.raw)
+        inputs = Table.of(model._player().seen.arrays[None])
         call = partial(
             play_and_train, outside.world, Acting(acting.code, inputs, acting.results["rows"], True, NO_MASKS), greedy,
             replay, self._compiled.training if self._compiled else through(train),
             Uniform(fill_address(share), bits_of(generator.bit_generator)),
             Plan(rounds, self._frequency, int(model._total_timesteps), id(after_ends), id(is_late)),
-            self._clock, before,
+            self._clock, self._before,
         )  # fmt: skip
         try:
             call()
@@ -145,8 +149,7 @@ class _Rounds:
                 routine.settle()
             if outside.steps:
                 self._catch_up()
-                model._last_obs = outside.seen()
-                model._last_original_obs = outside.raw(before if model._vec_normalize_env is None else None)
+                self._show_observations()
         return self._episodes
 
     def _lent(self, taped: Taped, lend: Callable[..., Routine | None]) -> Routine | None:
@@ -185,6 +188,8 @@ class _Rounds:
         model, buffer, record = self._model, self._model.replay_buffer, self._model.logger.record
         timesteps, calls, updates, trains, buffer.pos, is_full, remaining, epsilon = self._clock.item()
         model.num_timesteps, model._current_progress_remaining, buffer.full = timesteps, remaining, bool(is_full)
+        model._after_storing((timesteps - self._caught_up_to) // model.n_envs)
+        self._caught_up_to = timesteps
         if self._epsilon:
             model._n_calls, model.exploration_rate = calls, epsilon
             record("rollout/exploration_rate", epsilon)
@@ -194,9 +199,15 @@ class _Rounds:
             model._note(self._compiled.routines[0].results)
             model._record_training(means)
 
+    def _show_observations(self) -> None:
+        model, outside = self._model, self._outside
+        model._last_obs = outside.seen()
+        model._last_original_obs = outside.raw(self._before if model._vec_normalize_env is None else None)
+
     def _train_in_python(self) -> None:
         self._catch_up()
-        self._outside.update_normalizer()
+        self._outside.bring_up_to_date()
+        self._show_observations()
         if self._gradient_steps:
             self._model.train(batch_size=self._model.batch_size, gradient_steps=self._gradient_steps)
 

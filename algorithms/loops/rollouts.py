@@ -12,7 +12,9 @@ from rlathlon.algorithms.binding.acting import NO_ROWS
 from rlathlon.algorithms.kernels.acting import NO_MASKS
 from rlathlon.algorithms.kernels.rollout import Acting, Rollout, roll_out
 from rlathlon.algorithms.kernels.tables import NO_TABLE, Table, can_be_table
-from rlathlon.algorithms.loops.routines import NO_ROUTINE, Routine, lent, through_python
+from rlathlon.algorithms.loops.borrowing import Borrowed
+from rlathlon.algorithms.loops.mirroring import are_mirrored
+from rlathlon.algorithms.loops.routines import MOVING, NO_ROUTINE, Routine, lent, through_python
 from rlathlon.algorithms.loops.world import NO_WORLD, BySimulators, InPython, Stepped, prepare_simulators, simulators_of
 from rlathlon.common.jit import precompile
 from rlathlon.tape.taped import Results, Taped
@@ -43,11 +45,19 @@ def stepped(model: Any, env: VecEnv, steps: int, raw: np.ndarray | None = None) 
         or env.action_space.shape != model.action_space.shape
     ):
         return None
-    if type(model._generator) is not np.random.Generator:
+    if type(model._generator) is not np.random.Generator or model._player().taped.may_read(MOVING):
         return None
-    if borrowed := simulators_of(env):
+    if borrowed := _simulators(model._binding, env):
         return BySimulators(env, seen, raw, borrowed, steps)
     return InPython(env, seen, raw, model) if steps >= FEWEST_STEPS else None
+
+
+def _simulators(binding: Any, env: VecEnv) -> list[Borrowed]:
+    """Looking at the environments takes as long as a short rollout, and within a lull they stay as they are."""
+    now = (binding.lull.number, env) if binding.lull.depth else None
+    if now is None or binding.simulators[0] != now:
+        binding.simulators = now, simulators_of(env)
+    return binding.simulators[1]  # type: ignore[no-any-return]
 
 
 def lent_for_acting(taped: Taped, generator: np.random.Generator, *, is_alone: bool) -> Routine | None:
@@ -72,6 +82,8 @@ def compiled_rollout(
 
     def act_now() -> Results:
         model.num_timesteps = start + outside.steps * env.num_envs
+        if outside.steps:
+            model._last_episode_starts = world.dones
         return act(outside.steps)
 
     def after_ends() -> None:
@@ -80,7 +92,8 @@ def compiled_rollout(
         cut_off.extend((steps - 1, index, final) for index, final in cut_off_by_time_limit(world.dones, infos))
 
     shapes = {"actions": world.actions.shape, "log_probs": world.rewards.shape}
-    routine = None if player.exploration else lent_for_acting(player.taped, model._generator, is_alone=outside.is_alone)
+    is_tape_enough = not player.exploration and are_mirrored(model, "_stepper")
+    routine = lent_for_acting(player.taped, model._generator, is_alone=outside.is_alone) if is_tape_enough else None
     if routine is None or any(routine.results[name].shape != shape for name, shape in shapes.items()):
         routine = through_python(act_now, shapes)
     is_squashed = isinstance(model.action_space, spaces.Box) and bool(model.policy.squash_output)

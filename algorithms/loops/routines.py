@@ -1,11 +1,18 @@
 """Tapes, in the form that `kernels.routines` runs."""
 
 import ctypes
+from collections import deque
 from collections.abc import Callable
 from functools import cache
 
+import gymnasium as gym
 import numba
 import numpy as np
+from stable_baselines3.common.buffers import BaseBuffer
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.kernels import routines as at
 from rlathlon.common.kernels.calls import address_of, bits_of
@@ -14,6 +21,8 @@ from rlathlon.tape.engine.machine import execute
 from rlathlon.tape.taped import Results, Taped
 from rlathlon.tape.tracing.trace import Trace
 
+# What a loop changes as it goes, apart from the weights and the model's clocks.
+MOVING = np.ndarray, deque, gym.Env, VecEnv, BaseBuffer, RunningMeanStd, Logger, ActionNoise
 NO_ROUTINE = np.empty((0, 0), np.int64)
 # The C functions behind `Generator`'s methods, which NumPy exports for this use. Only the last gives float64.
 _FILLS = {
@@ -66,7 +75,7 @@ class TapedRoutine(Routine):
 
 def lent(taped: Taped, generator: np.random.Generator, *, is_alone: bool) -> TapedRoutine | None:
     """None if it must be called through Python. `is_alone`: no code of the user's will run meanwhile."""
-    trace = taped.lend(is_alone=is_alone)
+    trace = taped.lend(is_alone=is_alone and not taped.may_read(MOVING))
     return None if trace is None else TapedRoutine(taped, trace, generator)
 
 

@@ -126,7 +126,8 @@ class Stepped:
         """Of the latest step, after the `with`."""
         return self.infos
 
-    def update_normalizer(self) -> None:
+    def bring_up_to_date(self) -> None:
+        """The normaliser and the environments, for code that may look at them."""
         if self._normalizer is not None and self.steps:
             fields, world = vars(self._normalizer), self.world
             fields["old_obs"], fields["old_reward"] = self.raw(), world.rewards.astype(np.float32)
@@ -138,7 +139,7 @@ class Stepped:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.update_normalizer()
+        self.bring_up_to_date()
         del self._python  # it refers to this object, which would wait for the garbage collector
 
 
@@ -246,7 +247,7 @@ class BySimulators(Stepped):
             for index, (each, is_done) in enumerate(zip(self._borrowed, self.world.dones.tolist(), strict=True))
         ]
 
-    def __exit__(self, *details: object) -> None:
+    def bring_up_to_date(self) -> None:
         for index in (index for index, since in enumerate(self._since) if since < self.steps):
             self._borrowed[index].catch_up(self._hand_back(index, self.steps))
-        super().__exit__(*details)
+        super().bring_up_to_date()

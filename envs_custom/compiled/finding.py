@@ -30,8 +30,12 @@ def candidate_for(env: gym.Env[Any, Any]) -> Simulator | None:
 def has_stock_step(env: gym.Env[Any, Any]) -> bool:
     """Whether its `step` is a library's, and none of its methods has been replaced on the instance."""
     kind: type = type(env)
-    step = type(env).step
-    return is_library(step) and not hasattr(step, "__wrapped__") and _methods(kind).isdisjoint(vars(env))
+    return _is_stock(type(env).step) and _methods(kind).isdisjoint(vars(env))
+
+
+@cache
+def _is_stock(step: object) -> bool:
+    return is_library(step) and not hasattr(step, "__wrapped__")
 
 
 @cache

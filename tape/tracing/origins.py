@@ -5,7 +5,7 @@ import sys
 from rlathlon.common.inputs.sources import is_library_module
 
 _TORCH_PLUMBING = ("torch.nn.modules.module", "torch.nn.modules.container")
-_UNFOLLOWED = ("gymnasium", "numpy", "typing_extensions")
+_UNFOLLOWED = ("numpy", "typing_extensions")
 _THE_TAPE = __name__.removesuffix("tracing.origins")
 
 
@@ -18,6 +18,8 @@ def is_followed(module: str) -> bool:
     package = module.partition(".")[0]
     if module == f"{_THE_TAPE}recurrent":  # it reads a module's weights
         return True
+    if package == "gymnasium":  # `unwrapped` leads to an environment's state
+        return not module.startswith("gymnasium.spaces")
     if package == "torch":
         return module.startswith(("torch.nn.modules.", "torch.nn.utils.")) and module not in _TORCH_PLUMBING
     return not (package in sys.stdlib_module_names or package in _UNFOLLOWED or module.startswith(_THE_TAPE))

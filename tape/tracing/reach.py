@@ -47,6 +47,7 @@ class Reach:
         self._stand_in, self._refuse = stand_in, refuse
         self._scratch, self._fixed = scratch, (*_FIXED, torch.dtype, torch.device, *fixed)
         self.names: set[str] = set()
+        self.kinds: set[type] = set()  # of all that was reached
         self.scratch_spaces: list[tuple[dict[str, Any], dict[str, Any]]] = []  # each with a copy from before
         self.tensors: list[torch.Tensor] = []
         self._seen: dict[int, object] = {}
@@ -127,6 +128,7 @@ class Reach:
         if type(thing) is Number or isinstance(thing, self._fixed) or thing is ABSENT or id(thing) in self._seen:
             return
         self._seen[id(thing)] = thing
+        self.kinds.add(type(thing))
         if isinstance(thing, _GENERATORS) or str(getattr(thing, "__module__", "")).startswith("numpy.random"):
             self._refuse(f"draws from {'.'.join(path[-2:])}, which a tape cannot repeat", path)
         if isinstance(thing, Iterator):

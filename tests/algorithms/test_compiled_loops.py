@@ -15,6 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import rlathlon
@@ -27,8 +28,9 @@ from rlathlon.algorithms.loops import episodes, world
 from rlathlon.algorithms.loops.world import BySimulators, InPython
 from rlathlon.common.seeding import Role
 from rlathlon.simulators import CompiledEnv
+from rlathlon.tracking.store import Store
 from rlathlon.training.scoring.evaluation import Evaluator
-from tests.helpers import Noise, box
+from tests.helpers import Noise, advance_here, assert_same_run, box, one_spec
 
 
 class Watching(BaseCallback):
@@ -81,6 +83,20 @@ class FadingTarget(SAC):
         return self._current_progress_remaining * super().target(batch)
 
 
+class Peeking(DQN):
+    """Its target reads what the loop changes, and what stays the same for many updates."""
+
+    def target(self, batch):
+        return super().target(batch) + 0.1 * self.replay_buffer.full + 0.01 * len(self.ep_info_buffer)
+
+
+class LatePeeking(DQN):
+    def target(self, batch):
+        if self.num_timesteps < 310:
+            return super().target(batch)
+        return super().target(batch) + float(self.env.envs[0].unwrapped.state[2] > 0)
+
+
 def task(name, n_envs=2, **options):
     return partial(rlathlon.make_vec, name, n_envs, 0, **options)
 
@@ -106,6 +122,7 @@ QUICK = {
     "float64": (PPO, EPOCHS, lambda: VecNormalize(noise(box(3, dtype=float), box(2, dtype=float))()), InPython),
     "dqn": (DQN, Q, CARTPOLE, BySimulators),
     "own-target": (HalfTarget, Q | {"n_steps": 3, "exploration_decay": "exponential"}, CARTPOLE, BySimulators),
+    "peeking": (Peeking, Q, CARTPOLE, BySimulators),
     "discrete": (DQN, Q | {"gradient_steps": -1}, noise(gym.spaces.Discrete(5), gym.spaces.Discrete(3)), InPython),
     "sac": (
         SAC,
@@ -129,7 +146,9 @@ LONG = {
     "tqc": (TQC, REPLAY | {"use_sde": True, "train_freq": 5, "sde_sample_freq": 2}, PENDULUM, BySimulators),
     "crossq": (CrossQ, REPLAY, task("mujoco/InvertedPendulum", normalize=True), InPython),
     "replay-stacked": (SAC, REPLAY, lambda: VecFrameStack(PENDULUM(), 2), InPython),
-    "priorities": (DQN, Q | {"prioritized_replay": True}, CARTPOLE, None),
+    "late-peeking": (LatePeeking, Q, CARTPOLE, BySimulators),
+    "priorities": (DQN, Q | {"prioritized_replay": True}, CARTPOLE, BySimulators),
+    "recurrent": (RecurrentPPO, EPOCHS | {"policy_kwargs": {"lstm_hidden_size": 8}}, CARTPOLE, BySimulators),
 }
 CASES = [*QUICK, *(pytest.param(name, marks=pytest.mark.long) for name in LONG)]
 
@@ -149,7 +168,7 @@ def stepped(monkeypatch):
 
 def built(name):
     kind, settings, make, _ = (QUICK | LONG)[name]
-    model = kind("MlpPolicy", make(), seed=0, **copy.deepcopy(settings))
+    model = kind("MlpLstmPolicy" if kind is RecurrentPPO else "MlpPolicy", make(), seed=0, **copy.deepcopy(settings))
     model.set_logger(Logger(None, [Dumps()]))
     return model
 
@@ -207,14 +226,14 @@ def test_a_compiled_loop_does_what_python_does(name, stepped, monkeypatch):
     assert kind is None or stepped[kind] * model.n_envs > 340
 
 
-@pytest.mark.parametrize("name", ["dqn", "sac"])
+@pytest.mark.parametrize("name", ["dqn", "sac", "own-target"])
 def test_updates_happen_within_the_loop_and_do_not_depend_on_the_clock(name, monkeypatch):
     calls, train_in_python = [], rounds._Rounds._train_in_python
     monkeypatch.setattr(rounds._Rounds, "_train_in_python", lambda self: calls.append(train_in_python(self)))
     models = []
     for seconds in (-1, 1000):
         monkeypatch.setattr(rounds, "_SECONDS", seconds)
-        model = built(name).learn(200)
+        model = built(name).learn(400)
         calls.clear()
         models.append(everything(model.learn(400, reset_num_timesteps=False)))
         assert not calls
@@ -260,8 +279,7 @@ def test_a_snapshot_after_simulated_steps_restores_the_original(name):
 @pytest.mark.parametrize("name", ["ppo", "normalized", "lava", "dqn", "sac", "recurrent"])
 def test_evaluation_plays_the_same_episodes(name, stepped, monkeypatch):
     ids = {"lava": "grid/LavaWorld", "normalized": "classic/Pendulum", "sac": "classic/Pendulum"}
-    lstm = {"n_steps": 8, "batch_size": 16, "policy_kwargs": {"lstm_hidden_size": 8}}
-    model = RecurrentPPO("MlpLstmPolicy", CARTPOLE(), seed=0, **lstm) if name == "recurrent" else built(name).learn(100)
+    model = built(name).learn(100)
     monkeypatch.setattr(episodes, "_STEPS_BETWEEN_CHECKS", 7)
 
     def played(make):
@@ -346,3 +364,30 @@ class Doubled(Corridor):
 def test_a_step_of_ones_own_is_taken(stepped):
     A2C("MlpPolicy", Doubled(), **ROLLOUTS).learn(50)
     assert stepped == {InPython: 50}
+
+
+def test_a_run_has_the_same_curves_and_weights_with_simulators_as_without(tmp_path, stepped, monkeypatch):
+    """The runner's callbacks are called only when they are due."""
+    params = Q | {"train_freq": 16, "n_envs": 2}
+    spec = one_spec(
+        {"id": "dqn", "preset": False, "params": params}, steps=12_000, evaluation={"every": 5000, "episodes": 2}
+    )
+    stores = Store(tmp_path / "compiled"), Store(tmp_path / "python")
+    assert advance_here(spec, stores[0])[-1].kind == "done"
+    assert stepped[BySimulators] > 5900
+    monkeypatch.setattr(world, "borrow", lambda env: None)
+    monkeypatch.setattr(rounds, "FEWEST_STEPS", math.inf)
+    advance_here(spec, stores[1])
+    assert_same_run(*(store.run(spec.id) for store in stores), spec)
+
+
+def test_a_policy_that_looks_into_its_environment_sees_each_step(stepped):
+    env = gym.make("CartPole-v1")
+
+    class Privileged(FlattenExtractor):
+        def forward(self, observations):
+            return super().forward(observations) + float(env.unwrapped.state is not None and env.unwrapped.state[2] > 0)
+
+    settings = ROLLOUTS | {"policy_kwargs": {"features_extractor_class": Privileged}}
+    A2C("MlpPolicy", env, seed=0, **settings).learn(50)
+    assert not stepped
