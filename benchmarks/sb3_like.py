@@ -45,32 +45,6 @@ def race(library: str, name: str, seed: int) -> dict[str, float | None]:
     return result(model, time.process_time() - start)
 
 
-class Recording(gym.ActionWrapper[Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        super().__init__(env)
-        self.taken: list[Any] = []
-
-    def action(self, action: Any) -> Any:
-        self.taken.append(action)
-        return action
-
-
-def simulator_speed(name: str, seed: int) -> float:
-    """Steps per CPU second of the simulator alone, for the very actions that rlathlon takes."""
-    case = CASES[name]
-    model, seconds = build("rlathlon.algorithms", case, seed, Recording).learn(case.steps), 0.0
-    for index, actions in enumerate(model.env.get_attr("taken")):
-        env = make(case.env_id)
-        env.reset(seed=seed + index)
-        start = time.process_time()
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-        seconds += time.process_time() - start
-    return float(model.num_timesteps / seconds)
-
-
 def building_seconds(name: str) -> float:
     """What our first model costs beyond SB3's: importing numba, and compiling or loading the engine."""
     build("stable_baselines3", CASES[name], 0)
