@@ -1,9 +1,10 @@
 """Our simulators beside those that they stand for, in steps per CPU second: `python -m benchmarks.simulators`.
 
 Actions are uniform and drawn beforehand. Resets are timed too. Each figure is the median of rounds that take turns.
-The original PLE is raced where it is installed.
+The original PLE is raced where it is installed. `--only mujoco transfer` runs some of the families.
 """
 
+import argparse
 import importlib.util
 import math
 import os
@@ -14,6 +15,7 @@ from statistics import median
 from typing import Any
 
 import gymnasium as gym
+import mujoco
 
 import rlathlon
 from rlathlon.adapters import FAMILIES
@@ -21,6 +23,7 @@ from rlathlon.adapters.families.ple_original import without_devices
 from rlathlon.envs_custom.registration import MALMO_TASKS, PLE_GAMES, TRANSFER_ROBOTS
 
 ROUNDS = 7
+ROBOT_ROUNDS, ROBOT_STEPS = 150, 20  # about as long as a robot stays up under random actions
 
 
 def speed(env: gym.Env[Any, Any], steps: int, seed: int) -> float:
@@ -64,11 +67,35 @@ def race(entrants: dict[str, Callable[[], gym.Env[Any, Any]]], steps: int) -> st
     return line
 
 
-def stock_in_the_same_physics(task: str, robot: str) -> gym.Env[Any, Any]:
-    """Gymnasium's class on our compiled model: what the simulation itself costs in the target."""
-    env, ours = gym.make(f"{robot}-v5"), rlathlon.make(task)
-    vars(env.unwrapped).update({name: vars(ours.unwrapped)[name] for name in ("model", "data")})
-    return env
+def race_robot(task: str) -> str:
+    """Microseconds for a step, resets apart. All three take turns on one simulation, so that they do the same physics.
+
+    Gymnasium's step is its class's own, called on our robot. The ceiling is `mj_step` with nothing around it.
+    """
+    robot: Any = rlathlon.make(task).unwrapped
+    stock = next(kind for kind in type(robot).__mro__ if kind.__module__.endswith("_v5"))
+    model, data, controls, frames = robot.model, robot.data, robot.data.ctrl, robot.frame_skip
+
+    def bare(action: Any) -> None:
+        controls[:] = action
+        mujoco.mj_step(model, data, frames)
+
+    def cost(step: Callable[[Any], Any], actions: list[Any], seed: int) -> float:
+        robot.reset(seed=seed)
+        start = time.process_time()
+        for action in actions:
+            step(action)
+        return 1e6 * (time.process_time() - start) / len(actions)
+
+    robot.action_space.seed(0)
+    rounds = []
+    for seed in range(ROBOT_ROUNDS):
+        actions = [robot.action_space.sample() for _ in range(ROBOT_STEPS)]
+        rounds.append([cost(step, actions, seed) for step in (robot.step, partial(stock.step, robot), bare)])
+    ceiling = median(least for *_, least in rounds)
+    ours, theirs = (ceiling + median(each[entrant] - each[2] for each in rounds) for entrant in (0, 1))
+    line = f"{task:31}{ours:7.1f} µs   Gymnasium's {theirs:6.1f}   mj_step {ceiling:6.1f}   {theirs / ours:.2f}x"
+    return f"{line}, with {(theirs - ours) / (theirs - ceiling):.0%} of the Python removed"
 
 
 def torcs_speed(**options: Any) -> float:
@@ -93,20 +120,40 @@ def race_torcs() -> None:
         print(f"torcs/g-track-1 {options}{ours:10,.0f}   {ratio:.2f}x Gymnasium's Hopper", flush=True)
 
 
-def main() -> None:
-    if not FAMILIES["torcs"].missing_program():
-        race_torcs()
+def race_ple() -> None:
     for name in PLE_GAMES:
         original = {"the original": partial(Original, name)} if importlib.util.find_spec("ple") else {}
         print(race({f"ple/{name}": partial(rlathlon.make, f"ple/{name}"), **original}, 10_000), flush=True)
+
+
+def race_malmo() -> None:
     for name in MALMO_TASKS:
         peer = {"Gymnasium's CliffWalking": partial(gym.make, "CliffWalking-v1")}
         print(race({f"malmo/{name}": partial(rlathlon.make, f"malmo/{name}"), **peer}, 5000), flush=True)
+
+
+def race_mujoco() -> None:
+    for name in FAMILIES["mujoco"].task_names():
+        print(race_robot(f"mujoco/{name}"), flush=True)
+
+
+def race_transfer() -> None:
+    """The second line has whole episodes, whose resets may write new physics."""
     for name in TRANSFER_ROBOTS:
-        task, robot = f"transfer/{name}", name.removesuffix("Drift")
-        entrants: dict[str, Any] = {task: partial(rlathlon.make, task), "stock": partial(gym.make, f"{robot}-v5")}
-        entrants["stock with this physics"] = partial(stock_in_the_same_physics, task, robot)
-        print(race(entrants, 1000), flush=True)
+        task, stock = f"transfer/{name}", partial(gym.make, f"{name.removesuffix('Drift')}-v5")
+        print(race_robot(task), flush=True)
+        print(race({task: partial(rlathlon.make, task), "the stock robot": stock}, 1000), flush=True)
+
+
+RACES = {"torcs": race_torcs, "ple": race_ple, "malmo": race_malmo, "mujoco": race_mujoco, "transfer": race_transfer}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=RACES, default=list(RACES), help="the families to race")
+    for family in parser.parse_args().only:
+        if not FAMILIES[family].missing_program():
+            RACES[family]()
 
 
 if __name__ == "__main__":

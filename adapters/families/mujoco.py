@@ -1,10 +1,12 @@
 """Gymnasium's MuJoCo tasks, in version 5."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family
 from rlathlon.adapters.generic.screen import choose_opengl
-from rlathlon.adapters.task import TIME_LIMIT, UNBOUNDED, Env, Reference, ScoreRange
+from rlathlon.adapters.task import TIME_LIMIT, UNBOUNDED, Env, Reference, Registration, ScoreRange
 
 # Means of 100 episodes, from `python -m benchmarks.baselines --random-only`.
 _RANDOM_SCORES = {
@@ -29,10 +31,23 @@ RENDERING_MEND = "Training works without it. Install OSMesa (Debian: libosmesa6)
 class MuJoCoTask(GymnasiumTask):
     packages = ("gymnasium", "mujoco")
 
+    def __init__(
+        self, task_id: str, spec: Registration, options: Mapping[str, Any], random_score: float | None = None
+    ) -> None:
+        super().__init__(task_id, spec, options, random_score)
+        if "uph_cost_weight" in self.options:
+            self.notes = [
+                f"{task_id}: uph_cost_weight has no effect, because Gymnasium 1.4 never applies it. Remove it."
+            ]
+
     def make(self, render_mode: str | None = None) -> Env:
         if render_mode is not None:
             choose_opengl()
-        return super().make(render_mode)
+        from rlathlon.envs_custom.lean_robots import make_lean  # MuJoCo reads that choice as it is imported
+
+        env = super().make(render_mode)
+        make_lean(env.unwrapped)
+        return env
 
     def score_range(self) -> ScoreRange:
         """The weights of a robot's rewards are options."""

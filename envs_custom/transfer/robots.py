@@ -5,14 +5,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.mujoco import MujocoEnv, ant_v5, hopper_v5, humanoid_v5, walker2d_v5
+from gymnasium.envs.mujoco import MujocoEnv
 
+from rlathlon.envs_custom.lean_robots import planar, spatial
 from rlathlon.envs_custom.transfer import domains
 from rlathlon.envs_custom.transfer.physics import Physics
 
 
 class TransferRobot(MujocoEnv):
-    """Goes before Gymnasium's class in the list of bases. `parameters` has the values of the present episode.
+    """Goes before the robot's class in the list of bases. `parameters` has the values of the present episode.
 
     Any of `domains.parameter_names` may be given, as a number or as a range to draw from at each reset. The other
     keywords are the stock robot's.
@@ -81,17 +82,17 @@ class TransferRobot(MujocoEnv):
         self._physics.set(self.parameters)
 
 
-class Hopper(TransferRobot, hopper_v5.HopperEnv):
+class Hopper(TransferRobot, planar.HopperEnv):
     robot = "Hopper"
 
 
-class Walker2d(TransferRobot, walker2d_v5.Walker2dEnv):
+class Walker2d(TransferRobot, planar.Walker2dEnv):
     robot = "Walker2d"
 
 
-class Ant(TransferRobot, ant_v5.AntEnv):
+class Ant(TransferRobot, spatial.AntEnv):
     robot = "Ant"
 
 
-class Humanoid(TransferRobot, humanoid_v5.HumanoidEnv):
+class Humanoid(TransferRobot, spatial.HumanoidEnv):
     robot = "Humanoid"
