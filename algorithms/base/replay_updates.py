@@ -12,8 +12,8 @@ from stable_baselines3.common.type_aliases import DictReplayBufferSamples, Repla
 from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.binding.limits import passed_over
 from rlathlon.algorithms.buffers.frame_replay import shift_samples
-from rlathlon.algorithms.buffers.hindsight import has_an_episode, hindsight_slots
-from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, uniform_slots
+from rlathlon.algorithms.buffers.hindsight import draw_rows, has_an_episode
+from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches
 from rlathlon.tape.taped import Results, Taped
 
 
@@ -37,14 +37,7 @@ class ReplayLearner(CompiledOffPolicy):
         return ReplayBatches(self.replay_buffer, size, self._vec_normalize_env)
 
     def _draw(self, batches: ReplayBatches, size: int) -> None:
-        buffer, normalizer = self.replay_buffer, self._vec_normalize_env
-        if not isinstance(buffer, HerReplayBuffer):
-            batches.fill(buffer, uniform_slots(buffer, self._generator, size), normalizer)
-            return
-        slots, goal_slots = hindsight_slots(buffer, self._generator, size)
-        batches.fill(buffer, slots, normalizer)
-        if len(goal_slots):
-            batches.relabel(buffer, slots[size - len(goal_slots) :], goal_slots, normalizer)
+        draw_rows(batches, self.replay_buffer, self._generator, size, self._vec_normalize_env)
 
     def _sample_in_torch(self, size: int) -> Any:
         return self.replay_buffer.sample(size, env=self._vec_normalize_env)

@@ -1,12 +1,14 @@
 """Draws from SB3's `HerReplayBuffer` by its own rules (Andrychowicz et al. 2017), without its search of every slot."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.her import GoalSelectionStrategy
 
-from rlathlon.algorithms.buffers.replay import uniform_slots
+from rlathlon.algorithms.buffers.replay import ReplayBatches, uniform_slots
 
 _TRIES = 20
 
@@ -15,6 +17,24 @@ def has_an_episode(buffer: HerReplayBuffer) -> bool:
     """One that has ended. Only those are sampled."""
     latest = buffer.ep_length[buffer._current_ep_start - 1, np.arange(buffer.n_envs)]
     return bool(latest.any())
+
+
+def draw_rows(
+    batches: ReplayBatches,
+    buffer: ReplayBuffer,
+    generator: np.random.Generator,
+    size: int,
+    normalizer: Any,
+    start: int = 0,
+) -> None:
+    """Fills `size` rows from `start` on: uniformly, and with hindsight if the buffer has it."""
+    if not isinstance(buffer, HerReplayBuffer):
+        batches.fill(buffer, uniform_slots(buffer, generator, size), normalizer, start)
+        return
+    slots, goal_slots = hindsight_slots(buffer, generator, size)
+    batches.fill(buffer, slots, normalizer, start)
+    if (kept := size - len(goal_slots)) < size:
+        batches.relabel(buffer, slots[kept:], goal_slots, normalizer, start + kept)
 
 
 def hindsight_slots(

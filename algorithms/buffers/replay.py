@@ -95,19 +95,19 @@ class ReplayBatches:
             call(kernel, seen.reshape(count, -1), slots, before, start, *scaling)
             call(kernel, reached.reshape(count, -1), last, after, start, *scaling)
 
-    def relabel(self, buffer: Any, slots: np.ndarray, goal_slots: np.ndarray, normalizer: Any) -> None:
-        """The last rows, which are those of `slots`, aim at the goals that were achieved in `goal_slots`."""
-        start, goals = len(self._last) - len(slots), buffer.next_observations["achieved_goal"]
+    def relabel(self, buffer: Any, slots: np.ndarray, goal_slots: np.ndarray, normalizer: Any, start: int) -> None:
+        """The rows from `start` on, which are those of `slots`, aim at the goals that were achieved in `goal_slots`."""
+        rows, goals = slice(start, start + len(slots)), buffer.next_observations["achieved_goal"]
         goals = goals.reshape(-1, *goals.shape[2:])
         scaling = () if normalizer is None else _scaling(normalizer, "desired_goal")
         kernel = kernels.take_normalized_rows if scaling else kernels.take_rows
         before, after = self._rows["desired_goal"]
         kernel(goals.reshape(len(goals), -1), goal_slots, before, start, *scaling)
-        after[start:] = before[start:]
+        after[rows] = before[rows]
         infos = copy.deepcopy(buffer.infos.ravel()[slots]) if buffer.copy_info_dict else [{} for _ in range(len(slots))]
         [rewards] = buffer.env.env_method("compute_reward", goals[slots], goals[goal_slots], infos, indices=[0])
         *_, scale, clip = _rules(buffer, normalizer)
-        self._outcomes[0, start:] = np.minimum(np.maximum(np.ravel(rewards) * scale, -clip), clip)
+        self._outcomes[0, rows] = np.minimum(np.maximum(np.ravel(rewards) * scale, -clip), clip)
 
 
 def _scaling(normalizer: Any, key: Any) -> tuple[Any, ...]:
