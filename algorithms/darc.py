@@ -11,15 +11,19 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, uniform_slots
+from rlathlon.algorithms.buffers.experience import each_part
+from rlathlon.algorithms.buffers.hindsight import draw_rows, has_samples
+from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches
 from rlathlon.algorithms.transfer.darc_policy import DARCPolicy
-from rlathlon.algorithms.transfer.two_domains import TwoDomains, transition_rows
+from rlathlon.algorithms.transfer.transition_rows import rows_of, transition_rows
+from rlathlon.algorithms.transfer.two_domains import TwoDomains
 
 
 class DARC(TwoDomains):
     """SAC on the source's transitions, whose rewards are lowered where the target would have behaved otherwise.
 
     The target's transitions, in `replay_buffer`, train only the classifiers. The other arguments are SAC's.
+    With `HerReplayBuffer`, each domain has a buffer of that kind.
 
     :param source_env: The source domain. `env` is the target.
     :param source_ratio: Source steps for each target step, or with `source_unit="episode"`, episodes for each.
@@ -29,10 +33,10 @@ class DARC(TwoDomains):
         that is much smaller.
     """
 
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": DARCPolicy}
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": DARCPolicy, "MultiInputPolicy": DARCPolicy}
     policy: DARCPolicy
+    source_buffer: ReplayBuffer
     abilities = replace(TwoDomains.abilities, needs_source=True)
-    _companions = ("source_buffer",)
 
     @extending(stable_baselines3.SAC, learning_starts=1000, gradient_steps=10)
     def __init__(
@@ -51,12 +55,8 @@ class DARC(TwoDomains):
         self.classifier_noise = classifier_noise
         super().__init__(*args, **kwargs)
 
-    def _setup_model(self) -> None:
-        super()._setup_model()
-        self.source_buffer = self._new_buffer(self.buffer_size)
-
-    def _source_buffer(self) -> ReplayBuffer:
-        return self.source_buffer
+    def _keeps_source_apart(self) -> bool:
+        return True
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:
         return [*super()._optimizers(), self.policy.classifiers.optimizer]
@@ -68,13 +68,13 @@ class DARC(TwoDomains):
     def reward_correction(self, observations: Any, actions: Any, next_observations: Any) -> np.ndarray:
         """The estimate of log p_target(s' | s, a) - log p_source(s' | s, a), for batches in the task's own units."""
         scaled = self.policy.scale_action(np.asarray(actions)).astype(np.float32).reshape(len(actions), -1)
-        before, after = self._features(np.asarray(observations)), self._features(np.asarray(next_observations))
-        rows = torch.as_tensor(np.hstack([before, scaled, after]), device=self.device)
+        before, after = (self._features(each_part(np.asarray, each)) for each in (observations, next_observations))
+        rows = rows_of(*(each_part(torch.as_tensor, each) for each in (before, scaled, after))).to(self.device)
         return self.policy.classifiers.corrections(rows).numpy(force=True)
 
-    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        if self.source_buffer.size():  # by episodes, it has nothing until the target's first has ended
-            super().train(gradient_steps, batch_size)
+    def _can_sample(self) -> bool:
+        """By episodes, the source has nothing until the target's first has ended."""
+        return super()._can_sample() and has_samples(self.source_buffer)
 
     def _new_batches(self, size: int) -> ReplayBatches:
         """The first half is the source's, and the second the target's."""
@@ -82,7 +82,7 @@ class DARC(TwoDomains):
 
     def _draw(self, batches: ReplayBatches, size: int) -> None:
         for half, buffer in enumerate((self.source_buffer, self.replay_buffer)):
-            batches.fill(buffer, uniform_slots(buffer, self._generator, size), self._vec_normalize_env, half * size)
+            draw_rows(batches, buffer, self._generator, size, self._vec_normalize_env, half * size)
 
     def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
         """The source's half with corrected rewards, after one step of the classifiers on both."""

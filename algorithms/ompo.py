@@ -7,13 +7,14 @@ The critics' and the actor's losses are AlgaeDICE's. With T the temperature, eac
 
 from collections.abc import Iterable
 from functools import partial
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
@@ -23,10 +24,14 @@ from rlathlon.algorithms.base.actor_critics import lowest
 from rlathlon.algorithms.base.constructors import extending
 from rlathlon.algorithms.base.losses import Terms
 from rlathlon.algorithms.binding.acting import action_bounds
+from rlathlon.algorithms.binding.inputs import Observations, parts_of, whole_of
+from rlathlon.algorithms.buffers.experience import each_part
+from rlathlon.algorithms.buffers.hindsight import draw_rows, has_samples
 from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches, torch_batch
 from rlathlon.algorithms.transfer import start_states
 from rlathlon.algorithms.transfer.ompo_policy import OMPOPolicy
-from rlathlon.algorithms.transfer.two_domains import TwoDomains, transition_rows
+from rlathlon.algorithms.transfer.transition_rows import state_size, transition_rows
+from rlathlon.algorithms.transfer.two_domains import TwoDomains
 from rlathlon.tape.taped import Taped
 
 _TABLES = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
@@ -39,6 +44,7 @@ class OMPO(TwoDomains):
 
     With `source_env` it adapts from that domain to `env`. Without, `env` may be stationary or drift. The other
     arguments are SAC's, but `gradient_steps` is 3 and `learning_starts` 5,000, or with a source 30 and 1,000.
+    With `HerReplayBuffer`, the source has a buffer of its own, and the transitions of both domains are relabelled.
 
     :param source_ratio: Source episodes for each target episode, or with `source_unit="step"`, steps for each.
     :param exponent: Of the critics' residuals. It must be above 1.
@@ -52,10 +58,10 @@ class OMPO(TwoDomains):
     :param initial_resets: Start states that are drawn before training. Each target episode adds one.
     """
 
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": OMPOPolicy}
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": OMPOPolicy, "MultiInputPolicy": OMPOPolicy}
     policy: OMPOPolicy
     _has_target_of_one_column = False
-    _companions = ("local_buffer", "_starts", "_start_count")
+    _companions = (*TwoDomains._companions, "local_buffer", "_starts", "_start_count")
 
     @extending(stable_baselines3.SAC, learning_starts=None, gradient_steps=None)
     def __init__(
@@ -156,11 +162,23 @@ class OMPO(TwoDomains):
         if self.target_update_interval != 1:
             raise ValueError("OMPO's targets move with its actor: set policy_delay, not target_update_interval")
         super()._setup_model()
-        self.local_buffer = self._new_buffer(self.local_buffer_size)
-        self._starts, self._start_count = np.empty((0, spaces.flatdim(self.observation_space))), 0
+        space: Any = self.observation_space
+        kind = DictReplayBuffer if isinstance(space, spaces.Dict) else ReplayBuffer
+        self.local_buffer = kind(self.local_buffer_size, space, self.action_space, self.device, self.n_envs)
+        self._starts = whole_of({key: np.empty((0, *part.shape)) for key, part in parts_of(space).items()})
+        self._start_count = 0
 
-    def _source_buffer(self) -> ReplayBuffer:
-        return self.replay_buffer
+    def _keeps_source_apart(self) -> bool:
+        """Hindsight takes a buffer's consecutive rows for one episode, so the domains cannot take turns in it."""
+        return self.source_env is not None and isinstance(self.replay_buffer, stable_baselines3.HerReplayBuffer)
+
+    def _shares(self, size: int) -> list[tuple[ReplayBuffer, int]]:
+        """How many of `size` samples each buffer gives: as many as if one buffer held the steps of both domains."""
+        if self.source_buffer is None or not (self.source_steps and has_samples(self.source_buffer)):
+            return [(self.replay_buffer, size)]
+        from_source = self._generator.binomial(size, self.source_steps / (self.source_steps + self.num_timesteps))
+        shares = (self.replay_buffer, size - from_source), (self.source_buffer, from_source)
+        return [(buffer, count) for buffer, count in shares if count]
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:
         return [*super()._optimizers(), self.policy.discriminator_optimizer]
@@ -176,13 +194,19 @@ class OMPO(TwoDomains):
         return [*super()._update_tapes(), *([self._discriminator_tape(count)[0]] if self.correction else [])]
 
     def _new_batches(self, size: int) -> ReplayBatches:
-        starts = torch.zeros(size, spaces.flatdim(self.observation_space))
+        starts = Observations(self.observation_space, size).tensors
         return ReplayBatches(self.replay_buffer, size, self._vec_normalize_env, start_observations=starts)
 
     def _draw(self, batches: ReplayBatches, size: int) -> None:
-        super()._draw(batches, size)
-        chosen = self._generator.integers(min(self._start_count, len(self._starts)), size=size)
-        batches.tensors.start_observations.numpy()[...] = self._features(self._starts[chosen])  # type: ignore[union-attr]
+        """The start states keep the task's own goals, which are the ones that the policy is for."""
+        filled = 0
+        for buffer, count in self._shares(size):
+            draw_rows(batches, buffer, self._generator, count, self._vec_normalize_env, filled)
+            filled += count
+        chosen = self._generator.integers(min(self._start_count, start_states.length(self._starts)), size=size)
+        starts = parts_of(self._features(each_part(itemgetter(chosen), self._starts)))
+        for key, tensor in parts_of(batches.tensors.start_observations).items():
+            tensor.numpy()[...] = starts[key]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         states, variables = super()._get_torch_save_params()
@@ -195,21 +219,24 @@ class OMPO(TwoDomains):
             self._last_obs = None
         return super()._setup_learn(*args, **kwargs)
 
-    def _add_starts(self, observations: np.ndarray) -> None:
-        limit = max(self.buffer_size, len(observations))
-        self._starts = start_states.remember(self._starts, self._start_count, observations, limit)
-        self._start_count += len(observations)
+    def _add_starts(self, observations: Any) -> None:
+        added = start_states.length(observations)
+        remember = partial(start_states.remember, count=self._start_count, limit=max(self.buffer_size, added))
+        self._starts = each_part(remember, self._starts, observations)
+        self._start_count += added
 
     def _on_step(self) -> None:
         """The target's newest transitions are the last row of the replay buffer."""
         local, newest = self.local_buffer, (self.replay_buffer.pos - 1) % self.replay_buffer.buffer_size
         for table in _TABLES:
-            getattr(local, table)[local.pos] = getattr(self.replay_buffer, table)[newest]
+            stored = parts_of(getattr(self.replay_buffer, table))
+            for key, part in parts_of(getattr(local, table)).items():
+                part[local.pos] = stored[key][newest]
         local.pos = (local.pos + 1) % local.buffer_size
         local.full = local.full or local.pos == 0
         if (ended := self.replay_buffer.dones[newest] > 0).any():
             raw: Any = self._last_obs if self._vec_normalize_env is None else self._last_original_obs
-            self._add_starts(raw[ended])
+            self._add_starts(each_part(itemgetter(ended), raw))
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         if self.correction and self.local_buffer.full:
@@ -221,16 +248,20 @@ class OMPO(TwoDomains):
 
     def _train_discriminator(self) -> float:
         """Returns the last loss."""
-        buffer, generator, loss = self.replay_buffer, self._generator, np.nan
-        filled, size = buffer.size() * self.n_envs, self.local_buffer.buffer_size * self.n_envs
+        generator, loss = self._generator, np.nan
+        filled, size = self.replay_buffer.size() * self.n_envs, self.local_buffer.buffer_size * self.n_envs
         recent = self._rows(self.local_buffer, np.arange(size))
         for _ in range(self.discriminator_rounds):
-            past = self._rows(buffer, generator.choice(filled, min(size, filled), replace=False))
+            past = np.concatenate([self._past_rows(*share) for share in self._shares(min(size, filled))])
             taped, inputs = self._discriminator_tape(count := min(self.discriminator_batch_size, len(past)))
             for _ in range(self.discriminator_steps):
                 inputs[...] = [rows[generator.permutation(len(rows))[:count]] for rows in (recent, past)]
                 loss = float(taped(generator)["discriminator_loss"])
         return loss
+
+    def _past_rows(self, buffer: ReplayBuffer, count: int) -> np.ndarray:
+        filled = buffer.size() * self.n_envs
+        return self._rows(buffer, self._generator.choice(filled, count, replace=count > filled))
 
     def _rows(self, buffer: ReplayBuffer, slots: np.ndarray) -> np.ndarray:
         return transition_rows(torch_batch(buffer, self._vec_normalize_env, slots)).cpu().numpy()
@@ -239,9 +270,7 @@ class OMPO(TwoDomains):
         """With the recent and the past rows that it reads."""
 
         def make() -> tuple[Taped, np.ndarray]:
-            inputs = torch.zeros(
-                2, count, 2 * spaces.flatdim(self.observation_space) + spaces.flatdim(self.action_space)
-            )
+            inputs = torch.zeros(2, count, 2 * state_size(self.observation_space) + spaces.flatdim(self.action_space))
             update = partial(self._logged, self._update_discriminator, *inputs)
             return self._new_tape(update, training=True), inputs.numpy()
 

@@ -41,7 +41,8 @@ def choose_domains(task: Task, settings: Settings) -> Domains:
     if train_on == "target":
         return Domains(n_envs, n_envs, 0, source_apart=False)
     if source_of(task) is None:
-        problem = f"{task.id} has no source domain. Use a transfer task, in its target domain."
+        mend = "Use a transfer task in its target domain, or a robotics task with the option `source`."
+        problem = f"{task.id} has no source domain. {mend}"
         raise SettingsError({"train_on": problem} if runner.train_on else {"": f"{name} needs a source, and {problem}"})
     if train_on == "both" and _takes_source(settings):
         return Domains(n_envs, n_envs, 0, source_apart=True)

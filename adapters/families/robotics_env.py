@@ -13,17 +13,23 @@ import numpy as np
 from rlathlon.adapters.families.robotics_loading import load
 from rlathlon.adapters.generic.screen import choose_opengl
 from rlathlon.envs_custom.mujoco_warnings import keep_mujoco_out_of_the_folder
+from rlathlon.envs_custom.transfer.physics import Physics
 
 Env = gym.Env[Any, Any]
+_ROBOT_IN_MAZE = {"Point": "point_env", "Ant": "ant_env"}  # the attribute that has the simulation
 
 
-def make_goal_env(gymnasium_id: str, arguments: Mapping[str, Any], render_mode: str | None) -> Env:
+def make_goal_env(
+    gymnasium_id: str, arguments: Mapping[str, Any], scales: Mapping[str, float], render_mode: str | None
+) -> Env:
     load()
     keep_mujoco_out_of_the_folder()
     if render_mode is not None:
         choose_opengl()
     spec = dataclasses.replace(gym.spec(gymnasium_id), order_enforce=False)
     env = gym.make(spec, disable_env_checker=True, render_mode=render_mode, **arguments)
+    if any(scale != 1 for scale in scales.values()):
+        env = ScaledPhysics(env, scales, _ROBOT_IN_MAZE.get(gymnasium_id.partition("Maze")[0]))
     if "Maze" in gymnasium_id:
         world: Any = env.unwrapped
         Path(world.tmp_xml_file_path).unlink(missing_ok=True)  # it would leave one behind for each environment
@@ -37,6 +43,23 @@ def _look_from_above(ant: Any, maze: Any) -> None:
     """The ant's own camera stays in the middle of the maze, and faces a wall."""
     side = maze.maze_size_scaling * max(maze.map_length, maze.map_width)
     ant.mujoco_renderer.default_cam_config = {"lookat": np.zeros(3), "elevation": -90, "distance": 1.2 * side}
+
+
+class ScaledPhysics(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, scales: Mapping[str, float], robot_attribute: str | None) -> None:
+        super().__init__(env)
+        self._scales, self._robot_attribute = dict(scales), robot_attribute
+        self._scale()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy of the package's environment is built anew, with the stock physics."""
+        vars(self).update(state)
+        self._scale()
+
+    def _scale(self) -> None:
+        robot: Any = self.unwrapped if self._robot_attribute is None else getattr(self.unwrapped, self._robot_attribute)
+        unchanged = {"gravity": -robot.model.opt.gravity[2], "wind": 0.0}
+        Physics(robot.model, always_in_air=False, recompute_mass=False).set(unchanged | self._scales)
 
 
 class HarmlessDrawing(gym.Wrapper[Any, Any, Any, Any]):

@@ -1,21 +1,41 @@
 """What the options of a Gymnasium-Robotics task may change."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from rlathlon.common.errors import require_one_of
+from rlathlon.common.errors import SettingsError, require_one_of
 
 # With what each adds to a Gymnasium id.
 REWARD_TYPES = {"sparse": "", "dense": "Dense"}
 TOUCH_SENSORS = {"none": "", "boolean": "_BooleanTouchSensors", "continuous": "_ContinuousTouchSensors"}
+SCALES = ("mass_scale", "friction_scale", "damping_scale")
 
 
 @dataclass(frozen=True, kw_only=True)
-class GoalOptions:
+class PhysicsOptions:
+    """Factors on the stock robot and its objects."""
+
+    mass_scale: float = 1.0
+    friction_scale: float = 1.0
+    damping_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        if wrong := [name for name, scale in self.scales().items() if not 0 < scale < math.inf]:
+            raise SettingsError(dict.fromkeys(wrong, "must be a number above 0."))
+
+    def scales(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in SCALES}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoalOptions(PhysicsOptions):
     reward_type: str = "sparse"
+    source: dict[str, Any] | None = None  # the `PhysicsOptions` of a source domain
     max_episode_steps: int
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_one_of(REWARD_TYPES, "reward_type", self.reward_type)
 
     def id_suffix(self) -> str:

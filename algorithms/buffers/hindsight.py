@@ -1,5 +1,6 @@
 """Draws from SB3's `HerReplayBuffer` by its own rules (Andrychowicz et al. 2017), without its search of every slot."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,18 @@ def has_an_episode(buffer: HerReplayBuffer) -> bool:
     """One that has ended. Only those are sampled."""
     latest = buffer.ep_length[buffer._current_ep_start - 1, np.arange(buffer.n_envs)]
     return bool(latest.any())
+
+
+def has_samples(buffer: ReplayBuffer) -> bool:
+    return has_an_episode(buffer) if isinstance(buffer, HerReplayBuffer) else buffer.size() > 0
+
+
+def cut_episodes(buffer: ReplayBuffer | None) -> None:
+    """Before its environments are reset. Or the next episode would count as the rest of this one, and lend it goals."""
+    if isinstance(buffer, HerReplayBuffer):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The last trajectory")  # its advice is for `load_replay_buffer`
+            buffer.truncate_last_trajectory()
 
 
 def draw_rows(

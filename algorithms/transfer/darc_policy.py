@@ -4,12 +4,13 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.torch_layers import CombinedExtractor, create_mlp
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 from torch.nn import functional
 
+from rlathlon.algorithms.transfer.transition_rows import state_size
 from rlathlon.common.stored_names import PUBLIC_MODULE
 
 
@@ -47,16 +48,18 @@ class DARCPolicy(SACPolicy):
 
     def __init__(
         self,
-        observation_space: spaces.Box,
+        observation_space: spaces.Box | spaces.Dict,
         action_space: spaces.Box,
         lr_schedule: Schedule,
         *,
         classifier_arch: list[int] | None = None,
         **kwargs: Any,
     ) -> None:
+        if isinstance(observation_space, spaces.Dict):
+            kwargs.setdefault("features_extractor_class", CombinedExtractor)
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
         self.classifier_arch = [32] if classifier_arch is None else classifier_arch
-        self.classifiers = Classifiers(observation_space.shape[0], self.actor.mu.out_features, self.classifier_arch)  # type: ignore[arg-type]
+        self.classifiers = Classifiers(state_size(observation_space), self.actor.mu.out_features, self.classifier_arch)  # type: ignore[arg-type]
         settings: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs
         self.classifiers.optimizer = self.optimizer_class(self.classifiers.parameters(), **settings)
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.torch_layers import CombinedExtractor, create_mlp
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
+from rlathlon.algorithms.transfer.transition_rows import state_size
 from rlathlon.common.stored_names import PUBLIC_MODULE
 
 
@@ -23,7 +24,7 @@ class OMPOPolicy(SACPolicy):
 
     def __init__(
         self,
-        observation_space: spaces.Box,
+        observation_space: spaces.Box | spaces.Dict,
         action_space: spaces.Box,
         lr_schedule: Schedule,
         *,
@@ -31,6 +32,8 @@ class OMPOPolicy(SACPolicy):
         discriminator_arch: list[int] | None = None,
         **kwargs: Any,
     ) -> None:
+        if isinstance(observation_space, spaces.Dict):
+            kwargs.setdefault("features_extractor_class", CombinedExtractor)
         super().__init__(observation_space, action_space, lr_schedule, activation_fn=activation_fn, **kwargs)
         if not (self.actor_kwargs["net_arch"] and self.critic_kwargs["net_arch"]):
             raise ValueError("OMPO's actor and critics need a hidden layer in net_arch")
@@ -46,7 +49,7 @@ class OMPOPolicy(SACPolicy):
 
         self.discriminator_arch = discriminator_arch
         widths: Any = self.critic_kwargs["net_arch"] if discriminator_arch is None else discriminator_arch
-        inputs = 2 * observation_space.shape[0] + heads[0].out_features
+        inputs = 2 * state_size(observation_space) + heads[0].out_features
         self.discriminator = nn.Sequential(*create_mlp(inputs, 1, widths, nn.Tanh))
         settings: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs
         actors_own = set(self.actor.parameters())  # a shared features extractor learns with the actor, as in SAC

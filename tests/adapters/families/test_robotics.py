@@ -107,3 +107,47 @@ def test_a_maze_may_end_at_its_goal_and_leaves_no_file(continues, tmp_path, monk
     env.unwrapped.goal = env.reset(seed=0)[0]["achieved_goal"]
     assert env.step(np.zeros(2))[1:] == (1, not continues, False, {"success": True})
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "robot"),
+    [
+        ("FetchPush", lambda world: world),
+        ("PointMaze_UMaze", lambda world: world.point_env),
+        ("AntMaze_UMaze", lambda world: world.ant_env),
+    ],
+)
+def test_a_target_and_its_source_have_their_own_physics(name, robot):
+    scales = {"mass_scale": 2, "friction_scale": 0.5, "damping_scale": 3}
+    task = find_task(f"robotics/{name}", scales | {"source": {}, "max_episode_steps": 5})
+    target, source = task.make(), task.source().make()
+    assert task.source().identity() == find_task(f"robotics/{name}", {"max_episode_steps": 5}).identity()
+    actions = random_actions(source, 5)
+    assert (episode(target, actions)[-1][0]["observation"] != episode(source, actions)[-1][0]["observation"]).any()
+    stock = robot(source.unwrapped).model
+    for env in (target, pickle.loads(pickle.dumps(target))):
+        model = robot(env.unwrapped).model
+        for table, scale in {"body_subtreemass": 2, "geom_friction": 0.5, "dof_damping": 3}.items():
+            np.testing.assert_allclose(getattr(model, table), scale * getattr(stock, table))
+        np.testing.assert_array_equal(model.opt.gravity, stock.opt.gravity)
+
+
+def test_a_task_has_a_source_only_when_it_is_given_one():
+    plain, twofold = find_task("robotics/FetchReach"), find_task("robotics/FetchReach", {"source": {"mass_scale": 2}})
+    assert (plain.adapts, plain.source(), plain.variants()) == (False, None, {})
+    assert plain.protocol()["options"] == {"reward_type": "sparse", "max_episode_steps": 50}
+    assert (twofold.adapts, twofold.variants()["source"].options) == (True, {"mass_scale": 2})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mass_scale": 0}, "mass_scale: must be a number above 0"),
+        ({"source": {"damping_scale": -1}}, "source.damping_scale: must be a number above 0"),
+        ({"source": {"mas_scale": 2}}, "source.mas_scale: .*Did you mean 'mass_scale'"),
+        ({"source": True}, "source: "),
+    ],
+)
+def test_bad_physics_is_refused(options, message):
+    with pytest.raises(rlathlon.InputError, match=message):
+        find_task("robotics/FetchReach", options)

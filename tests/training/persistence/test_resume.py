@@ -35,6 +35,8 @@ SELF_PLAY = {"id": "board/TicTacToe", "options": {"opponent": "self", "snapshot_
 DISCRIMINATOR = {"local_buffer_size": 70, "discriminator_rounds": 2, "discriminator_steps": 2, "gradient_steps": 3}
 RANDOMISED = {"id": "transfer/Hopper", "options": {"source": {"foot_len": [0.1, 0.3]}, "max_episode_steps": 40}}
 DRIFTING = {"id": "transfer/HopperDrift", "options": {"max_episode_steps": 40}}
+TWO_MAZES = {"id": "robotics/PointMaze_UMaze", "options": {"mass_scale": 2, "source": {}, "max_episode_steps": 30}}
+HINDSIGHT = {"replay_buffer_class": "HerReplayBuffer", "source_ratio": 2, "source_unit": "step"}
 ACTORS = {"ou_sigma": [0.2, 0.4], "param_noise_prob": 0.5, "rebuild_every": 3, "test_episodes": 1, "test_every": 150}
 LEGS = {"mirror": True, "reward_scale": 10, "layer_norm": True, "normalize_inputs": True, "n_steps": 3}
 LSTM = {"n_epochs": 2, "policy_kwargs": {"lstm_hidden_size": 8}}
@@ -52,6 +54,8 @@ CASES = [
     ("ompo", RANDOMISED, REPLAY | DISCRIMINATOR | {"source_ratio": 2, "normalize": True}),
     ("ompo", DRIFTING, REPLAY | DISCRIMINATOR | {"n_envs": 2}),
     ("darc", RANDOMISED, REPLAY | {"source_ratio": 2}),
+    ("ompo", TWO_MAZES, REPLAY | DISCRIMINATOR | HINDSIGHT | {"normalize": True}),
+    ("darc", TWO_MAZES, REPLAY | HINDSIGHT | {"n_envs": 2}),
     ("sac", DRIFTING, REPLAY | {"train_on": "both", "source_ratio": 2}),
     ("ppo", "classic/CartPole", ROLLOUT | {"learning_rate": "lin_1e-3", "clip_range": "lin_0.2"}),
     ("ppo", "box2d/LunarLander", ROLLOUT | {"normalize": True, "frame_stack": 2}),
@@ -102,6 +106,10 @@ CASES = [
 IN_LONG = STOCK_ALGORITHMS.keys() - {"sb3:PPO", "sb3:SAC"}
 
 
+def _is_long(algorithm, task, params):
+    return algorithm in IN_LONG or (algorithm, task) == ("ompo", TWO_MAZES)
+
+
 def test_every_algorithm_that_claims_it_is_covered():
     claims = {name for name, entry in (ALGORITHMS | STOCK_ALGORITHMS).items() if entry.resumes_exactly}
     assert {algorithm for algorithm, _, _ in CASES} == claims
@@ -114,7 +122,7 @@ def test_every_family_is_covered():
 
 @pytest.mark.parametrize(
     ("algorithm", "task", "params"),
-    [pytest.param(*case, marks=[pytest.mark.long] if case[0] in IN_LONG else []) for case in CASES],
+    [pytest.param(*case, marks=[pytest.mark.long] if _is_long(*case) else []) for case in CASES],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_pause_and_a_kill_change_nothing(algorithm, task, params, store, tmp_path):
