@@ -10,6 +10,7 @@ import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlathlon.algorithms import DARC, OMPO
@@ -159,6 +160,46 @@ def test_a_saved_model_goes_on_with_both_buffers(kind):
     assert_whole_episodes(loaded.source_buffer)
     model.policy.save("policy")
     assert flat_parameters(type(model.policy).load("policy")).tolist() == flat_parameters(model.policy).tolist()
+
+
+class Fly(gym.Env):
+    """A point in a cube, which chance seldom takes to its goal. The best policy scores about -4, and staying put -20."""
+
+    observation_space = gym.spaces.Dict(dict.fromkeys(Reach.observation_space, gym.spaces.Box(-1, 1, (3,))))
+    action_space = gym.spaces.Box(-1, 1, (3,))
+
+    def __init__(self, speed):
+        self._speed = speed
+
+    def compute_reward(self, achieved, desired, infos):
+        return -np.float32(np.linalg.norm(achieved - desired, axis=-1) > 0.15)
+
+    def _seen(self):
+        return {"observation": self._place, "achieved_goal": self._place, "desired_goal": self._goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._place, self._goal = self.np_random.uniform(-0.9, 0.9, (2, 3)).astype(np.float32)
+        return self._seen(), {}
+
+    def step(self, action):
+        self._place = np.clip(self._place + self._speed * action, -1, 1)
+        return self._seen(), float(self.compute_reward(self._place, self._goal, {})), False, False, {}
+
+
+@both_learners
+@pytest.mark.long
+def test_it_learns_a_sparse_task_with_hindsight_and_not_without(kind):
+    def score(buffer):
+        target, source = (gym.wrappers.TimeLimit(Fly(speed), 20) for speed in (0.2, 0.25))
+        arguments = {"gamma": 0.9, "learning_rate": 2e-3, "learning_starts": 200, "gradient_steps": 2, "seed": 0}
+        arguments |= {"batch_size": 64, "buffer_size": 20_000, "policy_kwargs": {"net_arch": [64, 64]}}
+        model = kind(
+            "MultiInputPolicy", target, source_env=source, source_ratio=2, replay_buffer_class=buffer, **arguments
+        )
+        return evaluate_policy(model.learn(3000), model.env, 30)[0]
+
+    assert (score(HerReplayBuffer) > -7, score(None) < -14) == (True, True)
 
 
 def test_the_sources_buffer_gets_the_replay_arguments():

@@ -7,11 +7,14 @@ import pytest
 from scipy import stats
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlathlon import InputError
-from rlathlon.algorithms import DDPG, DQN, QRDQN, SAC, TD3, TQC, CrossQ, ParallelDDPG
+from rlathlon.algorithms import DARC, DDPG, DQN, OMPO, QRDQN, SAC, TD3, TQC, CrossQ, ParallelDDPG
 from rlathlon.algorithms.buffers.hindsight import hindsight_slots
+from rlathlon.algorithms.catalogue import ALGORITHMS
+from rlathlon.training.params.reading import algorithm_class
 from tests.helpers import flat_parameters, one_spec, study_here
 from tests.user_code import Reach
 
@@ -66,7 +69,16 @@ def test_what_is_stored_is_what_sb3_stores():
     assert [info["cost"] for info in ours.infos.flat] == [info["cost"] for info in stock.infos.flat]
 
 
-@pytest.mark.parametrize("kind", [DDPG, DQN, QRDQN, SAC, TD3, TQC, CrossQ, ParallelDDPG])
+IN_ONE_DOMAIN = [DDPG, DQN, QRDQN, SAC, TD3, TQC, CrossQ, ParallelDDPG]
+
+
+def test_no_learner_with_replay_is_left_out():
+    """OMPO and DARC have theirs in test_two_domains_with_goals.py."""
+    with_replay = {kind for kind in map(algorithm_class, ALGORITHMS) if issubclass(kind, OffPolicyAlgorithm)}
+    assert with_replay == {*IN_ONE_DOMAIN, OMPO, DARC}
+
+
+@pytest.mark.parametrize("kind", IN_ONE_DOMAIN)
 def test_every_learner_with_replay_is_compiled_and_waits_for_an_episode(kind):
     arguments = {"learning_starts": 0, "train_freq": 1, "batch_size": 8, "policy_kwargs": {"net_arch": [8]}, "seed": 0}
     env = Reach(is_discrete=kind in (DQN, QRDQN))
