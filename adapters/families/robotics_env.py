@@ -58,8 +58,10 @@ class ScaledPhysics(gym.Wrapper[Any, Any, Any, Any]):
 
     def _scale(self) -> None:
         robot: Any = self.unwrapped if self._robot_attribute is None else getattr(self.unwrapped, self._robot_attribute)
-        unchanged = {"gravity": -robot.model.opt.gravity[2], "wind": 0.0}
-        Physics(robot.model, always_in_air=False, recompute_mass=False).set(unchanged | self._scales)
+        model = robot.model
+        unchanged, welds = {"gravity": -model.opt.gravity[2], "wind": 0.0}, model.eq_data.copy()
+        Physics(model, always_in_air=False, recompute_mass=False).set(unchanged | self._scales)
+        model.eq_data[:] = welds  # MuJoCo has derived them anew, which would tie Fetch's gripper far from its handle
 
 
 class HarmlessDrawing(gym.Wrapper[Any, Any, Any, Any]):

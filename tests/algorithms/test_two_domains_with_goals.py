@@ -163,7 +163,7 @@ def test_a_saved_model_goes_on_with_both_buffers(kind):
 
 
 class Fly(gym.Env):
-    """A point in a cube, which chance seldom takes to its goal. The best policy scores about -4, and staying put -20."""
+    """A point in a cube, which chance seldom takes to its goal. A good policy scores -4, and staying put -20."""
 
     observation_space = gym.spaces.Dict(dict.fromkeys(Reach.observation_space, gym.spaces.Box(-1, 1, (3,))))
     action_space = gym.spaces.Box(-1, 1, (3,))

@@ -132,6 +132,13 @@ def test_a_target_and_its_source_have_their_own_physics(name, robot):
         np.testing.assert_array_equal(model.opt.gravity, stock.opt.gravity)
 
 
+@pytest.mark.parametrize("name", ["FetchPush", "PointMaze_UMaze", "AntMaze_UMaze", "HandManipulateBlock"])
+def test_a_scale_changes_nothing_else(name):
+    stock, scaled = (rlathlon.make(f"robotics/{name}", **options) for options in ({}, {"mass_scale": 1 + 1e-12}))
+    actions = random_actions(stock, 3)
+    np.testing.assert_allclose(*(episode(env, actions)[-1][0]["observation"] for env in (stock, scaled)), atol=1e-5)
+
+
 def test_a_task_has_a_source_only_when_it_is_given_one():
     plain, twofold = find_task("robotics/FetchReach"), find_task("robotics/FetchReach", {"source": {"mass_scale": 2}})
     assert (plain.adapts, plain.source(), plain.variants()) == (False, None, {})
