@@ -23,7 +23,7 @@ from rlathlon.adapters.families.ple_original import without_devices
 from rlathlon.envs_custom.registration import MALMO_TASKS, PLE_GAMES, TRANSFER_ROBOTS
 
 ROUNDS = 7
-ROBOT_ROUNDS, ROBOT_STEPS = 150, 20  # about as long as a robot stays up under random actions
+ROBOT_ROUNDS, ROBOT_STEPS = 100, 20  # about as long as a robot stays up under random actions
 
 
 def speed(env: gym.Env[Any, Any], steps: int, seed: int) -> float:
@@ -91,6 +91,7 @@ def race_robot(task: str) -> str:
     rounds = []
     for seed in range(ROBOT_ROUNDS):
         actions = [robot.action_space.sample() for _ in range(ROBOT_STEPS)]
+        cost(bare, actions, seed)  # a repeat is quicker, because the processor has learnt its branches
         rounds.append([cost(step, actions, seed) for step in (robot.step, partial(stock.step, robot), bare)])
     ceiling = median(least for *_, least in rounds)
     ours, theirs = (ceiling + median(each[entrant] - each[2] for each in rounds) for entrant in (0, 1))
