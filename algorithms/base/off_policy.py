@@ -26,6 +26,7 @@ from rlathlon.algorithms.binding.limits import require_not_overridden
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, each_part, fill
 from rlathlon.algorithms.buffers.frame_replay import frame_buffer, image_keys
+from rlathlon.algorithms.buffers.hindsight import cut_episodes
 from rlathlon.algorithms.buffers.priorities import Priorities
 from rlathlon.algorithms.buffers.replay import require_plain_replay
 from rlathlon.algorithms.loops.mirroring import mirrored
@@ -114,6 +115,13 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
                 self.replay_buffer_class, self.buffer_size, space, self.action_space,
                 device=self.device, n_envs=self.n_envs, **self.replay_buffer_kwargs,
             )  # fmt: skip
+
+    def _setup_learn(
+        self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any, **kwargs: Any
+    ) -> tuple[int, BaseCallback]:
+        if reset_num_timesteps or self._last_obs is None:
+            cut_episodes(self.replay_buffer)
+        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
 
     def preload(self, data: Transitions | Iterable[Any], *, offline: bool = False) -> None:
         """Put recorded episodes, such as a Minari dataset, into replay. Raises ValueError.

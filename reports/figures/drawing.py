@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -65,6 +65,10 @@ def draw_intervals(axes: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> Non
         if estimate.low is not None and estimate.high is not None:
             ends = [estimate.low, estimate.high]
             axes.plot(ends, [place] * 2, color=colour, linewidth=10, alpha=0.45, solid_capstyle="butt")
+        else:  # a bare tick would read as an interval of no width
+            side = -1 if estimate.value > 0.7 else 1
+            look: dict[str, Any] = {"ha": "right" if side < 0 else "left", "va": "center", "fontsize": "x-small"}
+            axes.annotate("no interval", (estimate.value, place), (6 * side, 0), textcoords="offset points", **look)
         axes.plot(estimate.value, place, "|", color=colour, markersize=14, markeredgewidth=2)
     axes.set_yticks(range(len(rows)), [literal(name, 50) for name, _, _ in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)

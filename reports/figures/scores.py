@@ -46,6 +46,8 @@ class Figures:
                 _draw_seeds(axes, cell, axis, self.styles[cell.algorithm])
             if (threshold := cells[0].threshold) is not None and _is_near(axes, threshold.score):
                 axes.axhline(threshold.score, color="grey", linestyle=":", linewidth=1)
+                look: dict[str, Any] = {"color": "grey", "fontsize": "x-small", "va": "top"}
+                axes.text(0.01, threshold.score, "threshold", transform=axes.get_yaxis_transform(), **look)
             axes.set_xlabel(name)
             axes.set_xmargin(0)
             tidy(axes)
