@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
+from llvmlite.binding import get_host_cpu_name
+from numba.core.codegen import get_host_cpu_features
 
 from rlathlon.common.subprocesses import python_command
 
@@ -28,7 +30,9 @@ _precompiling = ContextVar("precompiling", default=True)
 @cache
 def _sources_digest(folder: Path) -> str:
     sources = [*sorted(folder.glob("*.py")), Path(__file__)]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+    # Two kinds of processor may share a cache. numba tells them apart, but not if both write to it at once.
+    processor = numba.config.CPU_NAME, numba.config.CPU_FEATURES, get_host_cpu_name(), get_host_cpu_features()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr(processor).encode()).hexdigest()[:8]
 
 
 def kernel(function: Function) -> Function:
