@@ -1,24 +1,24 @@
 """The format of an instruction: one row of 64-bit integers.
 
-It loops over `ROWS` x `COLUMNS`. Each of its four operands is an address, then the bytes from one row to the next, then
+It loops over `ROWS` x `COLUMNS`. Each of its five operands is an address, then the bytes from one row to the next, then
 those from one column to the next. All values are float32 unless a kind says otherwise, truth values and indices too.
 """
 
 KIND, OPERATION, ROWS, COLUMNS = range(4)
-OUT, A, B, C = range(4, 16, 3)
+OUT, A, B, C, D = range(4, 19, 3)
 ROW, COLUMN = 1, 2  # added to an operand's place
 # Of the axis that an instruction works along: its length, and its stride in the input and in the output.
-LENGTH, STRIDE, OUT_STRIDE = range(16, 19)
-WIDTH = 19
+LENGTH, STRIDE, OUT_STRIDE = range(19, 22)
+WIDTH = 22
 
 (
     MAP,  # out = one of `formulas.FORMULAS`. Within a row, an input is contiguous or constant
     MAP_DOUBLES,  # the same in float64, for `formulas.FOR_DOUBLES`
     MAP_SLOWLY,  # one of `SLOW_FUNCTIONS`, from the C library
-    FOLD_WITHIN,  # one of `FOLDS` along a contiguous axis. "dot" multiplies A by B first, and adds C
+    FOLD_WITHIN,  # one of `FOLDS` along a contiguous axis. "dot" multiplies A by B first, and adds C: see `folds.py`
     FOLD_ACROSS,  # one of `FOLDS` along another axis. The columns are contiguous
     FOLD_PAIRS,  # the sum of one of `formulas.OF_PAIRS` along an axis of A. The columns are contiguous
-    PRODUCT,  # out = A @ B + C, where C is constant within a row, and the rows of B and of out are contiguous
+    PRODUCT,  # one of `ENDINGS` of A @ B and C: see `tiles.py`
     COPY,  # with any strides. The operation is len(TYPES) * A's type + out's type
     LOCATE,  # the index of the first maximum, or with operation 1 of the first minimum
     ACCUMULATE,  # running sums
@@ -32,6 +32,7 @@ WIDTH = 19
 
 SLOW_FUNCTIONS = ("sin", "cos", "tan", "asin", "acos", "atan", "lgamma", "pow", "atan2", "fmod")
 FOLDS = ("sum", "max", "min", "dot")
+ENDINGS = ("add", "add_relu", "relu_backward", "tanh_backward")
 TYPES = ("float32", "float64", "int64", "int32", "uint8")
 BAD_INDEX, NOT_FINITE, TOO_LARGE = -1, -2, -3
 LARGEST_WHOLE = 2**24  # float32 holds every whole number up to here

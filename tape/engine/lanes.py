@@ -1,5 +1,6 @@
 """Vector registers as Python objects, whose arithmetic writes LLVM IR. numba has no vector type of its own."""
 
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,8 @@ from numba.core import cgutils, codegen
 
 _features = numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
 LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4  # floats in a vector register
-FLOAT, DOUBLE, INT32 = ir.FloatType(), ir.DoubleType(), ir.IntType(32)
+REGISTERS = 32 if LANES == 16 or platform.machine().lower() in ("arm64", "aarch64") else 16
+FLOAT, DOUBLE, INT32, INT64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
 def pointer(builder: Any, pointee: Any, address: Any, *offsets: Any) -> Any:
@@ -103,9 +105,9 @@ class Lanes:
     def cast(self, how: str, element: Any) -> "Lanes":
         return Lanes(self.builder, getattr(self.builder, how)(self.value, ir.VectorType(element, LANES)))
 
-    def rotated(self, places: int) -> "Lanes":
-        order = indices([(lane + places) % LANES for lane in range(LANES)])
-        return Lanes(self.builder, self.builder.shuffle_vector(self.value, self.value, order))
+    def shuffled(self, other: "Lanes", order: list[int]) -> "Lanes":
+        """The other's lanes are numbered from LANES."""
+        return Lanes(self.builder, self.builder.shuffle_vector(self.value, other.value, indices(order)))
 
 
 def where(condition: Lanes, chosen: Any, otherwise: Any) -> Lanes:

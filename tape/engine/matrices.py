@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
 from rlathlon.common.jit import flat_kernel
 from rlathlon.tape.engine import instructions as at
-from rlathlon.tape.engine import tiles
-from rlathlon.tape.engine.lanes import LANES
+from rlathlon.tape.engine import lanes, tiles
+from rlathlon.tape.engine.lanes import FLOAT, INT64, LANES
 from rlathlon.tape.engine.memory import doubles, floats, int32s, int64s, octets
-from rlathlon.tape.engine.tiles import NARROW_ROWS, TRANSPOSE_BLOCK, WIDE_ROWS, WIDE_VECTORS
 
 _FLOAT32, _FLOAT64, _INT64, _INT32, _UINT8 = range(len(at.TYPES))
 _TYPES = len(at.TYPES)
@@ -15,62 +18,76 @@ _TYPES = len(at.TYPES)
 
 @flat_kernel
 def multiply(instruction: Any) -> None:
-    """Each element is summed in the same order whichever tile it falls in."""
-    rows, columns, depth = instruction[at.ROWS], instruction[at.COLUMNS], instruction[at.LENGTH]
-    a, a_row, a_step = instruction[at.A], instruction[at.A + at.ROW], instruction[at.A + at.COLUMN]
-    b_row, out_row = instruction[at.B + at.ROW], instruction[at.OUT + at.ROW]
-    bias_at, bias_row = instruction[at.C], instruction[at.C + at.ROW]
+    width, depth, room = instruction[tiles.PANEL_WIDTH], instruction[at.LENGTH], instruction[at.D]
+    b_row, b_column = instruction[at.B + at.ROW], instruction[at.B + at.COLUMN]
     column = 0
-    while column < columns:
-        left = columns - column
-        b_at, out_at = instruction[at.B] + 4 * column, instruction[at.OUT] + 4 * column
-        wide = left >= LANES * WIDE_VECTORS
-        # A tile of one vector spends more time loading than multiplying, so the last columns go together too.
-        vectors = WIDE_VECTORS if wide else 1 if rows % WIDE_ROWS else min(3, (left + LANES - 1) // LANES)
-        row = 0
-        while row < rows:
-            a_at, start_at = a + row * a_row, bias_at + row * bias_row
-            tile = (a_at, a_row, a_step, b_at, b_row, start_at, bias_row, out_at + row * out_row, out_row, depth, left)
-            if wide and rows - row >= WIDE_ROWS:
-                tiles.wide_tile(tile)
-                row += WIDE_ROWS
-            elif wide:
-                tiles.wide_row(tile)
-                row += 1
-            elif vectors == 3:
-                tiles.triple_tile(tile)
-                row += WIDE_ROWS
-            elif vectors == 2:
-                tiles.double_tile(tile)
-                row += WIDE_ROWS
-            elif rows - row < NARROW_ROWS:
-                tiles.edge_row(tile)
-                row += 1
-            elif left >= LANES:
-                tiles.narrow_tile(tile)
-                row += NARROW_ROWS
-            else:
-                tiles.edge_tile(tile)
-                row += NARROW_ROWS
-        column += LANES * vectors
+    while column < instruction[at.COLUMNS]:
+        panel, panel_row = instruction[at.B] + column * b_column, b_row
+        if room:
+            _copy(room, 4 * width, instruction[at.D + at.COLUMN], panel, b_row, b_column, depth, width)
+            panel, panel_row = room, 4 * width
+        tiles.multiply_panel(instruction, panel, panel_row, column)
+        column += width
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _copy_vector(context: Any, out: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes.store(builder, lanes.load(builder, ir.VectorType(FLOAT, LANES), arguments[1]), arguments[0])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _transpose_square(context: Any, out: Any, out_row: Any, source: Any, source_row: Any) -> Any:
+    """Of LANES rows and columns."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def place(start: Any, stride: Any, row: int) -> Any:
+            return builder.add(start, builder.mul(stride, INT64(row)))
+
+        vector, half = ir.VectorType(FLOAT, LANES), LANES // 2
+        rows = [lanes.load(builder, vector, place(arguments[2], arguments[3], i)) for i in range(LANES)]
+        orders = [lanes.indices([start + i // 2 + LANES * (i % 2) for i in range(LANES)]) for start in (0, half)]
+        # Interleaving the upper half with the lower, log2(LANES) times, is a transposition.
+        for _ in range(LANES.bit_length() - 1):
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], order) for i in range(half) for order in orders]
+        for i, row in enumerate(rows):
+            lanes.store(builder, row, place(arguments[0], arguments[1], i))
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 4), generate
 
 
 @flat_kernel
 def copy(instruction: Any) -> None:
-    rows, columns = instruction[at.ROWS], instruction[at.COLUMNS]
-    source, source_row, source_column = instruction[at.A], instruction[at.A + at.ROW], instruction[at.A + at.COLUMN]
-    out, out_row, out_column = instruction[at.OUT], instruction[at.OUT + at.ROW], instruction[at.OUT + at.COLUMN]
-    block_rows = block_columns = 0
-    if source_row == 4 and out_column == 4:
-        block_rows, block_columns = rows - rows % TRANSPOSE_BLOCK, columns - columns % TRANSPOSE_BLOCK
-    for column in range(0, block_columns, TRANSPOSE_BLOCK):
-        for row in range(0, block_rows, TRANSPOSE_BLOCK):
-            block = source + column * source_column + 4 * row
-            tiles.transpose_tile(block, source_column, out + row * out_row + 4 * column, out_row)
-    for row in range(rows):
-        for column in range(block_columns if row < block_rows else 0, columns):
-            value = floats(source + row * source_row + column * source_column)[0]
-            floats(out + row * out_row + column * out_column)[0] = value
+    out = instruction[at.OUT], instruction[at.OUT + at.ROW], instruction[at.OUT + at.COLUMN]
+    source = instruction[at.A], instruction[at.A + at.ROW], instruction[at.A + at.COLUMN]
+    _copy(*out, *source, instruction[at.ROWS], instruction[at.COLUMNS])
+
+
+@flat_kernel
+def _copy(
+    out: int, out_row: int, out_step: int, source: int, row_step: int, step: int, rows: int, columns: int
+) -> None:
+    """Where the vectors do not come out even, the last one overlaps the one before."""
+    if out_step == 4 and step == 4 and columns >= LANES:
+        for row in range(rows):
+            for start in range(0, columns, LANES):
+                offset = 4 * min(start, columns - LANES)
+                _copy_vector(out + row * out_row + offset, source + row * row_step + offset)
+    elif out_step == 4 and row_step == 4 and min(rows, columns) >= LANES:
+        for top in range(0, rows, LANES):
+            for left in range(0, columns, LANES):
+                row, column = min(top, rows - LANES), min(left, columns - LANES)
+                _transpose_square(out + row * out_row + 4 * column, out_row, source + 4 * row + column * step, step)
+    else:
+        if columns < rows:
+            rows, columns, out_row, out_step, row_step, step = columns, rows, out_step, out_row, step, row_step
+        for row in range(rows):
+            for column in range(columns):
+                floats(out + row * out_row + column * out_step)[0] = floats(source + row * row_step + column * step)[0]
 
 
 @flat_kernel

@@ -1,98 +1,97 @@
-"""The vector instructions under a matrix product and a transposition.
+"""Matrix products. A *tile* of the result is summed in registers, and its operands are read where they lie.
 
 BLAS spends as long packing a 64x64 product as computing it, and its results change with its thread count.
-These tiles keep a block of the result in registers and read the operands where they lie. Arguments are addresses
-and strides in bytes.
+
+A PRODUCT's LENGTH is its depth, and its TILE numbers one of `TILES`, which must divide the result evenly. The rows of
+out are contiguous. So are those of C, which for the endings that add it may also be constant. B is read in *panels*
+as wide as the tile. If D is given, each panel is copied there first. If not, the rows of B must be contiguous.
 """
 
-from collections.abc import Callable
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
-import numba
-from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import intrinsic
 
+from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.engine import lanes
-from rlathlon.tape.engine.lanes import FLOAT, LANES, broadcast, call, indices, pointer
+from rlathlon.tape.engine.formulas import FORMULAS
+from rlathlon.tape.engine.lanes import INT64, LANES, REGISTERS, Lanes, where
+from rlathlon.tape.engine.loops import Loops, Variable, cases
 
-WIDE_VECTORS = 4 if LANES == 16 else 3  # across a wide tile: 4 rows of them must fit the register file
-WIDE_ROWS, NARROW_ROWS = 4, 8
-TRANSPOSE_BLOCK = 8
-
-
-def _times(builder: Any, stride: Any, count: int) -> Any:
-    return builder.mul(stride, stride.type(count))
+TILE, PANEL_WIDTH = at.STRIDE, at.OUT_STRIDE
 
 
-def _product_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., None]:
-    """Sets a block of `out` to `a @ b + bias[:, None]`. It takes one tuple: see `generate`.
+class Tile(NamedTuple):
+    rows: int
+    vectors: int
+    is_masked: bool = False  # for a result that is narrower than one vector
 
-    A masked tile touches only its first `columns` columns, which end within its last vector.
-    """
-    vector = ir.VectorType(FLOAT, LANES)
+
+# The first is the largest that leaves registers for a row of B and an element of A. The others are for what it leaves.
+TILES = (
+    *([Tile(4, 4), Tile(8, 2)] if REGISTERS == 32 else [Tile(6, 2)]),
+    *(Tile(*shape) for shape in [(4, 2), (2, 4), (8, 1), (1, 4), (2, 2), (2, 1), (1, 1)]),
+    *(Tile(rows, 1, is_masked=True) for rows in (8, 1)),
+)
+
+
+class _Panel(NamedTuple):
+    start: Any
+    row: Any  # the bytes from one to the next
+    column: Any  # of the result, at which it begins
+    mask: Any
+
+
+def _sums(loops: Loops, tile: Tile, row: Any, panel: _Panel) -> list[list[Variable]]:
+    """Each element is summed in the same order whichever tile it falls in."""
+    sums = [[Variable(loops.filled(0.0)) for _ in range(tile.vectors)] for _ in range(tile.rows)]
+    with loops.counting(at.LENGTH) as step:
+        a, b = loops.address(at.A, row, step), loops.plus(panel.start, step, panel.row)
+        b_row = [loops.load(loops.plus(b, j, 4 * LANES), panel.mask) for j in range(tile.vectors)]
+        for i, totals in enumerate(sums):
+            factor = loops.load_copies(loops.plus(a, i, loops.fields[at.A + at.ROW]))
+            for total, part in zip(totals, b_row, strict=True):
+                total.set(factor.through("fmuladd", part, total.get()))
+    return sums
+
+
+def _finish(loops: Loops, sums: list[list[Variable]], row: Any, panel: _Panel) -> None:
+    """The ending is applied while the sums are in registers, which saves a pass over the result."""
+    builder, ending = loops.builder, loops.fields[at.OPERATION]
+    places = [(i, j, total) for i, totals in enumerate(sums) for j, total in enumerate(totals)]
+
+    def place(operand: int, i: int, j: int) -> Any:
+        corner = loops.address(operand, row, panel.column)
+        return loops.plus(loops.plus(corner, i, loops.fields[operand + at.ROW]), j, 4 * LANES)
+
+    is_relu = builder.icmp_signed("==", ending, INT64(at.ENDINGS.index("add_relu")))
+    floor = Lanes(builder, builder.select(is_relu, loops.filled(0.0).value, loops.filled(-math.inf).value))
+
+    def add(total: Lanes, c: Lanes) -> Lanes:
+        return where((total := total + c) < floor, floor, total)
+
+    # "add_relu" shares the code of "add", so its own number is free for a C that is constant within a row.
+    formulas = add, add, lambda x, c: FORMULAS["threshold_backward"](x, c, 0.0), FORMULAS["tanh_backward"]
+    number = builder.select(loops.is_constant(at.C), INT64(1), builder.select(is_relu, INT64(0), ending))
+    for own, formula in cases(builder, number, enumerate(formulas)):
+        copies = [loops.load_copies(place(at.C, i, 0)) for i in range(len(sums))] if own == 1 else None
+        for i, j, total in places:
+            c = copies[i] if copies else loops.load(place(at.C, i, j), panel.mask)
+            lanes.store(builder, formula(total.get(), c).value, place(at.OUT, i, j), panel.mask)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def multiply_panel(context: Any, instruction: Any, start: Any, row: Any, column: Any) -> Any:
+    """All of the result's rows, for the panel of B at `start`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, a_row, a_step, b, b_row, bias, bias_row, out, out_row, depth, columns = cgutils.unpack_tuple(
-            builder, arguments[0]
-        )
-        mask = lanes.first_lanes(builder, builder.sub(columns, columns.type(LANES * (vectors - 1))))
-
-        def place(j: int, start: Any, offset: Any) -> tuple[Any, Any]:
-            address = builder.add(builder.add(start, offset), start.type(4 * LANES * j))
-            return address, mask if masked and j == vectors - 1 else None
-
-        starts = [builder.load(pointer(builder, FLOAT, bias, _times(builder, bias_row, i))) for i in range(rows)]
-        sums = [
-            [cgutils.alloca_once_value(builder, broadcast(builder, start)) for _ in range(vectors)] for start in starts
-        ]
-        with cgutils.for_range(builder, depth) as loop:
-            a_offset, b_offset = builder.mul(loop.index, a_step), builder.mul(loop.index, b_row)
-            b_values = [lanes.load(builder, vector, *place(j, b, b_offset)) for j in range(vectors)]
-            for i in range(rows):
-                a_value = builder.load(pointer(builder, FLOAT, a, _times(builder, a_row, i), a_offset))
-                a_values = broadcast(builder, a_value)
-                for total, b_value in zip(sums[i], b_values, strict=True):
-                    added = call(builder, f"llvm.fmuladd.v{LANES}f32", vector, a_values, b_value, builder.load(total))
-                    builder.store(added, total)
-        for i in range(rows):
-            for j, total in enumerate(sums[i]):
-                lanes.store(builder, builder.load(total), *place(j, out, _times(builder, out_row, i)))
+        for tile in cases(builder, Loops(builder, arguments[0]).fields[TILE], TILES):
+            loops = Loops(builder, arguments[0])
+            mask = lanes.first_lanes(builder, loops.fields[at.COLUMNS]) if tile.is_masked else None
+            panel = _Panel(arguments[1], arguments[2], arguments[3], mask)
+            with loops.stepping(INT64(0), loops.fields[at.ROWS], tile.rows) as first:
+                _finish(loops, _sums(loops, tile, first, panel), first, panel)
         return context.get_dummy_value()
 
-    def tile(context: Any, arguments: Any) -> Any:
-        return types.void(numba.types.UniTuple(types.intp, 11)), generate
-
-    return intrinsic(tile)  # type: ignore[no-any-return]
-
-
-wide_tile = _product_tile(WIDE_ROWS, WIDE_VECTORS, masked=False)
-wide_row = _product_tile(1, WIDE_VECTORS, masked=False)
-triple_tile = _product_tile(WIDE_ROWS, 3, masked=True)
-double_tile = _product_tile(WIDE_ROWS, 2, masked=True)
-narrow_tile = _product_tile(NARROW_ROWS, 1, masked=False)
-edge_tile = _product_tile(NARROW_ROWS, 1, masked=True)
-edge_row = _product_tile(1, 1, masked=True)
-
-
-def _transpose_tile(context: Any, source: Any, source_row: Any, out: Any, out_row: Any) -> Any:
-    size = TRANSPOSE_BLOCK
-    vector, half = ir.VectorType(FLOAT, size), size // 2
-    interleavings = [indices([start + i // 2 + size * (i % 2) for i in range(size)]) for start in (0, half)]
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, source_row, out, out_row = arguments
-        rows = [
-            builder.load(pointer(builder, vector, source, _times(builder, source_row, i)), align=4) for i in range(size)
-        ]
-        # Interleaving the upper half with the lower, log2(size) times, is a transposition.
-        for _ in range(size.bit_length() - 1):
-            rows = [builder.shuffle_vector(rows[i], rows[i + half], how) for i in range(half) for how in interleavings]
-        for i, row in enumerate(rows):
-            builder.store(row, pointer(builder, vector, out, _times(builder, out_row, i)), align=4)
-        return context.get_dummy_value()
-
-    return types.void(*[types.intp] * 4), generate
-
-
-transpose_tile: Callable[..., None] = intrinsic(_transpose_tile)
+    return types.void(instruction, *[types.int64] * 3), generate

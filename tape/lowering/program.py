@@ -11,6 +11,8 @@ from rlathlon.common.jit import pinned, precompile
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.engine.machine import execute
 from rlathlon.tape.lowering.builder import Builder, Instruction
+from rlathlon.tape.lowering.fusing import fused
+from rlathlon.tape.lowering.tiling import tiled
 from rlathlon.tape.lowering.values import Buffer, Value
 
 STOP = "_stop"  # a result of this name ends `Program.repeat` after the pass in which it is true
@@ -33,7 +35,8 @@ class Program:
         for name, value in results.items():
             builder.store(Value.dense(Buffer.of(self.results[name]), value.shape), value)
         self.instructions = _needed(builder.instructions)
-        kept, homes = _without_last_copies(self.instructions)
+        kept, homes = _without_last_copies(fused(self.instructions))
+        kept = [_with_room(part, homes) for instruction in kept for part in tiled(instruction)]
         self._arena = _allocate(kept, homes)
         self._code = np.zeros((1 + len(kept), at.WIDTH), np.int64)
         stop = self.results.get(STOP, self._block[-1:])
@@ -108,6 +111,13 @@ def _without_last_copies(instructions: Sequence[Instruction]) -> tuple[list[Inst
     return kept, homes
 
 
+def _with_room(instruction: Instruction, homes: Mapping[Buffer, int]) -> Instruction:
+    """Every buffer in the arena has its last cache line to itself, so a MAP that fills one needs no masked store."""
+    out = instruction.operands[0].buffer
+    is_whole = (instruction.kind, instruction.rows, instruction.columns) == (at.MAP, 1, out.size)
+    return instruction._replace(along=(1,)) if is_whole and out.owner is None and out not in homes else instruction
+
+
 def _allocate(instructions: Sequence[Instruction], homes: Mapping[Buffer, int]) -> np.ndarray:
     """Sets the buffers' addresses. The memory that was freed last is taken first, because it is still in the cache."""
     uses, free = _uses(instructions), defaultdict[int, list[int]](list)
@@ -128,10 +138,12 @@ def _allocate(instructions: Sequence[Instruction], homes: Mapping[Buffer, int]) 
                     free[inside[buffer]].append(lines[buffer])  # each element is read just before it is overwritten
                     ending.remove(buffer)
                     break
-            if free[size := inside[out.buffer]]:
-                lines[out.buffer] = free[size].pop()
-            else:
-                lines[out.buffer], end = end, end + size
+        for buffer in (access.buffer for access in instruction.operands):
+            if buffer in reusable and buffer not in lines:
+                if free[size := inside[buffer]]:
+                    lines[buffer] = free[size].pop()
+                else:
+                    lines[buffer], end = end, end + size
         for buffer in ending:
             free[inside[buffer]].append(lines[buffer])
     arena = np.zeros((end + 1) * _CACHE_LINE, np.uint8)

@@ -43,12 +43,12 @@ def test_products_equal_numpys_and_stay_inside_their_result(rows, depth, columns
 def test_every_operator_with_narrower_vectors(features, lanes, tmp_path):
     if lanes == 8 and torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         pytest.skip("needs AVX2")
-    here = Path(__file__)
+    here = Path(__file__).parent
     code = f"""
 import pytest, sys
 from rlathlon.tape.engine.lanes import LANES
 assert LANES == {lanes}
-sys.exit(pytest.main(["-qx", {str(here.with_name("test_operators.py"))!r}, {str(here)!r}]))
+sys.exit(pytest.main(["-qx", {str(here)!r}]))
 """
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=os.environ | generic, check=True)

@@ -1,0 +1,54 @@
+"""Joins an activation, or its derivative, to the matrix product before it. That rounds nothing differently."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rlathlon.tape.engine import instructions as at
+from rlathlon.tape.engine.formulas import FORMULAS
+from rlathlon.tape.lowering.builder import Access, Instruction
+from rlathlon.tape.lowering.tiling import DEEPEST
+from rlathlon.tape.lowering.values import Buffer, Value
+
+_NAMES = list(FORMULAS)
+
+
+def fused(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """The pair takes the product's place, because the weights may have changed by the time of the activation."""
+    uses = Counter(access.buffer for instruction in instructions for access in instruction.operands)
+    last_writes: dict[Buffer, int] = {}
+    kept: list[Instruction] = []
+    for instruction in instructions:
+        out, *inputs = (access.buffer for access in instruction.operands)
+        if instruction.kind == at.MAP and uses[inputs[0]] == 2 and inputs[0] in last_writes:
+            place = last_writes[inputs[0]]
+            are_ready = all(each.owner is None and last_writes.get(each, -1) < place for each in inputs[1:])
+            if are_ready and out.owner is None and (both := _joined(kept[place], instruction)):
+                kept[place], last_writes[out] = both, place
+                continue
+        last_writes[out] = len(kept)
+        kept.append(instruction)
+    return kept
+
+
+def _joined(product: Instruction, activation: Instruction) -> Instruction | None:
+    if (product.kind, product.operation) != (at.PRODUCT, at.ENDINGS.index("add")):
+        return None
+    (result, a, b, bias), (out, x, *others) = product.operands, activation.operands
+    size, name = product.rows * product.columns, _NAMES[activation.operation]
+    is_whole = (activation.rows, activation.columns, out.buffer.size) == (1, size, size)
+    if not is_whole or product.columns == 1 or any(each.column != 1 for each in (out, x, *others[:1])):
+        return None
+    is_c_free = _is_zero(bias) and product.along[0] <= DEEPEST  # a deeper product adds up its pieces through C
+    if name == "relu":
+        ending, c = "add_relu", bias
+    elif name == "tanh_backward" and is_c_free:
+        ending, c = name, result._replace(buffer=others[0].buffer, offset=others[0].offset)
+    elif name == "threshold_backward" and is_c_free and _is_zero(others[1]):
+        ending, c = "relu_backward", result._replace(buffer=others[0].buffer, offset=others[0].offset)
+    else:
+        return None
+    return product._replace(operation=at.ENDINGS.index(ending), operands=(result._replace(buffer=out.buffer), a, b, c))
+
+
+def _is_zero(access: Access) -> bool:
+    return Value(access.buffer, 0, (), ()).equals(0)
