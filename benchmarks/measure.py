@@ -8,6 +8,14 @@ from typing import Any
 
 RLATHLON = [sys.executable, "-P", "-m", "rlathlon"]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Holds numba and torch to the vector instructions of a usual laptop. The caches and the clock stay this machine's.
+ONLY_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 
 
 def in_new_process(function: str, *arguments: Any, python: str = sys.executable, **environment: str) -> Any:
