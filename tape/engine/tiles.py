@@ -30,8 +30,8 @@ class Tile(NamedTuple):
 
 # The first is the largest that leaves registers for a row of B and an element of A. The others are for what it leaves.
 TILES = (
-    *([Tile(4, 4), Tile(8, 2)] if REGISTERS == 32 else [Tile(6, 2)]),
-    *(Tile(*shape) for shape in [(4, 2), (2, 4), (8, 1), (1, 4), (2, 2), (2, 1), (1, 1)]),
+    *([Tile(4, 4), Tile(4, 3), Tile(8, 2)] if REGISTERS == 32 else [Tile(6, 2)]),
+    *(Tile(*shape) for shape in [(4, 2), (2, 4), (8, 1), (1, 4), (2, 2), (2, 1), (1, 2), (1, 1)]),
     *(Tile(rows, 1, is_masked=True) for rows in (8, 1)),
 )
 

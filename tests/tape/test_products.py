@@ -88,7 +88,7 @@ def test_large_products_are_exact(shape):
 def test_every_tile_is_used_and_exact():
     generator, used = np.random.default_rng(0), set()
     for rows in (9, 10, 15, 16, 23):
-        for columns in (LANES - 1, LANES, 2 * LANES, 7 * LANES + 1):
+        for columns in (LANES - 1, LANES, 2 * LANES, 6 * LANES + 1, 7 * LANES):
             a, b = whole_numbers(generator, rows, 2), whole_numbers(generator, 2, columns)
             instructions = assert_exact(lambda a=a, b=b: {"product": a @ b}).instructions
             used |= {part.along[1] for each in instructions if each.kind == at.PRODUCT for part in tiled(each)}
