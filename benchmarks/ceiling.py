@@ -1,6 +1,7 @@
 """What arithmetic alone allows: this processor's peak, and the operations that a case cannot do without."""
 
 import time
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -18,6 +19,7 @@ from rlathlon.tape.engine.lanes import INT32, LANES, Lanes, broadcast
 
 _CHAINS = 12  # enough to hide the latency of two units, and few enough for 16 registers
 _COUNTED_STEPS = 48  # a whole number of every case's cycles of updates
+_COUNTED_ROLLOUT = 128
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -54,6 +56,8 @@ def arithmetic(case_name: str) -> float:
     torch counts them while stock SB3 acts and updates for a short while.
     """
     case = CASES[case_name]
+    if case.algorithm == "PPO":  # its work for each step does not depend on the rollout's length
+        case = replace(case, settings=case.settings | {"n_steps": _COUNTED_ROLLOUT})
     model = build("stable_baselines3", case, 0)
     if isinstance(model, OnPolicyAlgorithm):
         return _counted(model, model.n_steps * model.n_envs)
