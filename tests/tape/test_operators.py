@@ -177,7 +177,8 @@ def some_shape(generator, least=1, axes=None):
 def test_nan_is_never_hidden(name):
     """Else a run that has diverged would go on, with gradients of 0."""
     for which in range(2):
-        inputs = list(torch.rand(2, 4, 4, generator=torch.Generator().manual_seed(0)).add(0.1))
+        # From 16 numbers on, torch's AVX2 code differs from its own plain code about a few gradients at NaN.
+        inputs = list(torch.rand(2, 3, 3, generator=torch.Generator().manual_seed(0)).add(0.1))
         run = with_gradients(ON_MATRICES[name], [tensor.requires_grad_() for tensor in inputs], 0)
         program = Trace(run, Rules(), ()).program
         inputs[which].detach()[1, 2] = torch.nan
