@@ -9,7 +9,7 @@ import pytest
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
@@ -164,6 +164,9 @@ def test_ddpg_options(steps, activations, data, observation_space, action_space,
         "actor_learning_rate": data.draw(st.sampled_from([None, 3e-5])),
         "critic_learning_rate": data.draw(st.sampled_from([None, LinearSchedule(2e-4, 0, 1)])),
     }
+    # Large inputs straight into the actor's tanh leave gradients that are its last bit, and Adam makes steps of those.
+    is_saturated = observation_space.high.max() == 40 and not options["policy_kwargs"]["net_arch"]
+    assume(steps == 1 or not is_saturated or options["normalize_inputs"])
     compare(*twins((DDPG, DDPG), observation_space, action_space, **arguments, **options), sb3.TD3.train, steps, 32)
 
 
