@@ -1,19 +1,21 @@
 """rlathlon beside stock SB3, in steps per CPU second: `python -m benchmarks.speed [CASE...]`.
 
-All get the same settings, steps, updates and seeds, on Gymnasium's own environments. Only learning is timed.
-The return is the mean of the last 10 training episodes. The `ceiling` is the ratio that a learner which cost nothing
-would reach. Some cases also race a loss of a user's own. `tox -e peers` adds SBX and RLtools.
+All get the same settings, steps, updates, seeds and environments. Only learning is timed. The return is the mean of the
+last 10 training episodes. The `ceiling` is the ratio that would be reached if a step cost only its simulator, and its
+matrix products at this processor's peak. Some cases also race a loss of a user's own.
+`tox -e peers` adds SBX and RLtools.
 """
 
 import argparse
+import os
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from statistics import median
 from typing import Any
 
 from benchmarks.cases import CASES, PEER_CASES, SBX_CASES, VARIANTS
-from benchmarks.measure import in_new_process
+from benchmarks.measure import ONLY_AVX2, in_new_process
 
 _ONE_JAX_THREAD = {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"}
 
@@ -30,6 +32,18 @@ def racers(name: str, peers_python: str | None) -> dict[str, Callable[[int], Any
     return dict(found)
 
 
+@cache
+def peak() -> float:
+    return float(in_new_process("benchmarks.ceiling:peak_flops"))
+
+
+def ceiling(name: str, seed: int, stock_seconds: float) -> str:
+    simulator = in_new_process("benchmarks.alone:seconds_per_step", name, seed)
+    products = in_new_process("benchmarks.ceiling:arithmetic", name) / peak()
+    parts = f"simulator {simulator * 1e6:.2f} µs + products {products * 1e6:.2f} µs"
+    return f"ceiling {stock_seconds / (simulator + products):.1f}x ({parts})"
+
+
 def report_case(name: str, seeds: range, peers_python: str | None) -> None:
     case, entrants = CASES[name], racers(name, peers_python)
     # Seed by seed, so that a slow spell of the machine hits all alike.
@@ -41,8 +55,7 @@ def report_case(name: str, seeds: range, peers_python: str | None) -> None:
         reached = "-" if None in returns else f"{median(returns):.0f}"
         line = f"{name:15}{library:12}{speed:9,.0f}{speed / stock:7.1f}x{reached:>8}"
         if library == "rlathlon" and case.policy != "CnnPolicy":
-            alone = in_new_process("benchmarks.sb3_like:simulator_speed", name, seeds[0])
-            line += f"  ceiling {alone / stock:.1f}x"
+            line += "  " + ceiling(name, seeds[0], 1 / stock)
         print(line, flush=True)
 
 
@@ -60,7 +73,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="each figure is the median over these")
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter that has sbx-rl and rltools")
     parser.add_argument("--skip-compile-times", action="store_true")
+    parser.add_argument("--avx2", action="store_true", help="hold rlathlon and SB3 to a laptop's vector instructions")
     arguments = parser.parse_args()
+    if arguments.avx2 and arguments.peers:
+        parser.error("--avx2 cannot hold the peers")
+    os.environ.update(ONLY_AVX2 if arguments.avx2 else {})
     names = arguments.cases or list(CASES)
     if unknown := set(names) - CASES.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
