@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from rlathlon.tracking.journal import Record
+from rlathlon.tracking.mlflow.experiment import Experiment, Point, Run
 from rlathlon.tracking.mlflow.values import points, same_value
 from rlathlon.tracking.run_folder import RunFolder, State, Status
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
-    from mlflow.entities import Metric, Run
 
 _CPU_SECONDS = "time/cpu_seconds"
 
@@ -32,17 +28,17 @@ class Curves:
     def progress_tags(self) -> dict[str, str]:
         return {_tag(record): str(record.step) for record in self.records}
 
-    def past(self, tags: Mapping[str, str]) -> list["Metric"]:
+    def past(self, tags: Mapping[str, str]) -> list[Point]:
         """The points after `progress_tags`. Sent twice they are stored once, if the journal was only appended to."""
         return [point for r in self.records if r.step > int(tags.get(_tag(r), -1)) for point in _points_of(r)]
 
-    def missing_from(self, client: "MlflowClient", run: "Run") -> list["Metric"] | None:
+    def missing_from(self, experiment: Experiment, run: Run) -> list[Point] | None:
         """By looking at every point. None if MLflow has one that the run has since taken back."""
         wanted = {(point.key, point.step): point for record in self.records for point in _points_of(record)}
         keys = {key for key, _ in wanted}
         reached = self.records[-1].step if self.records else -1
-        for key in keys & run.data.metrics.keys():
-            for point in client.get_metric_history(run.info.run_id, key):
+        for key in keys & run.metrics.keys():
+            for point in experiment.history(run.id, key):
                 own = wanted.pop((key, point.step), None)
                 if own is None and (point.step < reached or self.is_whole):
                     return None
@@ -55,6 +51,6 @@ def _tag(record: Record) -> str:
     return f"mirror.{record.kind}_step"
 
 
-def _points_of(record: Record) -> list["Metric"]:
+def _points_of(record: Record) -> list[Point]:
     cpu = {_CPU_SECONDS: record.cpu_seconds} if record.kind == "eval" else {}
     return points(record.metrics | cpu, record.step, record.time)

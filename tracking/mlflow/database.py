@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 # MLflow reads these as it is imported. The empty URI stops it fetching a model catalogue.
 QUIET_ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-_BUSY_SECONDS = 20
+BUSY_SECONDS = 20
 
 
 def tracking_uri(store: Store) -> str:
@@ -35,17 +36,24 @@ def artifact_root(store: Store) -> Path:
     return store.path / "mlflow-artifacts"
 
 
-def open_client(store: Store) -> "MlflowClient":
+def prepare_database(store: Store) -> Path:
+    """Make it, or bring it up to date with the installed MLflow and with the store's place."""
+    database = store.path / "mlflow.db"
     os.environ.update(QUIET_ENVIRONMENT)
+    with store.lock("mlflow"):
+        if not database.exists():
+            _create_database(store)
+        elif _schema(database) != _present_schema():
+            _migrate_or_rebuild(store)
+        _follow_move(store, database)
+    return database
+
+
+def open_client(store: Store) -> "MlflowClient":
+    prepare_database(store)
     from mlflow import MlflowClient
 
     silence_logs()
-    with store.lock("mlflow"):
-        if not (store.path / "mlflow.db").exists():
-            _create_database(store)
-        elif _schema(store.path / "mlflow.db") != _present_schema():
-            _migrate_or_rebuild(store)
-        _follow_move(store, store.path / "mlflow.db")
     client = MlflowClient(tracking_uri(store))
     # MLflow keeps its connections for each URI, and they may lead to a file that has been deleted or replaced since.
     client._tracking_client.store.engine.dispose()
@@ -53,7 +61,7 @@ def open_client(store: Store) -> "MlflowClient":
 
 
 def _schema(database: Path) -> list[tuple[str]]:
-    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection:
+    with closing(sqlite3.connect(database, timeout=BUSY_SECONDS)) as connection:
         return connection.execute("SELECT version_num FROM alembic_version").fetchall()
 
 
@@ -70,7 +78,7 @@ def _migrate_or_rebuild(store: Store) -> None:
     try:
         with built_aside(database) as copy:
             with (
-                closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as old,
+                closing(sqlite3.connect(database, timeout=BUSY_SECONDS)) as old,
                 closing(sqlite3.connect(copy)) as new,
             ):
                 old.backup(new)
@@ -88,7 +96,7 @@ def silence_logs() -> None:
 
 
 def set_aside_if_damaged(store: Store) -> Path | None:
-    """Where a damaged database has been put. The next `open_client` then makes a new one."""
+    """Where a damaged database has been put. The next `prepare_database` then makes a new one."""
     database = store.path / "mlflow.db"
     with store.lock("mlflow"):
         return None if not database.exists() or _is_sound(database) else _set_aside(database, "damaged")
@@ -104,7 +112,7 @@ def _set_aside(database: Path, reason: str) -> Path:
 
 def _is_sound(database: Path) -> bool:
     try:
-        with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection:
+        with closing(sqlite3.connect(database, timeout=BUSY_SECONDS)) as connection:
             has_tables = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchall()
             return bool(has_tables) and connection.execute("PRAGMA quick_check").fetchall() == [("ok",)]
     except sqlite3.DatabaseError as error:
@@ -125,7 +133,7 @@ def _create_database(store: Store) -> None:
 def _follow_move(store: Store, database: Path) -> None:
     """MLflow keeps the places of artifacts as absolute paths. Its first experiment has the root that they share."""
     here = artifact_root(store).as_uri()
-    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection, connection:
+    with closing(sqlite3.connect(database, timeout=BUSY_SECONDS)) as connection, connection:
         [(before,)] = connection.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0")
         if before != here:
             for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
@@ -138,13 +146,13 @@ def _follow_move(store: Store, database: Path) -> None:
 
 def _write_empty_database(database: Path) -> None:
     """MLflow's migrations take seconds, so their result is kept in the user's cache for the next store."""
-    import mlflow
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    template = user_cache_path("rlathlon") / f"empty-mlflow-{mlflow.__version__}.db"
+    template = user_cache_path("rlathlon") / f"empty-mlflow-{metadata.version('mlflow')}.db"
     with suppress(OSError):
         shutil.copyfile(template, database)
         return
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    silence_logs()
     SqlAlchemyStore(sqlite_uri(database), database.parent.as_uri()).engine.dispose()
     with suppress(OSError):  # a home folder that cannot be written only costs time
         template.parent.mkdir(parents=True, exist_ok=True)

@@ -1,25 +1,22 @@
 """Copies a suite's run folders into MLflow. It can be repeated at any time, and adds only what is missing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rlathlon.common.files import read_json
 from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.mlflow.curves import Curves
+from rlathlon.tracking.mlflow.experiment import Point, Run
 from rlathlon.tracking.mlflow.files import FILES_OWED, Attachments, secrets_of
 from rlathlon.tracking.mlflow.lookup import RUN_ID_TAG, STORE_TAG, RunLookup
 from rlathlon.tracking.mlflow.study import StudyMirror
 from rlathlon.tracking.mlflow.summaries import SummaryMirror
 from rlathlon.tracking.mlflow.target import Target
-from rlathlon.tracking.mlflow.values import flatten, log, milliseconds, new_points
+from rlathlon.tracking.mlflow.values import flatten, milliseconds, new_points
 from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow
-
-if TYPE_CHECKING:
-    from mlflow.entities import Metric, Run
 
 _MLFLOW_STATUS = {
     "pending": "SCHEDULED",
@@ -38,70 +35,74 @@ class Mirror:
     """One MLflow experiment for the suite, with one MLflow run for each of its runs that has started."""
 
     def __init__(self, target: Target, manifest: Manifest, on_progress: Callable[[], None] = lambda: None) -> None:
-        self._target, self._store, self.manifest, self._on_progress = target, target.store, manifest, on_progress
-        self._client, self._store_id = target.client(), target.store.id
+        self._store, self.manifest, self._on_progress = target.store, manifest, on_progress
+        self._experiment, self._store_id = target.experiment(manifest.name), target.store.id
+        self.experiment_id = self._experiment.id
         self._members: dict[str, list[Member]] = defaultdict(list)
         for member in manifest.members:
             self._members[member.id].append(member)
-        with self._store.lock("mlflow"):
-            self.experiment_id = self._open_experiment()
         above = StudyMirror if manifest.study else SummaryMirror
-        self._files = Attachments(self._client, on_progress)
-        self._above = above(self._client, self._store, manifest, self.experiment_id, self._files)
-        self._runs = RunLookup(self._client, self.experiment_id, self._store_id, on_progress)
+        self._files = Attachments(self._experiment, on_progress)
+        self._above = above(self._experiment, self._store, manifest, self._files)
+        self._runs = RunLookup(self._experiment, self._store_id, on_progress)
         self._parents: dict[str, str] | None = None  # by run id
 
     def sync_all(self, *, thorough: bool = False) -> None:
         """`thorough` takes nothing on trust: it looks at every point, and attaches every file again."""
         with self._store.lock("mlflow"):
-            self._parents = self._above.sync(thorough=thorough)
+            self._sync_parents(thorough)
             found, current = set[str](), set[str]()
             for run in self._runs.scan():
-                run_id = run.data.tags[RUN_ID_TAG]
+                run_id = run.tags[RUN_ID_TAG]
                 if run_id in found or thorough or not self._is_current(run_id, run):
                     current.discard(run_id)
                 else:
                     current.add(run_id)
                 found.add(run_id)
-            for run_id in sorted(found - self._members.keys() - current):
-                if (stray := self._runs.find(run_id)) is not None:
-                    self._supersede(stray)
-            for run_id in self._members:
-                if run_id not in current:
-                    self._sync(run_id, self._runs.find(run_id) if run_id in found else None, thorough)
+            for strays in self._in_batches(sorted(found - self._members.keys() - current)):
+                with self._experiment.batch():
+                    for stray in self._runs.find(strays).values():
+                        self._supersede(stray)
+            for behind in self._in_batches([run_id for run_id in self._members if run_id not in current]):
+                self._sync_batch(behind, found.intersection(behind), thorough)
             self._files.deliver()
 
     def sync(self, run_ids: Iterable[str]) -> None:
         if self._parents is None:
             with self._store.lock("mlflow"):
-                self._parents = self._above.sync()
-        for run_id in filter(self._members.__contains__, run_ids):
+                self._sync_parents(False)
+        for some in self._in_batches([run_id for run_id in dict.fromkeys(run_ids) if run_id in self._members]):
             with self._store.lock("mlflow"):
-                self._sync(run_id, self._runs.find(run_id), False)
+                self._sync_batch(some, set(some), False)
         with self._store.lock("mlflow"):
             self._files.deliver()
 
     def sync_running(self) -> None:
         """For runs whose coordinator has died."""
-        self.sync({run.data.tags[RUN_ID_TAG] for run in self._runs.scan(" AND attributes.status = 'RUNNING'")})
+        self.sync([run.tags[RUN_ID_TAG] for run in self._runs.scan() if run.status == "RUNNING"])
 
-    def _open_experiment(self) -> str:
-        name = self.manifest.name
-        experiment = self._client.get_experiment_by_name(name)
-        if experiment is None:
-            return self._client.create_experiment(name, self._target.artifact_location)
-        if experiment.lifecycle_stage == "deleted":  # it would still block its name
-            self._client.restore_experiment(experiment.experiment_id)
-        return str(experiment.experiment_id)
+    def _sync_parents(self, thorough: bool) -> None:
+        with self._experiment.batch():
+            self._parents = self._above.sync(thorough=thorough)
 
-    def _is_current(self, run_id: str, run: "Run") -> bool:
+    def _in_batches(self, run_ids: list[str]) -> Iterator[list[str]]:
+        size = self._experiment.runs_per_batch
+        return (run_ids[start : start + size] for start in range(0, len(run_ids), size))
+
+    def _sync_batch(self, run_ids: list[str], perhaps_there: set[str], thorough: bool) -> None:
+        with self._experiment.batch():
+            runs = self._runs.find(perhaps_there)
+            for run_id in run_ids:
+                self._sync(run_id, runs.get(run_id), thorough)
+
+    def _is_current(self, run_id: str, run: Run) -> bool:
         """Whether it has ended, and MLflow has all of it."""
         if run_id not in self._members:
-            tags = run.data.tags
-            return tags.get(_SUPERSEDED) == "true" and _PARENT not in tags and run.info.status != "RUNNING"
+            tags = run.tags
+            return tags.get(_SUPERSEDED) == "true" and _PARENT not in tags and run.status != "RUNNING"
         row = self._store.row(self.manifest, self._members[run_id][0])
         tags = self._wanted_tags(row)
-        has_other_parent = _PARENT in run.data.tags and _PARENT not in tags
+        has_other_parent = _PARENT in run.tags and _PARENT not in tags
         return row.state in ("done", "pruned") and not has_other_parent and not _changes(run, tags, row)
 
     def _labels(self, row: RunRow) -> dict[str, str]:
@@ -127,23 +128,23 @@ class Mirror:
         tags[FILES_OWED] = ""
         return tags | ({_SCORE_KEY: row.score_key} if row.state == "done" else {})
 
-    def _free_from_parent(self, run: "Run") -> None:
-        if _PARENT in run.data.tags:
-            self._client.delete_tag(run.info.run_id, _PARENT)
+    def _free_from_parent(self, run: Run) -> None:
+        if _PARENT in run.tags:
+            self._experiment.delete_tag(run.id, _PARENT)
 
-    def _supersede(self, run: "Run") -> None:
+    def _supersede(self, run: Run) -> None:
         """A run that the suite no longer has must not be averaged with those that took over its label."""
-        tags, mlflow_id = run.data.tags, run.info.run_id
+        tags, mlflow_id = run.tags, run.id
         self._free_from_parent(run)
         if tags.get(_SUPERSEDED) != "true":
             label = f"{tags['algorithm']} (superseded {tags['setup'][:6]})"
-            log(self._client, run, [], {}, {"algorithm": label, _SUPERSEDED: "true"})
-            self._client.update_run(mlflow_id, name=f"{run.info.run_name} (superseded)")
+            self._experiment.log(run.id, [], {}, {"algorithm": label, _SUPERSEDED: "true"})
+            self._experiment.rename(mlflow_id, f"{run.name} (superseded)")
         state = self._store.run(tags[RUN_ID_TAG]).status().state
-        if run.info.status == "RUNNING" and state != "running":
-            self._client.set_terminated(mlflow_id, _MLFLOW_STATUS[state])
+        if run.status == "RUNNING" and state != "running":
+            self._experiment.set_status(mlflow_id, _MLFLOW_STATUS[state], milliseconds(None))
 
-    def _sync(self, run_id: str, run: "Run | None", thorough: bool) -> None:
+    def _sync(self, run_id: str, run: Run | None, thorough: bool) -> None:
         members, folder = self._members[run_id], self._store.run(run_id)
         row, status = self._store.row(self.manifest, members[0]), folder.written_status()
         if run is None and row.state == "pending":
@@ -157,13 +158,13 @@ class Mirror:
         metrics = None if run is None else self._new_points(run, curves, status, thorough)
         if run is None or metrics is None:
             if run is not None:  # its curves are no longer the run's, and points cannot be taken back
-                self._client.delete_run(run.info.run_id)
+                self._experiment.delete_run(run.id)
             first_tags = labels | {_STARTED: tags[_STARTED]}
-            run = self._client.create_run(self.experiment_id, milliseconds(status.started), first_tags, name)
+            run = self._experiment.create_run(name, first_tags, milliseconds(status.started))
             metrics = curves.past({})
-        mlflow_id = run.info.run_id
+        mlflow_id = run.id
 
-        params, description = ({}, {}) if _DESCRIBED in run.data.tags else _description(folder)
+        params, description = ({}, {}) if _DESCRIBED in run.tags else _description(folder)
         if row.state == "done":
             metrics += _final_points(folder, row, run)
         changed = _changes(run, tags | description | curves.progress_tags(), row)
@@ -172,24 +173,22 @@ class Mirror:
         files = _files_of(folder, row) if has_news else []
         if files := files + (folder.videos() if owes_all or _VIDEOS in changed else []):
             self._files.owe(mlflow_id, files, secrets_of(folder))
-        log(self._client, run, metrics, params, {})
-        if run.info.run_name != name:
-            self._client.update_run(mlflow_id, name=name)
-        if run.info.status != (wanted := _MLFLOW_STATUS[row.state]):
-            if row.state in ("pending", "running"):
-                self._client.update_run(mlflow_id, wanted)
-            else:
-                self._client.set_terminated(mlflow_id, wanted, milliseconds(status.ended))
-        log(self._client, run, [], {}, changed)  # last, because they say how far the mirror has got
+        self._experiment.log(run.id, metrics, params, {})
+        if run.name != name:
+            self._experiment.rename(mlflow_id, name)
+        if run.status != (wanted := _MLFLOW_STATUS[row.state]):
+            ended = None if row.state in ("pending", "running") else milliseconds(status.ended)
+            self._experiment.set_status(mlflow_id, wanted, ended)
+        self._experiment.log(run.id, [], {}, changed)  # last, because they say how far the mirror has got
         self._on_progress()
 
-    def _new_points(self, run: "Run", curves: Curves, status: Status, thorough: bool) -> list["Metric"] | None:
+    def _new_points(self, run: Run, curves: Curves, status: Status, thorough: bool) -> list[Point] | None:
         """None if the MLflow run has to be replaced."""
-        if status.started is not None and run.data.tags.get(_STARTED) not in ("None", repr(status.started)):
+        if status.started is not None and run.tags.get(_STARTED) not in ("None", repr(status.started)):
             return None  # the run's folder was deleted, and it was trained anew
         if thorough or status.attempts > 1:
-            return curves.missing_from(self._client, run)
-        return curves.past(run.data.tags)
+            return curves.missing_from(self._experiment, run)
+        return curves.past(run.tags)
 
 
 def _files_of(folder: RunFolder, row: RunRow) -> list[Path]:
@@ -197,10 +196,10 @@ def _files_of(folder: RunFolder, row: RunRow) -> list[Path]:
     return [folder.spec, folder.provenance, folder.inputs, folder.log, *(results if row.state == "done" else [])]
 
 
-def _changes(run: "Run", tags: Mapping[str, str], row: RunRow) -> dict[str, str]:
+def _changes(run: Run, tags: Mapping[str, str], row: RunRow) -> dict[str, str]:
     """The tags that MLflow does not have yet. `state` is among them as long as the run's status is wrong."""
-    changed = {key: value for key, value in tags.items() if run.data.tags.get(key, "") != value}
-    return changed | ({} if run.info.status == _MLFLOW_STATUS[row.state] else {"state": row.state})
+    changed = {key: value for key, value in tags.items() if run.tags.get(key, "") != value}
+    return changed | ({} if run.status == _MLFLOW_STATUS[row.state] else {"state": row.state})
 
 
 def _outcome(row: RunRow) -> dict[str, str]:
@@ -224,7 +223,7 @@ def _description(folder: RunFolder) -> tuple[dict[str, str], dict[str, str]]:
     return params, tags
 
 
-def _final_points(folder: RunFolder, row: RunRow, run: "Run") -> list["Metric"]:
+def _final_points(folder: RunFolder, row: RunRow, run: Run) -> list[Point]:
     # At step 0, which MLflow draws as bars.
     # Stamped now: MLflow shows a key's newest value, and the score may replace one from other evaluation settings.
     values = {f"final/{key}": value for key, value in read_json(folder.score(row.score_key))["metrics"].items()}

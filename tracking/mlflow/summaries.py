@@ -4,17 +4,14 @@ seeds under it. Those come from the suite's report, which gets a run too."""
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rlathlon.common.files import read_json
 from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.tracking.manifest import Manifest
+from rlathlon.tracking.mlflow.experiment import Experiment
 from rlathlon.tracking.mlflow.files import FILES_OWED, Attachments
-from rlathlon.tracking.mlflow.values import all_runs, points
+from rlathlon.tracking.mlflow.values import milliseconds, points
 from rlathlon.tracking.store import Store
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
 
 INDEX = "report.json"
 _STORE_TAG, _VERSION_TAG = "mirror.summary_store", "mirror.version"
@@ -34,18 +31,16 @@ class SeedSummary:
 class SummaryMirror:
     """Points cannot be changed, so a summary that is out of date is deleted."""
 
-    def __init__(
-        self, client: "MlflowClient", store: Store, manifest: Manifest, experiment_id: str, files: Attachments
-    ) -> None:
+    def __init__(self, experiment: Experiment, store: Store, manifest: Manifest, files: Attachments) -> None:
         self._files = files
-        self._client, self._store, self._manifest, self._experiment_id = client, store, manifest, experiment_id
+        self._experiment, self._store, self._manifest = experiment, store, manifest
         self._folder = store.report_folder(manifest.name)
         self._unused: dict[str, str] = {}
 
     def sync(self, *, thorough: bool = False) -> dict[str, str]:
         """The parent of each run that has one, by run id."""
-        found = list(all_runs(self._client, self._experiment_id, f"tags.`{_STORE_TAG}` = '{self._store.id}'"))
-        self._unused = {run.data.tags.get(_VERSION_TAG, run.info.run_id): run.info.run_id for run in found}
+        found = list(self._experiment.runs(_STORE_TAG, [self._store.id]))
+        self._unused = {run.tags.get(_VERSION_TAG, run.id): run.id for run in found}
         index, parents = read_json(self._folder / INDEX), dict[str, str]()
         is_current = index and index["scores"] == {row.id: row.score for row in self._store.rows(self._manifest)}
         for summary in [SeedSummary(**fields) for fields in index["summaries"]] if is_current else []:
@@ -57,26 +52,26 @@ class SummaryMirror:
         if is_current:
             version = digest(str(self._folder / "index.html"))  # of the file's contents
             report = self._run(version, "report", {"level": "report"}, self._attach_report)
-            if thorough or any(run.info.run_id == report and FILES_OWED in run.data.tags for run in found):
+            if thorough or any(run.id == report and FILES_OWED in run.tags for run in found):
                 self._attach_report(report)
         for mlflow_id in self._unused.values():
-            self._client.delete_run(mlflow_id)
+            self._experiment.delete_run(mlflow_id)
         return parents
 
     def _run(self, version: str, name: str, tags: dict[str, str], fill: Callable[[str], None]) -> str:
         if version in self._unused:
             return self._unused.pop(version)
-        run = self._client.create_run(self._experiment_id, tags=tags | {_STORE_TAG: self._store.id}, run_name=name)
-        fill(run.info.run_id)
-        self._client.set_terminated(run.info.run_id)
-        self._client.set_tag(run.info.run_id, _VERSION_TAG, version)  # last: without it, the run is made again
-        return str(run.info.run_id)
+        run = self._experiment.create_run(name, tags | {_STORE_TAG: self._store.id}, milliseconds(None))
+        fill(run.id)
+        self._experiment.set_status(run.id, "FINISHED", milliseconds(None))
+        self._experiment.log(run.id, [], {}, {_VERSION_TAG: version})  # last: without it, the run is made again
+        return run.id
 
     def _log_summary(self, summary: SeedSummary, mlflow_id: str) -> None:
         metrics = points(summary.results, 0)
         for index, step in enumerate(summary.steps):
             metrics += points({key: line[index] for key, line in summary.curves.items()}, step)
-        self._client.log_batch(mlflow_id, metrics)
+        self._experiment.log(mlflow_id, metrics, {}, {})
 
     def _attach_report(self, mlflow_id: str) -> None:
         self._files.owe(mlflow_id, [self._folder])

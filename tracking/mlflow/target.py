@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.settings.secrets import without_passwords
-from rlathlon.tracking.mlflow.database import QUIET_ENVIRONMENT, artifact_root, open_client, silence_logs, tracking_uri
+from rlathlon.tracking.mlflow.api_experiment import ApiExperiment
+from rlathlon.tracking.mlflow.database import (
+    QUIET_ENVIRONMENT,
+    artifact_root,
+    open_client,
+    prepare_database,
+    silence_logs,
+    tracking_uri,
+)
+from rlathlon.tracking.mlflow.experiment import Experiment
+from rlathlon.tracking.mlflow.sql_experiment import SqlExperiment
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -56,7 +66,18 @@ class Target:
         """A server has a place of its own."""
         return None if self.is_server else artifact_root(self.store).as_uri()
 
-    def client(self) -> "MlflowClient":
+    def experiment(self, name: str) -> Experiment:
+        """It is made, or brought back, if need be."""
+        if self.uri is None:
+            database = prepare_database(self.store)
+            with self.store.lock("mlflow"):
+                if (quick := SqlExperiment.open(database, artifact_root(self.store), name)) is not None:
+                    return quick
+        client = self._client()
+        with self.store.lock("mlflow"):
+            return ApiExperiment(client, name, self.artifact_location)
+
+    def _client(self) -> "MlflowClient":
         if self.uri is None:
             return open_client(self.store)
         os.environ.update(QUIET_ENVIRONMENT)

@@ -1,48 +1,24 @@
-"""Keys, values, times and searches as MLflow accepts them."""
+"""Keys, values and times as MLflow accepts them."""
 
 import json
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import starmap
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
-    from mlflow.entities import Metric, Run
-
-Texts = Mapping[str, str]
-PAGE_RUNS = 200  # MLflow takes about 0.1 MB to read a run
+from rlathlon.tracking.mlflow.experiment import Point, Run
 
 
-def all_runs(client: "MlflowClient", experiment_id: str, condition: str) -> Iterator["Run"]:
-    """Change none of them before the last has come: a page's token is a plain offset."""
-    token = None
-    while True:
-        yield from (page := client.search_runs([experiment_id], condition, max_results=PAGE_RUNS, page_token=token))
-        if not (token := page.token):
-            return
-
-
-def log(client: "MlflowClient", run: "Run", metrics: Sequence["Metric"], params: Texts, tags: Texts) -> None:
-    from mlflow.entities import Param, RunTag
-
-    if metrics or params or tags:
-        client.log_batch(run.info.run_id, metrics, [*starmap(Param, params.items())], [*starmap(RunTag, tags.items())])
-
-
-def points(values: Mapping[str, float], step: int, seconds: float | None = None) -> list["Metric"]:
-    from mlflow.entities import Metric
-
+def points(values: Mapping[str, float], step: int, seconds: float | None = None) -> list[Point]:
     # MLflow would store infinity as the largest float, which looks like a number.
     finite = {key: value if math.isfinite(value) else math.nan for key, value in values.items()}
-    return [Metric(safe_key(key), value, milliseconds(seconds), step) for key, value in finite.items()]
+    return [Point(safe_key(key), value, milliseconds(seconds), step) for key, value in finite.items()]
 
 
-def new_points(run: "Run", values: Mapping[str, float]) -> list["Metric"]:
+def new_points(run: Run, values: Mapping[str, float]) -> list[Point]:
     """At step 0, for the values that the run does not show yet."""
-    return [point for point in points(values, 0) if not same_value(run.data.metrics.get(point.key), point.value)]
+    return [point for point in points(values, 0) if not same_value(run.metrics.get(point.key), point.value)]
 
 
 def same_value(one: float | None, other: float) -> bool:

@@ -16,6 +16,7 @@ from rlathlon.common.settings.secrets import without_passwords
 from rlathlon.tracking.mlflow.background import BackgroundMirror
 from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.tracking.mlflow.mirror import Mirror
+from rlathlon.tracking.mlflow.sql_experiment import SqlExperiment
 from rlathlon.tracking.mlflow.target import Target
 from rlathlon.tracking.store import Store
 from tests.helpers import QUICK_PPO, advance_here, kill_at, plan_here
@@ -141,19 +142,17 @@ def test_curves_that_a_run_takes_back_go_from_mlflow(store):
     assert_mirrors_the_journal(store, run)
 
 
-@pytest.mark.parametrize("failing", range(4))
+@pytest.mark.parametrize("failing", range(6))
 def test_a_copy_that_is_cut_short_doubles_nothing(failing, store):
-    from mlflow import MlflowClient
-
-    plan, log_batch = plan_here(SUITE), MlflowClient.log_batch
+    plan, log = plan_here(SUITE), SqlExperiment.log
     calls = iter(range(99))
 
     def log_and_fail(*arguments, **keywords):
-        log_batch(*arguments, **keywords)
+        log(*arguments, **keywords)
         if next(calls) == failing:
             raise ConnectionError
 
-    with mock.patch.object(MlflowClient, "log_batch", log_and_fail):
+    with mock.patch.object(SqlExperiment, "log", log_and_fail):
         kill_at(448, *plan.specs.values(), store)
         for _ in range(2):
             with suppress(ConnectionError):

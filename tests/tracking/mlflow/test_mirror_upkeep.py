@@ -60,7 +60,7 @@ def test_metrics_arrive_while_files_cannot_and_the_files_follow(store):
     Mirror(Target(store), store.manifest("suite")).sync_all()
     names = [path.name for path in (store.path / "mlflow-artifacts").rglob("*")]
     assert (names.count("model.zip"), names.count("index.html")) == (2, 1)
-    with mock.patch("mlflow.MlflowClient.log_artifact") as attaching:
+    with mock.patch("rlathlon.tracking.mlflow.sql_experiment.SqlExperiment.attach") as attaching:
         Mirror(Target(store), store.manifest("suite")).sync_all()
     attaching.assert_not_called()
 
