@@ -8,7 +8,7 @@ from pathlib import Path
 
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 ONE_THREAD = dict.fromkeys((*_THREAD_POOLS, "OPENCV_FOR_THREADS_NUM"), "1")  # for a child's environment
-_CGROUPS = Path("/sys/fs/cgroup")
+_CGROUPS, _OWN_CHILDREN = Path("/sys/fs/cgroup"), Path("/proc/thread-self/children")
 
 
 def available_cores() -> int:
@@ -24,10 +24,29 @@ def cpu_seconds() -> float:
 
     ended = os.times()
     total = time.process_time() + ended.children_user + ended.children_system
-    for child in psutil.Process().children(recursive=True):
+    for child in descendants():
         with suppress(psutil.Error):
-            total += sum(child.cpu_times()[:4])  # its own, and that of its children that have ended
+            total += sum(psutil.Process(child).cpu_times()[:4])  # its own, and that of its children that have ended
     return total
+
+
+def descendants() -> set[int]:
+    """The ids of this process's children, of theirs, and so on."""
+    import psutil
+
+    if _OWN_CHILDREN.exists():
+        return _listed_descendants(os.getpid())
+    return {child.pid for child in psutil.Process().children(recursive=True)}
+
+
+def _listed_descendants(parent: int) -> set[int]:
+    """Linux lists each thread's children. psutil would look at every process of the machine."""
+    children: set[int] = set()
+    with suppress(OSError):  # a process or a thread may end at any time
+        for thread in Path(f"/proc/{parent}/task").iterdir():
+            with suppress(OSError):
+                children.update(map(int, (thread / "children").read_bytes().split()))
+    return children.union(*map(_listed_descendants, children))
 
 
 @cache
