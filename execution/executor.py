@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -68,6 +68,9 @@ class Executor:
         self.call_timeout = Patience.timeout
         self._gpus = 0  # counted only if a run may take one
         self._met = Footprint()  # the user's files, as the runs that have ended have read them
+        self._paused_in: dict[str, Worker] = {}  # by run id. That worker may still have the run in memory
+        self._call_log: Path | None = None
+        self._cleanup = ExitStack()
         self._memory, self._watched_at = available_memory(), time.monotonic()
 
     def __enter__(self) -> Self:
@@ -87,6 +90,8 @@ class Executor:
         finally:  # also on a second Ctrl-C
             for worker in workers:
                 worker.kill()
+            self._call_log = None
+            self._cleanup.close()
 
     def prepare(self, specs: Iterable[RunSpec], *, wait: bool = True) -> None:
         """Get ready for runs like these. Raises InputError if this machine lacks the device of one."""
@@ -101,21 +106,24 @@ class Executor:
 
     def _call(self, call: Callable[[], object], timeout: float) -> Any:
         seconds = max(timeout, self.call_timeout, _LEAST_CALL_SECONDS)
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            log = Path(folder, "log.txt")
-            for _ in range(1 + Patience.retries):
-                worker = self._idle_worker()
-                worker.give(CallJob.of(call, log))
-                answer = self._answer_from(worker, seconds)
-                self._release(worker, answer)
-                if isinstance(answer, InputError):
-                    raise answer
-                if not isinstance(answer, Exit):
-                    return answer
-                if worker.has_hung:
-                    problem = f"it hung for {seconds:g} s as it was checked. Mend it, or raise `timeout`."
-                    raise InputError(problem + _stack(log))
-            raise InputError(f"the worker process {answer} while this was being checked.{_stack(log)}")
+        if self._call_log is None:  # one for all, because a plan makes thousands of calls
+            folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            self._call_log = Path(folder, "log.txt")
+        if (log := self._call_log).exists() and log.stat().st_size:
+            log.write_bytes(b"")
+        for _ in range(1 + Patience.retries):
+            worker = self._idle_worker()
+            worker.give(CallJob.of(call, log))
+            answer = self._answer_from(worker, seconds)
+            self._release(worker, answer)
+            if isinstance(answer, InputError):
+                raise answer
+            if not isinstance(answer, Exit):
+                return answer
+            if worker.has_hung:
+                problem = f"it hung for {seconds:g} s as it was checked. Mend it, or raise `timeout`."
+                raise InputError(problem + _stack(log))
+        raise InputError(f"the worker process {answer} while this was being checked.{_stack(log)}")
 
     def _answer_from(self, worker: Worker, seconds: float) -> Any:
         left = _START_SECONDS
@@ -197,8 +205,8 @@ class Executor:
         rivals = [job.spec for job in self._under_way() if servers.intersection(servers_of(job.spec.task))]
         return bool(rivals) and sum(each.servers_taken for each in (spec, *rivals)) > len(servers)
 
-    def _idle_worker(self) -> WorkerProcess:
-        for worker in self._workers:
+    def _idle_worker(self, preferred: Worker | None = None) -> WorkerProcess:
+        for worker in sorted(self._workers, key=lambda worker: worker is not preferred):
             if worker.job is None and isinstance(worker, WorkerProcess) and not worker.has_ended():
                 return worker
         self._workers.append(new := WorkerProcess(self._answers, self._search_folder))
@@ -212,7 +220,9 @@ class Executor:
         return job
 
     def _start_what_fits(self) -> Iterator[Event]:
-        """In the order queued."""
+        """In the order queued, but first the runs that were paused in a worker that is idle now."""
+        if self._paused_in and self._free_cores() > 0:
+            self._waiting = deque(sorted(self._waiting, key=lambda job: not self._has_own_idle_worker(job)))
         passed_over: list[AdvanceJob] = []
         while self._waiting and not self._must_wait(self._waiting[0].spec):
             job = self._waiting.popleft()
@@ -225,6 +235,9 @@ class Executor:
             elif missing or self._is_held_up(job.spec) or not self._start(self._knowing_what_was_met(job)):
                 passed_over.append(job)
         self._waiting.extendleft(reversed(passed_over))
+
+    def _has_own_idle_worker(self, job: AdvanceJob) -> bool:
+        return (worker := self._paused_in.get(job.spec.id)) is not None and worker.job is None
 
     def _is_held_up(self, spec: RunSpec) -> bool:
         return time.monotonic() < self._not_before.get(spec.id, 0) or self._lacks_servers(spec)
@@ -243,7 +256,7 @@ class Executor:
             if not (free := [gpu for gpu in ([int(number)] if number else range(self._gpus)) if gpu not in taken]):
                 return False
             job = dataclasses.replace(job, gpu=free[0])
-        self._idle_worker().give(job)
+        self._idle_worker(self._paused_in.pop(job.spec.id, None)).give(job)
         return True
 
     def _knowing_what_was_met(self, job: AdvanceJob) -> AdvanceJob:
@@ -265,6 +278,8 @@ class Executor:
             if file := job.spec.inputs.changed():  # a module that is half edited does not import
                 return self._fail(job, Failure.of(InputsChangedError(file)))
             return self._fail(job, Failure(masked_text(str(answer), job.spec.secrets)))
+        if answer.kind == "paused" and isinstance(worker, WorkerProcess):
+            self._paused_in[job.spec.id] = worker
         if answer.kind == "busy":
             self._not_before[job.spec.id] = time.monotonic() + _BUSY_SECONDS
             self._waiting.append(job)

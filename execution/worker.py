@@ -12,17 +12,21 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.common.inputs.sources import users_frames
 from rlathlon.common.inputs.watching import Reads, watching
 from rlathlon.common.subprocesses import ParentPipe
+from rlathlon.execution.garbage import import_libraries
 from rlathlon.execution.jobs import SPENT, STOPPED, AdvanceJob, CallJob, Ready
 from rlathlon.execution.process_group import STACK_SIGNAL, end_own_children, keep_watch
 from rlathlon.execution.worker_memory import WorkerMemory
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.spec import GRACE_SECONDS
+
+if TYPE_CHECKING:
+    from rlathlon.training.persistence.warm_runs import WarmRuns
 
 
 def main(lifeline: int) -> None:
@@ -41,6 +45,7 @@ class _Worker:
         self._memory = memory
         self._stop = threading.Event()
         self._training = False
+        self._warm_runs: WarmRuns | None = None  # made with the first run, because it needs torch
         faulthandler.enable()
         if STACK_SIGNAL is not None:
             faulthandler.register(STACK_SIGNAL)
@@ -73,9 +78,9 @@ class _Worker:
             return InputError(one_line(error) + users_frames(error))
 
     def _call(self, job: CallJob) -> Any:
-
         with _output_to(job.log or Path(os.devnull)):
             if job.log is not None:
+                import_libraries()
                 self._coordinator.send(Ready())
             return pickle.loads(job.call)()
 
@@ -83,11 +88,15 @@ class _Worker:
         if not self._memory.suits(job.spec, earlier):
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             _exit(SPENT)
+        import_libraries()
         import torch
 
         from rlathlon.training.advance import advance
         from rlathlon.training.attempt import Control
+        from rlathlon.training.persistence.warm_runs import WarmRuns
 
+        if self._warm_runs is None:
+            self._warm_runs = WarmRuns()
         if job.gpu is not None:
             torch.cuda.set_device(job.gpu)
         folder = RunFolder(job.folder)
@@ -95,7 +104,8 @@ class _Worker:
         self._training = True
         try:
             with _output_to(folder.log):
-                return advance(job.spec, folder, Control(self._coordinator.send, self._stop, job.until, earlier))
+                control = Control(self._coordinator.send, self._stop, job.until, earlier)
+                return advance(job.spec, folder, control, self._warm_runs)
         finally:
             self._training = False
             self._memory.remember(job.spec)

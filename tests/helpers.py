@@ -167,11 +167,12 @@ def one_spec(algorithm=QUICK_PPO, task="classic/CartPole", steps=512, **keys):
     return spec
 
 
-def advance_here(spec, store, until=None, stop=None, report=None):
+def advance_here(spec, store, until=None, stop=None, report=None, warm_runs=None):
     """The run's events, the last one included."""
     events = []
     enrol([spec], store)
-    last = advance(spec, store.run(spec.id), Control(report or events.append, stop or threading.Event(), until))
+    control = Control(report or events.append, stop or threading.Event(), until)
+    last = advance(spec, store.run(spec.id), control, warm_runs)
     return [*events, last]
 
 

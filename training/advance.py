@@ -19,6 +19,7 @@ from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.inputs.watching import watching
+from rlathlon.common.resources import descendants
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.settings.paths import relative_path
 from rlathlon.common.settings.secrets import masked
@@ -34,6 +35,7 @@ from rlathlon.training.input_guard import InputGuard
 from rlathlon.training.params.reading import resolve_settings
 from rlathlon.training.params.settings import Settings
 from rlathlon.training.persistence.saved_models import SavedModel, save_model
+from rlathlon.training.persistence.warm_runs import WarmRuns
 from rlathlon.training.provenance import machine
 from rlathlon.training.recorder import Recorder
 from rlathlon.training.scoring.final_score import Scoring, score_model
@@ -42,20 +44,21 @@ from rlathlon.training.spec import RunSpec
 from rlathlon.training.supervisor import Supervisor
 
 
-def advance(spec: RunSpec, folder: RunFolder, control: Control) -> Event:
+def advance(spec: RunSpec, folder: RunFolder, control: Control, warm_runs: WarmRuns | None = None) -> Event:
     """Do what is left of the run, or stop early as `control` says. Returns the run's last event."""
     try:
         with folder.lease(), watching() as reads:
             guard = InputGuard(spec, folder, reads, control.earlier_reads)
-            return _Advance(Attempt(spec, folder, folder.written_status(), control, guard)).run()
+            return _Advance(Attempt(spec, folder, folder.written_status(), control, guard), warm_runs).run()
     except LeaseHeldError:
         return Event(spec.id, "busy", folder.written_status().steps)
 
 
 class _Advance:
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, warm_runs: WarmRuns | None) -> None:
         self._attempt, self._spec, self._folder, self._status = attempt, attempt.spec, attempt.folder, attempt.status
         self._control, self._guard, self._check = attempt.control, attempt.guard, attempt.check
+        self._warm_runs = warm_runs
 
     def run(self) -> Event:
         spec, status = self._spec, self._status
@@ -148,8 +151,10 @@ class _Advance:
         spec, folder, status = self._spec, self._folder, self._status
         sources = {key: folder.path.parent / place for key, place in spec.sources.items()}
         guidance = Guidance(spec.task, settings, spec.seed, sources, self._check, self._tell)
-        wrappers, callbacks = guidance.wrappers(), guidance.callbacks()
-        trainee = build_trainee(spec.task, settings, spec.seed, cleanup, None, wrappers, callbacks)
+        earlier_processes = descendants()
+        if self._warm_runs is None or (trainee := self._warm_runs.take(spec, folder, cleanup)) is None:
+            wrappers, callbacks = guidance.wrappers(), guidance.callbacks()
+            trainee = build_trainee(spec.task, settings, spec.seed, cleanup, None, wrappers, callbacks)
         model = trainee.model
         if settings.device is not None:
             require_on_device(model, settings.device)
@@ -169,7 +174,12 @@ class _Advance:
             status.steps, status.backend = model.num_timesteps, backend_of(model)
             folder.write_status(status)
             self._control.report(Event(spec.id, "started", status.steps, recorder.latest_score))
-            learn_to_budget(model, spec, [supervisor, *trainee.callbacks], resumed=resumed)
+            try:
+                learn_to_budget(model, spec, [supervisor, *trainee.callbacks], resumed=resumed)
+            except Paused:
+                if self._warm_runs is not None and self._can_stay_warm(trainee, earlier_processes):
+                    self._warm_runs.keep(spec, folder, trainee, cleanup)
+                raise
             if model.num_timesteps < spec.steps or not supervisor.has_been_called:
                 reached = f"step {model.num_timesteps} of {spec.steps}"
                 raise RuntimeError(f"learn() returned at {reached}, or ignored its callback")
@@ -182,6 +192,16 @@ class _Advance:
             write_heat_maps(advising, folder)
         self._guard.check()
         save_model(model, folder.final)
+
+    def _can_stay_warm(self, trainee: Trainee, earlier_processes: set[int]) -> bool:
+        """Only if going on from memory is known to equal going on from the checkpoint, and it blocks nobody."""
+        spec, steps = self._spec, trainee.model.num_timesteps
+        is_all_ours = not (spec.inputs.has_own_code or spec.sources or trainee.callbacks)
+        # A last rollout that is cut short has changed the model's settings by the time of the pause.
+        is_unchanged = not spec.setup.model.passes(spec.steps) or spec.steps - steps >= (spec.setup.model.rollout or 1)
+        is_saved = steps == self._folder.saved_steps() > 0 and not self._control.stop.is_set()
+        holds_nothing = not spec.servers_taken and descendants() <= earlier_processes
+        return self._status.repeatable and is_all_ours and is_unchanged and is_saved and holds_nothing
 
     def _own_outputs(self, model: BaseAlgorithm) -> list[KVWriter]:
         """What `verbose` and `tensorboard_log` ask for. The first ends up in the run's log.txt."""

@@ -66,3 +66,4 @@ class Trainee:
     model: BaseAlgorithm
     venvs: list[VecEnv]  # the model's, and then the source's if the model steps that by itself
     callbacks: list[BaseCallback]
+    is_warm: bool = False  # whether all of it still is as its newest checkpoint has it

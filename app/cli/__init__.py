@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` and `list` answer at once."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -11,6 +13,8 @@ import typer
 from rlathlon import __version__
 from rlathlon.cli import browsing, reporting, training
 from rlathlon.common.errors import DivergedError, InputError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(training.run)
@@ -49,6 +53,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # as on standard error: a label may have letters that it lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background jobs begin deaf to it
+    # Nearly all of this process's objects are its libraries'. It is slow to search them for garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="rlathlon")
     except InputError as error:

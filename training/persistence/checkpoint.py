@@ -1,16 +1,19 @@
 """All that a run is between two updates."""
 
+import copy
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 import xxhash
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlathlon.adapters.vector import restore_vec_env, vec_env_state
 from rlathlon.adapters.wrappers.phases import Phased
 from rlathlon.algorithms.base.compiled import CompiledAlgorithm
-from rlathlon.algorithms.base.state import learner_state, restore_learner
+from rlathlon.algorithms.base.state import learner_state, restore_learner, restore_randomness
 from rlathlon.algorithms.buffers.replay_state import ReplayState
 from rlathlon.common.files import write_bytes
 from rlathlon.common.info_keys import PHASE
@@ -18,6 +21,8 @@ from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.attempt import Trainee
 from rlathlon.training.persistence.checkpoint_files import FIRST_VERSION, VERSION, CheckpointFiles, Stored
+
+_TENSOR = "the array of a tensor"
 
 
 def model_state(model: BaseAlgorithm) -> dict[str, Any]:
@@ -46,6 +51,9 @@ class Checkpoint:
 
     def restore(self, trainee: Trainee, folder: RunFolder) -> bool:
         """False when the environments could not be brought back, and start new episodes instead."""
+        if trainee.is_warm:  # but for the global generators, which other runs have drawn from
+            restore_randomness(trainee.model, self.learner["randomness"])
+            return True
         for path in folder.records:
             if path.name in self.records:
                 write_bytes(path, self.records[path.name])
@@ -68,7 +76,7 @@ class Checkpoint:
     def write(self, files: CheckpointFiles, step: int) -> None:
         """What is large and seldom changes goes into blocks. The head has their names in its place."""
         blocks: dict[str, object] = {}
-        learner: dict[str, Any] = self.learner | {"replays": {}}
+        learner: dict[str, Any] = self.learner | {"replays": {}, "parameters": _packed(self.learner["parameters"])}
         for name, replay in self.learner["replays"].items():
             own = {block.fingerprint(): block for block in replay.blocks}
             learner["replays"][name] = {"fields": replay.fields, "blocks": list(own)}
@@ -82,12 +90,34 @@ class Checkpoint:
     def from_stored(cls, stored: Stored) -> "Checkpoint":
         """Its replay is read from the disk as it is restored, which can be done once."""
         head = cls(**stored.head, version=stored.version)
+        head.learner["parameters"] = _unpacked(head.learner["parameters"])
         head.learner["replays"] = {
             name: ReplayState(replay["fields"], stored.read_blocks(replay["blocks"]))
             for name, replay in head.learner["replays"].items()
         }
         contents = stored.read_blocks(stored.head["records"].values())
         return dataclasses.replace(head, records=dict(zip(head.records, contents, strict=True)))
+
+
+def _packed(value: Any) -> Any:
+    """Plain tensors become arrays, which pickle many times faster. Checkpoints before version 3 have none so."""
+    if type(value) is torch.Tensor and value.dtype == torch.float32 and value.layout == torch.strided:
+        return {_TENSOR: value.numpy()} if value.is_cpu and value.is_contiguous() and not value.requires_grad else value
+    return _with_values(value, _packed)
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, dict) and _TENSOR in value:
+        return torch.tensor(value[_TENSOR])
+    return _with_values(value, _unpacked)
+
+
+def _with_values(value: Any, change: Callable[[Any], Any]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    changed = copy.copy(value)  # a module's state has an attribute with the versions of its layers
+    changed.update({key: change(item) for key, item in value.items()})
+    return changed
 
 
 def _upgrade_from_the_first_version(trainee: Trainee) -> None:

@@ -22,7 +22,7 @@ from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.training.persistence.inert_pickles import record
 
 # Raise it when a checkpoint's contents change, and teach `Checkpoint` the earlier ones. Release 0.1 wrote no version.
-VERSION, FIRST_VERSION = 2, 1
+VERSION, FIRST_VERSION = 3, 1
 _CHECKSUM_BYTES, _LENGTH_BYTES = 16, 8
 
 
