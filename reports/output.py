@@ -42,6 +42,14 @@ def write_files(out: Path, files: Mapping[str, bytes], index: Mapping[str, Any],
         raise InputError(f"{out}: cannot be written ({error.strerror}). Give another --out.") from error
 
 
+def is_intact(out: Path, stamp: str) -> bool:
+    """Whether the folder has a whole report, untouched, that was made from sources with this stamp."""
+    with suppress(InputError, OSError, AttributeError, KeyError, TypeError):
+        index = read_json(out / INDEX)
+        return bool(index["stamp"] == stamp and _earlier_files(out).keys() >= set(index["files"]))
+    return False
+
+
 def _earlier_files(out: Path) -> dict[str, list[str]]:
     """Those that are still as they were written, with their digests."""
     with suppress(InputError, AttributeError, KeyError, TypeError):

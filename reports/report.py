@@ -28,11 +28,13 @@ from rlathlon.tracking.mlflow.summaries import SeedSummary
 from rlathlon.tracking.store import Store
 
 
-def write_report(store: Store, names: Sequence[str], out: Path, thresholds: Mapping[str, float] | None = None) -> Path:
-    """Returns the page. Raises InputError rather than replace a file of the user's."""
+def write_report(
+    store: Store, names: Sequence[str], out: Path, thresholds: Mapping[str, float] | None = None, stamp: str = ""
+) -> Path:
+    """Returns the page. Raises InputError rather than replace a file of the user's. `stamp` is for `is_intact`."""
     analysis = Analysis(store, names, thresholds)
     scores = {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs}
-    index = {"summaries": [asdict(summary) for summary in _summaries(analysis.cells)], "scores": scores}
+    index = {"summaries": [asdict(summary) for summary in _summaries(analysis.cells)], "scores": scores, "stamp": stamp}
     write_files(out, _Files(analysis).all(), index, is_ours=out == store.report_folder(names[0]))
     return out / "index.html"
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from rlathlon.common.errors import InputError, one_line
+from rlathlon.reports.freshness import sources_stamp
+from rlathlon.reports.output import is_intact
 from rlathlon.suites.coordinator import Coordinator, Launch, Observer, coordinating
 from rlathlon.suites.files.loading import TRAIN_SUITE, Suite
 from rlathlon.suites.planning.costs import with_estimates
@@ -67,11 +69,14 @@ def _film(rows: Sequence[RunRow], seeds: int, coordinator: Coordinator) -> None:
 
 
 def _report(name: str, coordinator: Coordinator) -> None:
-    from rlathlon.reports.report import write_report
-
     store, note = coordinator.store, coordinator.observer.note
     try:
         with store.lock("reports"):
-            note(f"Report: {write_report(store, [name], store.report_folder(name))}")
+            folder, stamp = store.report_folder(name), sources_stamp(store, name)
+            if not is_intact(folder, stamp):
+                from rlathlon.reports.report import write_report  # Matplotlib is slow to import
+
+                write_report(store, [name], folder, stamp=stamp)
+        note(f"Report: {folder / 'index.html'}")
     except Exception as error:
         note(f"warning: the report could not be written ({one_line(error)}). The same command tries again.")
