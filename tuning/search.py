@@ -89,7 +89,7 @@ class Search:
 
     def _fill(self) -> None:
         limit, trials = self._plan.settings.time_limit or math.inf, self._plan.trials or math.inf
-        while self._executor.has_room() and self._storage.get_n_trials(self._study_id) < trials:
+        while self._executor.has_room() and len(self._study.get_trials(deepcopy=False)) < trials:
             if self._seconds() >= limit:
                 return
             sampler = self._plan.settings.sampler

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 
 import optuna
@@ -12,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from optuna.trial import FrozenTrial
 
 from rlathlon.reports.figures.drawing import COLOURS, literal, rendered
+from rlathlon.tuning.conclusion.importance import importances
 from rlathlon.tuning.records import score_of, trial_record
 from rlathlon.tuning.result import StudyResult
 from rlathlon.tuning.spaces.dimensions import Choices, Dimension
@@ -62,15 +62,7 @@ def _history(trials: Sequence[FrozenTrial], result: StudyResult, score_name: str
 
 
 def _importance(scored: Sequence[FrozenTrial]) -> Figure:
-    shares: dict[str, float] = {}
-    if len({trial.values[0] for trial in scored}) > 1:
-        copy = optuna.create_study(directions=["maximize"])
-        copy.add_trials(
-            optuna.create_trial(params=trial.params, distributions=trial.distributions, value=trial.values[0])
-            for trial in scored
-        )
-        with warnings.catch_warnings(action="ignore"):
-            shares = optuna.importance.get_param_importances(copy)
+    shares = importances(scored)
     figure, axes = _new_axes(1.5 + 0.3 * len(shares))
     axes.barh([*map(literal, reversed(shares))], [*reversed(shares.values())], color=_POINTS)
     title = f"PED-ANOVA over {len(scored)} complete trials" if shares else "Too few different scores to tell"
