@@ -13,6 +13,7 @@ class WorkerCalls:
     # For a plan.
     import_task = staticmethod(inspection.import_task)
     inspect_task = staticmethod(inspection.inspect_task)
+    is_made_by_a_library = staticmethod(inspection.is_made_by_a_library)
     inspect_grid = staticmethod(inspection.inspect_grid)
     can_act = staticmethod(inspection.can_act)
     inheritance_of = staticmethod(inheritance.inheritance_of)

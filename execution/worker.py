@@ -29,10 +29,11 @@ if TYPE_CHECKING:
     from rlathlon.training.persistence.warm_runs import WarmRuns
 
 
-def main(lifeline: int) -> None:
+def main(lifeline: int, gets_modules: bool) -> None:
+    """`gets_modules`: on a cluster, the user's modules arrive with the jobs."""
     keep_watch(lifeline, GRACE_SECONDS + 1)
     with watching() as reads:
-        _Worker(WorkerMemory(reads)).serve()
+        _Worker(WorkerMemory(reads), gets_modules).serve()
 
 
 def _exit(code: int = STOPPED) -> NoReturn:
@@ -41,8 +42,8 @@ def _exit(code: int = STOPPED) -> NoReturn:
 
 
 class _Worker:
-    def __init__(self, memory: WorkerMemory) -> None:
-        self._memory = memory
+    def __init__(self, memory: WorkerMemory, gets_modules: bool) -> None:
+        self._memory, self._gets_modules = memory, gets_modules
         self._stop = threading.Event()
         self._training = False
         self._warm_runs: WarmRuns | None = None  # made with the first run, because it needs torch
@@ -67,7 +68,8 @@ class _Worker:
         _exit()
 
     def _do(self, pickled: bytes) -> Any:
-        importlib.invalidate_caches()  # on a cluster, modules arrive with the jobs
+        if self._gets_modules:
+            importlib.invalidate_caches()
         earlier = self._memory.so_far()
         try:
             job = pickle.loads(pickled)

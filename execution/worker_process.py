@@ -22,7 +22,7 @@ class WorkerProcess(PipedProcess):
         shadows: bool = False,
         variables: Mapping[str, str] | None = None,
     ) -> None:
-        """`shadows`: the modules in `search_folder` come before all others."""
+        """`shadows`: the modules in `search_folder` come before all others, and more may arrive there."""
         self.job: Job | None = None
         self.silence = 0.0  # seconds since it last answered
         self.has_answered = self.has_hung = False  # during this job
@@ -32,7 +32,7 @@ class WorkerProcess(PipedProcess):
         if search_folder is not None:
             path.insert(0 if shadows else len(path), str(search_folder))
         variables = {"PYTHONHASHSEED": "0", **(variables or {})}  # a set's order must not differ between workers
-        super().__init__(python_command(main, lifeline, path=path), answers, variables, **apart(lifeline))
+        super().__init__(python_command(main, lifeline, shadows, path=path), answers, variables, **apart(lifeline))
         os.close(lifeline)
 
     def give(self, job: Job) -> None:

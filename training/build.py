@@ -42,13 +42,16 @@ class OddSpacesError(Exception):
 def build_trainee(
     task: Task,
     settings: Settings,
-    seed: int,
+    seed: int | None,
     cleanup: ExitStack,
     make: Callable[[Task], Env] | None = None,
     wrappers: Sequence[Part] = (),
     more_callbacks: Sequence[BaseCallback] = (),
 ) -> Trainee:
-    """`make` stands in for the task's own training environments. `wrappers` are for training alone."""
+    """`make` stands in for the task's own training environments. `wrappers` are for training alone.
+
+    A model that is only looked at may go without a `seed`: seeding torch takes a third as long as building a small one.
+    """
     domains, source, wrapping = choose_domains(task, settings), source_of(task), settings.training_wrapping(*wrappers)
     curriculum, normalization = settings.runner.curriculum, settings.normalization
     make_one = make or partial(_training_env, curriculum)
@@ -78,13 +81,14 @@ def _training_env(curriculum: CurriculumSettings | None, task: Task) -> Env:
 def build_model(
     settings: Settings,
     venv: VecEnv,
-    seed: int,
+    seed: int | None,
     source: VecEnv | None = None,
     *,
     env_factory: Callable[[], VecEnv] | None = None,
 ) -> BaseAlgorithm:
-    algorithm_seed = derive_seed(seed, Role.ALGORITHM)
-    set_random_seed(algorithm_seed)  # a user's constructor may draw before SB3 seeds, or take no seed
+    algorithm_seed = None if seed is None else derive_seed(seed, Role.ALGORITHM)
+    if algorithm_seed is not None:
+        set_random_seed(algorithm_seed)  # a user's constructor may draw before SB3 seeds, or take no seed
     arguments = copy.deepcopy(settings.arguments)  # SB3 adds to policy_kwargs
     accepted = inspect.signature(settings.algorithm_class).parameters
     if "seed" in accepted or settings.signature.takes_anything:
@@ -104,6 +108,8 @@ def build_model(
     model = settings.algorithm_class(settings.policy_for(venv.observation_space), venv, **arguments)
     store_rollouts_as_floats(model)
     require_real_bounds(model)
+    if seed is None:
+        return model
     # Every algorithm meets the same environments under the same seed, so their scores can be paired.
     venv.seed(seed)
     if source is not None:

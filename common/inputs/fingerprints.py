@@ -4,6 +4,7 @@ import dis
 import hashlib
 import inspect
 import json
+import os
 import pickle
 import re
 import sys
@@ -72,7 +73,8 @@ class _Canon:
         if isinstance(value, float) and value.is_integer():
             return int(value)
         if isinstance(value, str | PurePath):
-            is_named_file = Path(value).is_absolute() and is_file(Path(value))
+            # Most texts are no path, and making a Path of each took half the time of a digest.
+            is_named_file = os.path.isabs(value) and Path(value).is_absolute() and is_file(Path(value))  # noqa: PTH117
             return {"file": file_digest(Path(value))} if is_named_file else str(value)
         if value is None or isinstance(value, bool | int | float):
             return value

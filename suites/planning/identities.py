@@ -37,7 +37,8 @@ class Identities:
     """For one plan. It writes nothing: see `enrol`."""
 
     def __init__(self, store: Store | None, folder: Path, seeds: Sequence[int], worker: InWorker) -> None:
-        self._folder, self._seeds = folder, seeds
+        self._folder, self._seeds, self._worker = folder, seeds, worker
+        self._latest: tuple[Task, bool] | None = None
         self._variants = Variants(store) if store is not None and store.exists() else None
         self._released = ReleasedRuns(store, worker) if store is not None and self._variants else None
 
@@ -52,7 +53,7 @@ class Identities:
         """`reads` are those of trying the task out."""
         identity, task_modules = setup_identity(task, setup, steps, cores), modules_in(task.identity())
         modules, named = task_modules | setup.code.modules, [*task.named_files(), *named_paths(setup.params)]
-        has_own_code = bool(setup.identity["sources"]) or not is_library(task.creator())
+        has_own_code = bool(setup.identity["sources"]) or not self._is_made_by_a_library(task)
         is_all_ours = task.id.partition("/")[0] in FAMILIES and not (has_own_code or modules or named)
         places = Places(_places(modules, self._folder, task, named), are_all=is_all_ours)
         in_id = {places.key(path): content_digest(path) for path in (*task_modules.values(), *named) if path.is_file()}
@@ -74,6 +75,13 @@ class Identities:
         else:
             inputs = self._with_variant(inputs, stored, is_cut)
         return Identity(within_budget(inputs.variant) if is_cut else inputs.variant, inputs, tuple(modules), lineage)
+
+    def _is_made_by_a_library(self, task: Task) -> bool:
+        if task.id.partition("/")[0] not in FAMILIES:
+            return is_library(task.creator())
+        if self._latest is None or self._latest[0] is not task:  # the worker has imported its simulator already
+            self._latest = task, self._worker.is_made_by_a_library(task)
+        return self._latest[1]
 
     def _with_variant(self, inputs: Inputs, stored: list[Variant], is_cut: bool) -> Inputs:
         outputs = frozenset[str]()

@@ -6,6 +6,7 @@ from functools import partial
 
 from rlathlon.adapters import Task
 from rlathlon.common.errors import InputError, SettingsError, suggest
+from rlathlon.common.inputs.watching import Reads
 from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.planning.combination import AlgorithmSettings, Combination
@@ -41,6 +42,7 @@ class Pairing:
         self._checked: dict[tuple[str | None, str], Pair | None] = {}  # by labels
         self._under_way: set[tuple[str | None, str]] = set()
         self._skipped: dict[str, list[str]] = {}  # the tasks, by algorithm
+        self._tried_out: tuple[Task, Reads] | None = None
 
     def pairs(self) -> list[Pair]:
         """The sound ones, each after those that it learns from."""
@@ -97,8 +99,14 @@ class Pairing:
         idle = {key: text for key, text in setup.idle_keys.items() if algorithm.entry.params.get(key) is not None}
         for key, text in (resolved.misfits(setup) | idle).items():
             self._findings.problems.append(algorithm.problem(combination, key, text))
-        identity = self._identities.of(task, setup, self._worker.inspect_task(task), steps, cores)
+        identity = self._identities.of(task, setup, self._reads_of(task), steps, cores)
         return Pair(entry, label, task, steps, cores, setup, identity, combination, resolved)
+
+    def _reads_of(self, task: Task) -> Reads:
+        """The algorithms take their turns on one task, and most leave it as it is."""
+        if self._tried_out is None or self._tried_out[0] is not task:
+            self._tried_out = task, self._worker.inspect_task(task)
+        return self._tried_out[1]
 
     def _is_skipped(self, algorithm: AlgorithmSettings, combination: Combination) -> bool:
         may_be = self._suite.settings.skip_unfit and not combination.params.get("env_wrapper")  # it may change actions

@@ -143,11 +143,11 @@ class Watcher:
         elif event == "call":
             if id(frame.f_code) not in self._codes:
                 self._meet(frame)
-            if (_package(frame), frame.f_code.co_name) == ("gymnasium", "sample"):
+            if frame.f_code.co_name == "sample" and _package(frame) == "gymnasium":
                 self.abandon("samples from a space, which a tape cannot repeat")
-            if _package(frame) in _IMPURE_PACKAGES and self._is_users_frame(frame.f_back):
+            if self.users_code and self._is_users_frame(frame.f_back) and _package(frame) in _IMPURE_PACKAGES:
                 self.abandon(f"calls {frame.f_globals['__name__']}.{frame.f_code.co_name}, which a tape cannot repeat")
-        elif event == "c_call" and self._is_users_frame(frame):
+        elif event == "c_call" and self.users_code and self._is_users_frame(frame):
             owner = getattr(argument, "__self__", None)
             module = argument.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
             is_pure = module.partition(".")[0] in _PURE_PACKAGES or isinstance(owner, _PURE_OWNERS)

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 from gymnasium import spaces
@@ -93,11 +94,12 @@ def sound_settings(algorithm: str, params: Mapping[str, Any]) -> tuple[Settings,
     return Settings(chosen, policy, RunnerSettings(**runner | sections), runner, arguments, signature), dict(problems)
 
 
-def _library_arguments(kind: type) -> set[str]:
+@lru_cache(64)
+def _library_arguments(kind: type) -> frozenset[str]:
     """Those that go straight to a library's class. A user's own constructor may mean anything by a name."""
     names = {name for base in kind.__mro__[:-1] if is_library(base) for name in Signature(base).parameters}
     own = filter(None, (own_constructor(base) for base in kind.__mro__ if not is_library(base)))
-    return names - {name for constructor in own for name in names_kept(constructor)}
+    return frozenset(names - {name for constructor in own for name in names_kept(constructor)})
 
 
 class _Problems(dict[str, str]):

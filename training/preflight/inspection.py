@@ -79,6 +79,10 @@ def inspect_task(task: Task) -> Reads:
     return _remembered.sound_tasks[likeness]
 
 
+def is_made_by_a_library(task: Task) -> bool:
+    return is_library(task.creator())
+
+
 def inspect_grid(task: Task, grid: Grid) -> None:
     """Raises SettingsError, or InputError."""
     if private := {key for point in grid for key in point if key in task.training_only}:

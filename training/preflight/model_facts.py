@@ -130,10 +130,11 @@ def _build(task: Task, algorithm: str, settings: Settings, env: gym.Env[Any, Any
     if _starts_orthogonal(settings):  # that would take most of the time
         network = (settings.arguments.get("policy_kwargs") or {}) | {"ortho_init": False}
         settings = dataclasses.replace(settings, arguments=settings.arguments | {"policy_kwargs": network})
+    seed = None if is_library(settings.algorithm_class) else 0  # a user's constructor may count on one
     try:
         with warnings.catch_warnings(record=True) as caught, without_compiling():
             warnings.simplefilter("always", UserWarning)
-            model = build_trainee(task, settings, 0, ExitStack(), make).model  # `env` is the caller's to close
+            model = build_trainee(task, settings, seed, ExitStack(), make).model  # `env` is the caller's to close
     except (SettingsError, OddSpacesError):
         raise
     except SpacesError as error:
