@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 MASK = "***"
@@ -20,7 +21,12 @@ _SHORTEST_IN_TEXT = 4  # anything shorter would turn up in innocent words and nu
 
 def is_secret_name(name: object) -> bool:
     """Such as `api_token`, `DB_PASSWORD` or `apiKey`, and neither `max_tokens` nor `eos_token`."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", str(name)).lower()
+    return _is_secret_text(str(name))
+
+
+@lru_cache(4096)
+def _is_secret_text(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", name).lower()
     return bool(_SECRET_NAME.search(words)) and not _PART_OF_A_VOCABULARY.search(words)
 
 

@@ -5,9 +5,9 @@ That client takes seconds to import, and commits half a dozen times for each run
 
 import json
 import math
+import secrets
 import shutil
 import sqlite3
-import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -24,6 +24,7 @@ _NAME_TAG, _LONGEST_PARAM, _LONGEST_TAG = "mlflow.runName", 6000, 8000
 # Python gives up the GIL for each row that goes in or out, and a busy coordinator is slow to hand it back. So a
 # statement writes many rows, and a run is read as one.
 _ROWS_PER_STATEMENT = 150
+_CACHE_KILOBYTES = 32_000  # a batch that outgrows the cache locks readers out until its end
 _READ_RUNS = """
     SELECT run_uuid, name, status, start_time,
         (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid),
@@ -76,6 +77,7 @@ class SqlExperiment:
             yield self._connection
             return
         with closing(_connect(self._database)) as connection:
+            connection.execute(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
             self._connection = connection
             try:
                 yield connection
@@ -100,7 +102,8 @@ class SqlExperiment:
         return [Point(key, math.nan if is_nan else value, time, step) for value, is_nan, time, step in rows]
 
     def create_run(self, name: str, tags: Texts, started: int) -> Run:
-        mlflow_id, tags = uuid.uuid4().hex, {**tags, _NAME_TAG: name}
+        # Ids that rise keep a batch's rows together in each index, so that far fewer pages are written.
+        mlflow_id, tags = f"{milliseconds(None):012x}{secrets.token_hex(10)}", {**tags, _NAME_TAG: name}
         place = self._folder(mlflow_id).as_uri()
         with self.batch() as connection:
             if not connection.execute(_CREATE_RUN, [mlflow_id, name, started, place, self.id]).rowcount:

@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from rlathlon.tracking.mlflow.experiment import Point, Run
@@ -36,6 +37,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
+@lru_cache(4096)
 def safe_key(key: str) -> str:
     """One key that MLflow refuses would lose its whole batch."""
     parts = (re.sub(r"[^\w. -]|^\.+", "_", part) or "_" for part in key[:250].split("/"))
