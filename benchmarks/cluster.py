@@ -1,16 +1,19 @@
-"""What the cluster path costs, on a real Dask scheduler with TLS: `python -m benchmarks.cluster overhead|traffic`.
+"""What the cluster path costs, on a real Dask scheduler with TLS: `python -m benchmarks.cluster PART`.
 
 overhead: the same runs of about a minute, on a local worker and on a Dask worker, in turns.
 traffic: 200 real Dask workers in one process, whose runs only pretend to train. They report, write curves and
 checkpoints at a real run's rates, and end with its files. The command is a whole `run`, with MLflow and no report.
+mirror: MLflow's side alone. It copies finished runs, which are all copies of one real run, to a new database.
 """
 
 import argparse
 import asyncio
+import dataclasses
 import json
 import os
 import pickle
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +28,7 @@ from typing import Any
 import psutil
 
 from benchmarks.local_cluster import LOOPBACK, Machines, leave_the_network
+from benchmarks.measure import RLATHLON
 from rlathlon.training.events import Event
 
 WORKERS = 200
@@ -176,18 +180,42 @@ def traffic(folder: Path, cases: list[str]) -> None:
                     f"store in {median(delays):.1f} s (at most {delays[-1]:.1f}); of a core, the coordinator took "
                     f"{meter.cpu / meter.seconds:.0%} and the scheduler "
                     f"{(sum(scheduler.cpu_times()[:2]) - scheduler_before) / meter.seconds:.0%}; MLflow was complete "
-                    f"{time.monotonic() - meter.began - meter.seconds:.0f} s later; at most "
+                    f"{time.monotonic() - meter.began - meter.seconds:.0f} s later (target: 60); at most "
                     f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB",
                     flush=True,
                 )
 
 
+def mirror(folder: Path, runs: int) -> None:
+    from rlathlon.tracking.manifest import Manifest
+    from rlathlon.tracking.mlflow.database import sqlite_uri
+    from rlathlon.tracking.mlflow.mirror import Mirror
+    from rlathlon.tracking.mlflow.target import Target
+    from rlathlon.tracking.store import Store
+
+    command = [*RLATHLON, "train", "ppo", "classic/CartPole", "--steps=2560", f"--store={folder / 'one'}"]
+    subprocess.run([*command, "--set=report=false", "--tracking-uri=store"], check=True, capture_output=True)
+    [example] = Store(folder / "one").manifest("train").members
+    # The slow one gets fewer runs, which only flatters it.
+    for name, count, uri in (("the store's", runs, None), ("MLflow's client", 50, sqlite_uri(folder / "other.db"))):
+        store = Store(folder / name).create()
+        members = tuple(dataclasses.replace(example, id=f"{seed:016x}", seed=seed) for seed in range(count))
+        for member in members:
+            shutil.copytree(Store(folder / "one").run(example.id).path, store.run(member.id).path)
+        copier = Mirror(Target(store, uri), store.save_manifest(Manifest("mirror", members)))
+        began, cpu_before = time.monotonic(), time.process_time()
+        copier.sync_all()
+        wall, cpu = (time.monotonic() - began) / count * 1000, (time.process_time() - cpu_before) / count * 1000
+        print(f"{name}, {count:,} runs: {wall:.1f} ms a run, of which {cpu:.1f} on the CPU", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["overhead", "traffic", "pretend"])
+    parser.add_argument("part", choices=["overhead", "traffic", "mirror", "pretend"])
     parser.add_argument("cases", nargs="*", default=["400x70", "10000x1"], help="for traffic: RUNSxSECONDS")
     parser.add_argument("--steps", type=int, default=786_432)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=2000, help="for mirror")
     arguments = parser.parse_args()
     if arguments.part == "pretend":
         asyncio.run(serve_pretending_workers(arguments.cases[0]))
@@ -196,6 +224,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if arguments.part == "overhead":
             overhead(Path(folder), arguments.steps, arguments.rounds)
+        elif arguments.part == "mirror":
+            mirror(Path(folder), arguments.runs)
         else:
             traffic(Path(folder), arguments.cases)
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
+from collections.abc import Callable
 from typing import Any
 
 RLATHLON = [sys.executable, "-P", "-m", "rlathlon"]
@@ -19,3 +21,14 @@ def in_new_process(function: str, *arguments: Any, python: str = sys.executable,
     if result.returncode:
         raise RuntimeError(f"{function}{arguments} failed:\n{result.stderr[-3000:]}")
     return json.loads(result.stdout.splitlines()[-1])
+
+
+def with_cpu_seconds(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """Its result, and the time of the processes that it has started and waited for."""
+
+    def used() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    start = used()
+    return function(*arguments), used() - start

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib
+import json
 import resource
 import subprocess
 import sys
@@ -10,13 +11,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 import psutil
 
-from benchmarks.measure import RLATHLON, in_new_process
+from benchmarks.measure import RLATHLON, in_new_process, with_cpu_seconds
 
 
 def vec_env() -> None:
@@ -101,6 +103,27 @@ def runner(steps: int = 1_000_000, repeats: int = 3) -> None:
             print(f"  {task} {clock}: {ours[index]:.1f} s beside {bare[index]:.1f} s, {extra:+.0%}")
 
 
+def short_runs(seeds: int = 25) -> None:
+    algorithms = ["ppo", "a2c", "dqn", {"id": "ppo", "label": "ppo with entropy", "params": {"ent_coef": 0.01}}]
+    suite = {"tasks": ["classic/CartPole", "classic/Acrobot"], "algorithms": algorithms, "steps": 2560}
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(store: str, seeds: int) -> Any:
+            (file := Path(folder, "short.json")).write_text(json.dumps(suite | {"seeds": seeds}))
+            command = [*RLATHLON, "run", str(file), f"--store={folder}/{store}", "--tracking-uri=store", "--json"]
+            return json.loads(subprocess.run([*command, "--jobs=1"], check=True, capture_output=True).stdout)
+
+        run("compiling", 1)
+        rows, seconds = with_cpu_seconds(run, "timed", seeds)
+        began = time.perf_counter()
+        _, repeating = with_cpu_seconds(run, "timed", seeds)
+        waited = time.perf_counter() - began
+    learning = sum(row["cpu_seconds"] for row in rows) / len(rows)
+    print(f"A suite of {len(rows)} runs of 2,560 steps on CartPole and Acrobot, with MLflow and its report")
+    print(f"  {seconds / len(rows):.2f} CPU s a run, of which {learning:.2f} learning and simulating")
+    print(f"  repeating it when it is finished: {waited:.1f} s, or {repeating:.1f} CPU s")
+
+
 def start_up() -> None:
     def seconds(command: list[str]) -> float:
         start = time.perf_counter()
@@ -158,6 +181,7 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "vec-env": vec_env,
         "runner": runner,
+        "short-runs": short_runs,
         "start-up": start_up,
         "memory": memory,
         "replay": replay,

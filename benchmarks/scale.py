@@ -51,6 +51,7 @@ def status_seconds(plan: Plan, finished: Store) -> float:
 
 
 def main() -> None:
+    print("Seconds (target: planning 1,000 runs in under 2)")
     with tempfile.TemporaryDirectory() as folder:
         store = Store(folder).create()
         for tasks, setting, variants, seeds in SHAPES:

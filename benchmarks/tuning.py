@@ -1,25 +1,26 @@
 """Tuning beside RL Zoo's tuner, and what pruning saves: `python -m benchmarks.tuning [rate] [pruning]`.
 
 rate: both train the same list of settings for PPO on Pendulum, one run a trial, with the same evaluations and no
-pruning. CPU time is that of the whole command: for us it includes MLflow, optuna.db and the plots.
+pruning. CPU time is that of the whole command: for us it includes MLflow, optuna.db and the plots. The ceiling is
+the ratio if nothing but learning and simulating cost any time.
 
-pruning: the same randomly drawn trials of the built-in study under each pruner, each in a new store.
+pruning: the same randomly drawn trials of the built-in study under each pruner, each in a new store. The share is the
+CPU time saved over the steps saved. No pruner can save what a command costs with nothing left to train, and the ceiling
+is the rest.
 """
 
 import argparse
 import itertools
 import json
-import resource
 import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.measure import RLATHLON, in_new_process
+from benchmarks.measure import RLATHLON, in_new_process, with_cpu_seconds
 from rlathlon.tracking.store import Store
 
 STEPS, EVALUATIONS, EPISODES = 49_152, 4, 5
@@ -27,15 +28,6 @@ FIXED = {"n_envs": 4, "n_steps": 1024, "gamma": 0.9}
 GRID: dict[str, list[Any]] = {"learning_rate": [3e-4, 1e-3, 3e-3], "batch_size": [64, 128], "n_epochs": [5, 10]}
 SETTINGS = [dict(zip(GRID, point, strict=True)) for point in itertools.product(*GRID.values())]
 PRUNING_TRIALS = 24
-
-
-def with_cpu_seconds(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    def used() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    start = used()
-    return function(*arguments), used() - start
 
 
 def tune(study: str, store: Path, *changes: str) -> dict[str, Any]:
@@ -69,7 +61,8 @@ def rate(folder: Path) -> None:
     tune(str(folder / "study.json"), folder / "compiling", "trials=1", "steps=1")
     result, our_seconds = with_cpu_seconds(tune, str(folder / "study.json"), folder / "rate")
     zoo_scores, zoo_seconds = with_cpu_seconds(in_new_process, "benchmarks.tuning:zoo_tuner", str(folder))
-    print(f"{len(SETTINGS)} trials of {STEPS:,} steps (target: 8x)")
+    learning = sum(row.cpu_seconds for row in Store(folder / "rate").rows_of(None))
+    print(f"{len(SETTINGS)} trials of {STEPS:,} steps (target: 25x; ceiling {zoo_seconds / learning:.0f}x)")
     for name, scores, seconds in (
         ("rlathlon", [trial["score"] for trial in result["trials"]], our_seconds),
         ("RL Zoo", zoo_scores, zoo_seconds),
@@ -82,18 +75,26 @@ def rate(folder: Path) -> None:
 
 
 def pruning(folder: Path) -> None:
-    print(f"ppo-pendulum, {PRUNING_TRIALS} random trials")
-    unpruned: tuple[float, int] | None = None
-    for pruner in ("none", "median", "hyperband"):
+    def search(pruner: str) -> tuple[dict[str, Any], float, int]:
         changes = (f"trials={PRUNING_TRIALS}", "sampler=random", f"pruner={pruner}")
         result, seconds = with_cpu_seconds(tune, "ppo-pendulum", folder / pruner, *changes)
-        steps = sum(row.steps for row in Store(folder / pruner).rows_of(None))
-        unpruned = unpruned or (seconds, steps)
+        return result, seconds, sum(row.steps for row in Store(folder / pruner).rows_of(None))
+
+    def winner(result: dict[str, Any]) -> str:
+        return f"winner: trial {result['best_trial']}, {result['tuning_score']:.0f}"
+
+    tune("ppo-pendulum", folder / "compiling", "trials=1", "seeds=1")
+    unpruned, all_seconds, all_steps = search("none")
+    _, idle_seconds, _ = search("none")
+    print(f"ppo-pendulum, {PRUNING_TRIALS} random trials (target: 0.9; ceiling {1 - idle_seconds / all_seconds:.2f})")
+    print(f"  none: {all_seconds:.0f} CPU s, and {idle_seconds:.1f} to repeat it; {winner(unpruned)}", flush=True)
+    for pruner in ("median", "hyperband"):
+        result, seconds, steps = search(pruner)
         pruned = sum(trial["state"] == "pruned" for trial in result["trials"])
+        time_saved, steps_saved = 1 - seconds / all_seconds, 1 - steps / all_steps
         print(
-            f"  {pruner}: {pruned} pruned, {seconds:.0f} CPU s ({1 - seconds / unpruned[0]:.0%} saved), "
-            f"{1 - steps / unpruned[1]:.0%} of the steps saved; "
-            f"winner: trial {result['best_trial']}, {result['tuning_score']:.0f}",
+            f"  {pruner}: {pruned} pruned, {seconds:.0f} CPU s ({time_saved:.0%} saved), {steps_saved:.0%} of the "
+            f"steps saved, a share of {time_saved / steps_saved:.2f}; {winner(result)}",
             flush=True,
         )
 
