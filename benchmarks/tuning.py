@@ -6,7 +6,7 @@ the ratio if nothing but learning and simulating cost any time.
 
 pruning: the same randomly drawn trials of the built-in study under each pruner, each in a new store. The share is the
 CPU time saved over the steps saved. No pruner can save what a command costs with nothing left to train, and the ceiling
-is the rest.
+is the rest. Every trial also builds its models, so the share is higher the more of the time goes into learning.
 """
 
 import argparse
@@ -87,7 +87,12 @@ def pruning(folder: Path) -> None:
     unpruned, all_seconds, all_steps = search("none")
     _, idle_seconds, _ = search("none")
     print(f"ppo-pendulum, {PRUNING_TRIALS} random trials (target: 0.9; ceiling {1 - idle_seconds / all_seconds:.2f})")
-    print(f"  none: {all_seconds:.0f} CPU s, and {idle_seconds:.1f} to repeat it; {winner(unpruned)}", flush=True)
+    learning = sum(row.cpu_seconds for row in Store(folder / "none").rows_of(None))
+    print(
+        f"  none: {all_seconds:.0f} CPU s, of which {learning:.0f} learning and simulating, "
+        f"and {idle_seconds:.1f} to repeat it; {winner(unpruned)}",
+        flush=True,
+    )
     for pruner in ("median", "hyperband"):
         result, seconds, steps = search(pruner)
         pruned = sum(trial["state"] == "pruned" for trial in result["trials"])
