@@ -147,7 +147,7 @@ def test_a_terminal_gets_bars_and_train_commands_add_up(store):
 
 def test_a_dry_run_writes_nothing(tmp_path):
     result = rlathlon("run", "quickstart", "--dry-run", "--set", "tasks.0.steps=1k")
-    assert result.stdout.count("pending") == 18
+    assert result.stdout.count("pending") == 60
     assert "its last rollout is cut to" in result.stderr
     assert re.search(r"Estimated CPU time: [1-9].*\nEstimated disk: [1-9]", result.stdout)
     assert list(tmp_path.iterdir()) == []
