@@ -62,7 +62,7 @@ def rate(folder: Path) -> None:
     result, our_seconds = with_cpu_seconds(tune, str(folder / "study.json"), folder / "rate")
     zoo_scores, zoo_seconds = with_cpu_seconds(in_new_process, "benchmarks.tuning:zoo_tuner", str(folder))
     learning = sum(row.cpu_seconds for row in Store(folder / "rate").rows_of(None))
-    print(f"{len(SETTINGS)} trials of {STEPS:,} steps (target: 25x; ceiling {zoo_seconds / learning:.0f}x)")
+    print(f"{len(SETTINGS)} trials of {STEPS:,} steps (ceiling {zoo_seconds / learning:.0f}x)")
     for name, scores, seconds in (
         ("rlathlon", [trial["score"] for trial in result["trials"]], our_seconds),
         ("RL Zoo", zoo_scores, zoo_seconds),
@@ -86,7 +86,7 @@ def pruning(folder: Path) -> None:
     tune("ppo-pendulum", folder / "compiling", "trials=1", "seeds=1")
     unpruned, all_seconds, all_steps = search("none")
     _, idle_seconds, _ = search("none")
-    print(f"ppo-pendulum, {PRUNING_TRIALS} random trials (target: 0.9; ceiling {1 - idle_seconds / all_seconds:.2f})")
+    print(f"ppo-pendulum, {PRUNING_TRIALS} random trials (ceiling {1 - idle_seconds / all_seconds:.2f})")
     learning = sum(row.cpu_seconds for row in Store(folder / "none").rows_of(None))
     print(
         f"  none: {all_seconds:.0f} CPU s, of which {learning:.0f} learning and simulating, "

@@ -109,6 +109,7 @@ class Executor:
         if self._call_log is None:  # one for all, because a plan makes thousands of calls
             folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             self._call_log = Path(folder, "log.txt")
+        self._call_log.parent.mkdir(mode=0o700, exist_ok=True)  # a cleaner of /tmp may take it during a long study
         if (log := self._call_log).exists() and log.stat().st_size:
             log.write_bytes(b"")
         for _ in range(1 + Patience.retries):

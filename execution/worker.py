@@ -97,7 +97,7 @@ class _Worker:
         from rlathlon.training.attempt import Control
         from rlathlon.training.persistence.warm_runs import WarmRuns
 
-        if self._warm_runs is None:
+        if self._warm_runs is None and not self._gets_modules:  # on a cluster, a paused run may go on anywhere
             self._warm_runs = WarmRuns()
         if job.gpu is not None:
             torch.cuda.set_device(job.gpu)

@@ -2,18 +2,24 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
 from rlathlon import adapters, reports
+from rlathlon.common.errors import InputError
 from rlathlon.tracking.store import Store
 
 
 def sources_stamp(store: Store, name: str) -> str:
     """It changes with the suite's runs, with any of their files, and with the code that reports on them."""
     stamp = hashlib.sha256(metadata.version("rlathlon").encode())
-    for row in store.rows_of(name):
+    for row in (rows := store.rows_of(name)):
         stamp.update(repr([row, *_states(Path(row.dir), "*")]).encode())
+    for task_id in sorted({row.task for row in rows if ":" not in row.task}):
+        with suppress(InputError):  # a registration's threshold is in no run's id
+            task = adapters.find_task(task_id, {})
+            stamp.update(repr((task.reference(), task.score_range())).encode())
     for package in (reports, adapters):  # the tasks have the reference scores
         stamp.update(repr([*_states(Path(package.__path__[0]), "**/*.*")]).encode())
     return stamp.hexdigest()

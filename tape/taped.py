@@ -133,7 +133,7 @@ class Taped:
 
         That code must leave the function's surroundings alone. `is_alone` says that it calls no code of the user's.
         """
-        if self._is_eager or (trace := self._current()).obstacle is not None or self.is_check_due():
+        if self._is_eager or (trace := self._current()).obstacle is not None:
             return None
         is_steady = (trace.is_plain or is_alone) and not (trace.torch_draws or trace.inputs.places)
         return trace if is_steady else None
@@ -147,6 +147,14 @@ class Taped:
     def is_check_due(self) -> bool:
         """Whether the next call is compared with torch."""
         return self._runs >= self._next_check
+
+    def run_checked(self, trace: Trace, generator: np.random.Generator) -> None:
+        """The next run of a trace that was lent, when `is_check_due`."""
+        self._runs += 1
+        try:
+            self._run_and_check(trace, generator)
+        except IndexError as error:
+            raise self._located(error, generator) from None
 
     def count(self, trace: Trace, runs: int) -> None:
         """Those of a trace that was lent."""

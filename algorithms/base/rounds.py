@@ -5,13 +5,13 @@ They are the rounds that SB3's `learn` would go through until a callback wants t
 
 import math
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.noise import ActionNoise, VectorizedActionNoise
+from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -22,7 +22,7 @@ from rlathlon.algorithms.kernels.rollout import Acting
 from rlathlon.algorithms.kernels.rounds import CLOCK, Greedy, Plan, Replay, Uniform, play_and_train
 from rlathlon.algorithms.kernels.tables import Table
 from rlathlon.algorithms.loops.mirroring import are_mirrored
-from rlathlon.algorithms.loops.rollouts import FEWEST_STEPS, NO_ACTING, lent_for_acting, stepped
+from rlathlon.algorithms.loops.rollouts import FEWEST_STEPS, NO_ACTING, stepped
 from rlathlon.algorithms.loops.routines import NO_ROUTINE, Routine, fill_address, lent, through_python
 from rlathlon.algorithms.loops.training import NO_REPLAY, CompiledTraining, replay_of, through
 from rlathlon.algorithms.loops.world import NO_WORLD, Stepped, normalizer_on_top, prepare_simulators
@@ -73,7 +73,7 @@ class LearnerInRounds(ReplayLearner):
                 NO_REPLAY,
                 through(print),
                 Uniform(0, 0),
-                Plan(0, 0, 0, 0, 0),
+                Plan(0, 0, 0.0, 0, 0),
                 np.empty(0, CLOCK),
                 np.empty((0, 0)),
             )
@@ -88,7 +88,9 @@ class LearnerInRounds(ReplayLearner):
         rounds = self._rounds_unwatched(callback, frequency)
         if rounds * frequency < FEWEST_STEPS or not self._suits_rounds():
             return None
-        if self._vec_normalize_env is not normalizer_on_top(env) or (replay := replay_of(self.replay_buffer)) is None:
+        if self._vec_normalize_env is not normalizer_on_top(env) or not _is_stock_noise(noise):
+            return None
+        if (replay := replay_of(self.replay_buffer, self._last_obs, get_action_dim(self.action_space))) is None:
             return None
         if not all(taped.obstacle() is None for taped in self._update_tapes()):
             return None  # a loss that runs in torch may change anything
@@ -103,7 +105,13 @@ class LearnerInRounds(ReplayLearner):
         left = min(quiet_until(callback), self._total_timesteps) - self.num_timesteps
         if left <= 0 or not (self._binding.is_in_learn and is_library(self.train) and is_library(self.dump_logs)):
             return 1
-        return max(1, min(math.ceil(left / (frequency * self.n_envs)), _MOST_STEPS // frequency))
+        return max(1, math.ceil(min(left / (frequency * self.n_envs), _MOST_STEPS // frequency)))
+
+
+def _is_stock_noise(noise: ActionNoise | None) -> bool:
+    """Any other may look at the model."""
+    inner = noise.noises if isinstance(noise, VectorizedActionNoise) else []
+    return noise is None or all(is_library(type(each)) for each in (noise, *inner))
 
 
 class _Rounds:
@@ -113,7 +121,7 @@ class _Rounds:
         self._model, self._outside, self._frequency = model, outside, frequency
         self._noise, self._log_interval, self._episodes = noise, interval, 0
         self._gradient_steps = model.gradient_steps if model.gradient_steps >= 0 else frequency * model.n_envs
-        self._is_alone = outside.is_alone and (noise is None or is_library(type(noise)))
+        self._is_alone, outside.before_python = outside.is_alone, self._show_clock
         self._epsilon, self._compiled = model._epsilon_rules(), self._compiled_training()
         calls, epsilon = (model._n_calls, model.exploration_rate) if self._epsilon else (0, 0.0)
         buffer, counts = model.replay_buffer, (model.num_timesteps, calls, model._n_updates, 0)
@@ -126,7 +134,7 @@ class _Rounds:
         model, outside, generator = self._model, self._outside, self._model._generator
         routines, greedy = [acting := self._acting(), *(self._compiled.routines if self._compiled else ())], _NOT_GREEDY
         if (epsilon := self._epsilon) is not None:
-            following = self._lent(epsilon.following, lent) or Routine(partial(epsilon.following, generator))
+            following = self._lent(epsilon.following) or Routine(partial(epsilon.following, generator))
             greedy = Greedy(epsilon.follow_every, following.code, *epsilon.schedule)
             routines.append(following)
         deadline, after_ends, train = time.monotonic() + _SECONDS, self._after_ends, self._train_in_python
@@ -139,7 +147,7 @@ class _Rounds:
             play_and_train, outside.world, Acting(acting.code, inputs, acting.results["rows"], True, NO_MASKS), greedy,
             replay, self._compiled.training if self._compiled else through(train),
             Uniform(fill_address(share), bits_of(generator.bit_generator)),
-            Plan(rounds, self._frequency, int(model._total_timesteps), id(after_ends), id(is_late)),
+            Plan(rounds, self._frequency, float(model._total_timesteps), id(after_ends), id(is_late)),
             self._clock, self._before,
         )  # fmt: skip
         try:
@@ -152,16 +160,17 @@ class _Rounds:
                 self._show_observations()
         return self._episodes
 
-    def _lent(self, taped: Taped, lend: Callable[..., Routine | None]) -> Routine | None:
+    def _lent(self, taped: Taped) -> Routine | None:
         is_undisturbed = self._compiled is not None or self._model._is_stock
-        return lend(taped, self._model._generator, is_alone=self._is_alone) if is_undisturbed else None
+        return lent(taped, self._model._generator, is_alone=self._is_alone) if is_undisturbed else None
 
     def _acting(self) -> Routine:
         model, player = self._model, self._model._player()
-        if self._noise is None and not player.exploration and (routine := self._lent(player.taped, lent_for_acting)):
+        if self._noise is None and not player.exploration and (routine := self._lent(player.taped)):
             return routine
 
         def act() -> Results:
+            self._show_clock()
             if player.exploration:
                 player.exploration.before_step(
                     self._outside.steps % self._frequency, model.sde_sample_freq, model._generator
@@ -183,18 +192,25 @@ class _Rounds:
             return None
         return CompiledTraining(tapes[0][0], list(routines), self._gradient_steps, model._cadence())
 
-    def _catch_up(self) -> None:
-        """Bring the model's counters and logs to where the loop is."""
-        model, buffer, record = self._model, self._model.replay_buffer, self._model.logger.record
+    def _show_clock(self) -> int:
+        """Bring the model's counters to where the loop is, for code that may read them. Returns its `trains`."""
+        model, buffer = self._model, self._model.replay_buffer
         timesteps, calls, updates, trains, buffer.pos, is_full, remaining, epsilon = self._clock.item()
         model.num_timesteps, model._current_progress_remaining, buffer.full = timesteps, remaining, bool(is_full)
-        model._after_storing((timesteps - self._caught_up_to) // model.n_envs)
-        self._caught_up_to = timesteps
         if self._epsilon:
             model._n_calls, model.exploration_rate = calls, epsilon
-            record("rollout/exploration_rate", epsilon)
-        if self._compiled and (means := self._compiled.news(trains)) is not None:
+        if self._compiled:
             model._n_updates = updates
+        return int(trains)
+
+    def _catch_up(self) -> None:
+        """Its logs too."""
+        model, trains = self._model, self._show_clock()
+        model._after_storing((model.num_timesteps - self._caught_up_to) // model.n_envs)
+        self._caught_up_to = model.num_timesteps
+        if self._epsilon:
+            model.logger.record("rollout/exploration_rate", model.exploration_rate)
+        if self._compiled and (means := self._compiled.news(trains)) is not None:
             model._update_learning_rate(model._optimizers())
             model._note(self._compiled.routines[0].results)
             model._record_training(means)

@@ -82,7 +82,7 @@ class Training(NamedTuple):
 class Plan(NamedTuple):
     rounds: int
     frequency: int
-    total_timesteps: int
+    total_timesteps: float
     after_ends: int  # called at each step that ends an episode
     is_late: int  # asked after each round whether to stop
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlathlon.algorithms.kernels.acting import fit_to_bounds
+from rlathlon.algorithms.kernels.tables import Table, put, take
 from rlathlon.common.jit import strict_kernel
 from rlathlon.common.kernels.calls import call_python, call_simulator
 from rlathlon.common.kernels.normalizing import normalize_step
@@ -17,7 +18,7 @@ LINK_WIDTH = 6
 class Simulators(NamedTuple):
     links: np.ndarray  # a row for each environment, or none if they are stepped in Python
     hidden: np.ndarray  # the places of an observation that show 0
-    is_float32: bool  # the observations' type
+    rounding: Table  # room for the observations, in their own type
     taken: np.ndarray  # (steps, envs, parts): every action, for the wrappers to catch up on
     paid: np.ndarray  # (steps, envs): every reward
 
@@ -78,8 +79,8 @@ def _simulate(world: World) -> bool:
         for index in range(len(observation)):
             observation[index] = 0
         reward, terminated, truncated = call_simulator(link[ADVANCE], link[STATE], action, link[BITS], observation)
-        for index in range(len(observation) if simulators.is_float32 else 0):
-            observation[index] = np.float32(observation[index])
+        put(simulators.rounding, env, observation)
+        take(simulators.rounding, env, observation)
         for place in simulators.hidden:
             observation[place] = 0
         simulators.paid[step, env], world.rewards[env] = reward, np.float32(reward)
@@ -94,12 +95,11 @@ def step_world(world: World) -> bool:
     """With `world.actions`. Returns whether an episode has ended."""
     if len(world.simulators.links):
         has_ended = _simulate(world)
-        world.steps[0] += 1
         if has_ended:
             call_python(world.python)
     else:
         has_ended = call_python(world.python)
-        world.steps[0] += 1
+    world.steps[0] += 1
     scaling, envs = world.normalizer, len(world.rewards)
     if not len(scaling.returns):
         for env in range(envs):

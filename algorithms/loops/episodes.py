@@ -28,9 +28,6 @@ def compiled_episode(venv: VecEnv, first: np.ndarray, actor: Actor, check: Calla
     if not isinstance(actor, TapedActor) or not (borrowed := simulators_of(venv)):
         return False
     seen, taped = actor.forward.tape(1)
-    if taped.is_check_due():
-        taped(SPARE_GENERATOR)
-        actor.begin()  # that run has changed a recurrent policy's memory
     if first.shape != seen.arrays[None].shape or actor.action_space != venv.action_space:
         return False
     if (routine := lent(taped, SPARE_GENERATOR, is_alone=True)) is None:

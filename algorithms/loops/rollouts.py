@@ -14,10 +14,10 @@ from rlathlon.algorithms.kernels.rollout import Acting, Rollout, roll_out
 from rlathlon.algorithms.kernels.tables import NO_TABLE, Table, can_be_table
 from rlathlon.algorithms.loops.borrowing import Borrowed
 from rlathlon.algorithms.loops.mirroring import are_mirrored
-from rlathlon.algorithms.loops.routines import MOVING, NO_ROUTINE, Routine, lent, through_python
+from rlathlon.algorithms.loops.routines import MOVING, NO_ROUTINE, lent, through_python
 from rlathlon.algorithms.loops.world import NO_WORLD, BySimulators, InPython, Stepped, prepare_simulators, simulators_of
 from rlathlon.common.jit import precompile
-from rlathlon.tape.taped import Results, Taped
+from rlathlon.tape.taped import Results
 
 # With fewer steps, handing over to the loop costs more than it saves.
 FEWEST_SIMULATED, FEWEST_STEPS = 4, 16
@@ -49,7 +49,7 @@ def stepped(model: Any, env: VecEnv, steps: int, raw: np.ndarray | None = None) 
         return None
     if borrowed := _simulators(model._binding, env):
         return BySimulators(env, seen, raw, borrowed, steps)
-    return InPython(env, seen, raw, model) if steps >= FEWEST_STEPS else None
+    return InPython(env, seen, raw) if steps >= FEWEST_STEPS else None
 
 
 def _simulators(binding: Any, env: VecEnv) -> list[Borrowed]:
@@ -58,12 +58,6 @@ def _simulators(binding: Any, env: VecEnv) -> list[Borrowed]:
     if now is None or binding.simulators[0] != now:
         binding.simulators = now, simulators_of(env)
     return binding.simulators[1]  # type: ignore[no-any-return]
-
-
-def lent_for_acting(taped: Taped, generator: np.random.Generator, *, is_alone: bool) -> Routine | None:
-    if taped.is_check_due():
-        taped(SPARE_GENERATOR)
-    return lent(taped, generator, is_alone=is_alone)
 
 
 def compiled_rollout(
@@ -80,8 +74,15 @@ def compiled_rollout(
         return None
     world, cut_off = outside.world, CutOff()
 
-    def act_now() -> Results:
+    sizes = buffer.observations.size, buffer.actions.size, buffer.rewards.size
+    if sizes != tuple(buffer.buffer_size * rows.size for rows in (world.seen, world.actions, world.rewards)):
+        return None
+
+    def show_clock() -> None:
         model.num_timesteps = start + outside.steps * env.num_envs
+
+    def act_now() -> Results:
+        show_clock()
         if outside.steps:
             model._last_episode_starts = world.dones
         return act(outside.steps)
@@ -93,18 +94,19 @@ def compiled_rollout(
 
     shapes = {"actions": world.actions.shape, "log_probs": world.rewards.shape}
     is_tape_enough = not player.exploration and are_mirrored(model, "_stepper")
-    routine = lent_for_acting(player.taped, model._generator, is_alone=outside.is_alone) if is_tape_enough else None
+    routine = lent(player.taped, model._generator, is_alone=outside.is_alone) if is_tape_enough else None
     if routine is None or any(routine.results[name].shape != shape for name, shape in shapes.items()):
         routine = through_python(act_now, shapes)
     is_squashed = isinstance(model.action_space, spaces.Box) and bool(model.policy.squash_output)
     acting = Acting(routine.code, Table.of(inputs), routine.results["actions"], is_squashed, NO_MASKS)
     rollout = Rollout(Table.of(buffer.observations), Table.of(buffer.actions), buffer.log_probs, buffer.rewards)
+    outside.before_python = show_clock
     with outside:
         try:
             roll_out(world, acting, routine.results["log_probs"], rollout, id(after_ends))
         finally:
             routine.settle()
-            model.num_timesteps = start + outside.steps * env.num_envs
+            show_clock()
             if outside.steps:
                 model._last_obs, model._last_episode_starts = outside.seen(), world.dones
     last_step = {

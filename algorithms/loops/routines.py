@@ -60,9 +60,17 @@ class Routine:
 class TapedRoutine(Routine):
     def __init__(self, taped: Taped, trace: Trace, generator: np.random.Generator) -> None:
         """`trace` is what `taped` has lent."""
-        super().__init__(lambda: taped.fail(int(code[0, at.OUTCOME]), generator), len(trace.draws))
+
+        def check_or_fail() -> None:
+            if header[at.PROGRAM]:
+                taped.fail(int(header[at.OUTCOME]), generator)
+            taped.run_checked(trace, generator)
+            header[at.PROGRAM] = trace.program.address
+
+        super().__init__(check_or_fail, len(trace.draws))
         self._taped, self._trace, self.results, code = taped, trace, trace.program.results, self.code
-        code[0, at.MACHINE : at.RUNS] = _machine_address(), trace.program.address, bits_of(generator.bit_generator)
+        header, program = code[0], 0 if taped.is_check_due() else trace.program.address
+        header[at.MACHINE : at.RUNS] = _machine_address(), program, bits_of(generator.bit_generator)
         self._wide = [np.empty(array.size) for _, array in trace.draws]
         for row, (distribution, array), wide in zip(code[1:], trace.draws, self._wide, strict=True):
             row[: at.WIDE] = fill_address(distribution), array.ctypes.data, array.size

@@ -16,11 +16,15 @@ _NO_BATCH = Batch(NO_TABLE, NO_TABLE, NO_TABLE, NO_ROWS, _NONE, _NO_SLOTS, _NO_S
 NO_REPLAY = Replay(NO_TABLE, NO_TABLE, NO_TABLE, NO_ROWS, NO_ROWS, NO_ROWS, 0, 0.0)
 
 
-def replay_of(buffer: Any) -> Replay | None:
-    """None unless its arrays are such as the kernels take."""
+def replay_of(buffer: Any, observations: np.ndarray, action_size: int) -> Replay | None:
+    """None unless its arrays are such as the kernels take, with room for just such `observations` at each step."""
     tables = buffer.observations, buffer.next_observations, buffer.actions
     columns = buffer.rewards, buffer.dones, buffer.timeouts
     if not all(map(can_be_table, (*tables, *columns))) or any(column.dtype != np.float32 for column in columns):
+        return None
+    envs = len(observations)
+    widths = observations.size, observations.size, envs * action_size, envs, envs, envs
+    if [array.size for array in (*tables, *columns)] != [buffer.buffer_size * width for width in widths]:
         return None
     n_steps, gamma = (int(buffer.n_steps), float(buffer.gamma)) if hasattr(buffer, "n_steps") else (1, 1.0)
     before, after, actions = map(Table.of, tables)

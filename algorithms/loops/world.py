@@ -11,7 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from rlathlon.algorithms.kernels import world as at
-from rlathlon.algorithms.kernels.tables import TYPES
+from rlathlon.algorithms.kernels.tables import NO_TABLE, TYPES, Table
 from rlathlon.algorithms.loops.borrowing import Borrowed, borrow, prepare
 from rlathlon.common.kernels.calls import bits_of
 from rlathlon.common.simulators import Steps
@@ -24,7 +24,7 @@ from rlathlon.envs_custom.compiled.env import CompiledEnv
 _STEPPING = frozenset({"step", "step_async", "step_wait"})
 _NONE, _ZERO = np.empty(0), np.zeros(())
 _NO_NORMALIZER = at.Normalizer(_NONE, _NONE, _ZERO, _ZERO, _NONE, _NONE, 0.0, 0.0, 0.0, 0.0, False, False)
-_NO_SIMULATORS = at.Simulators(np.empty((0, 0), int), np.empty(0, int), False, np.empty((0, 0, 0)), np.empty((0, 0)))
+_NO_SIMULATORS = at.Simulators(np.empty((0, 0), int), np.empty(0, int), NO_TABLE, np.empty((0, 0, 0)), np.empty((0, 0)))
 _NO_ROWS = np.empty((0, 0))
 NO_WORLD = at.World(  # it has the types of any other
     0, np.empty(0, int), _NO_ROWS, _NO_ROWS, _NONE, np.empty(0, bool), _NO_ROWS, np.empty(0, np.float32),
@@ -83,7 +83,8 @@ class Stepped:
         self._inner, self._normalizer = inner, normalizer = _split(venv)
         envs, space = inner.num_envs, inner.action_space
         self.infos: list[dict[str, Any]] = []  # of the latest step that ended an episode
-        self._shape, self._raw_type, self._seen_type = seen.shape, inner.observation_space.dtype, seen.dtype
+        self._shape, self._raw_type = seen.shape, inner.observation_space.dtype
+        self.before_python: Callable[[], object] = lambda: None  # called before an environment's own code
         self._action_shape = (envs, *(space.shape or ()))
         self._action_type: Any = np.float32 if isinstance(space, spaces.MultiBinary) else np.int64
         bounds, scaling = np.empty((2, 0)), _NO_NORMALIZER if normalizer is None else _scaling(normalizer)
@@ -110,7 +111,9 @@ class Stepped:
         return int(self.world.steps[0])
 
     def seen(self) -> np.ndarray:
-        return self.world.seen.astype(self._seen_type).reshape(self._shape)
+        return self.world.seen.astype(np.float32 if len(self.world.normalizer.mean) else self._raw_type).reshape(
+            self._shape
+        )
 
     def raw(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The latest observations, or `rows`, as the environments give them."""
@@ -140,7 +143,7 @@ class Stepped:
 
     def __exit__(self, *_: object) -> None:
         self.bring_up_to_date()
-        del self._python  # it refers to this object, which would wait for the garbage collector
+        del self._python, self.before_python  # they refer to this object, which would wait for the garbage collector
 
 
 def _scaling(normalizer: VecNormalize) -> at.Normalizer:
@@ -161,9 +164,7 @@ def _scaling(normalizer: VecNormalize) -> at.Normalizer:
 
 
 class InPython(Stepped):
-    def __init__(self, venv: VecEnv, seen: np.ndarray, raw: np.ndarray | None, model: Any) -> None:
-        """`model` has its steps counted as they are taken, because an environment may ask for them."""
-        self._model = model
+    def __init__(self, venv: VecEnv, seen: np.ndarray, raw: np.ndarray | None) -> None:
         super().__init__(venv, seen, raw)
         self._actions, self._raw = self.world.actions.reshape(self._action_shape), self.world.raw.reshape(seen.shape)
         self._rewards, self._dones, self._inner_step = self.world.rewards, self.world.dones, fastest_step(self._inner)
@@ -172,11 +173,10 @@ class InPython(Stepped):
         return self._step
 
     def _step(self) -> bool:
-        self._raw[...], self._rewards[...], dones, self.infos = self._inner_step(
-            self._actions.astype(self._action_type)
-        )
-        self._dones[...] = dones
-        self._model.num_timesteps += len(dones)
+        self.before_python()
+        raw: Any
+        raw, self._rewards[...], dones, self.infos = self._inner_step(self._actions.astype(self._action_type))
+        self._raw[...], self._dones[...], self._raw_type = raw, dones, raw.dtype  # other processes may send any type
         return any(dones.tolist())
 
 
@@ -206,7 +206,8 @@ class BySimulators(Stepped):
         envs, parts = self._action_shape[0], math.prod(self._action_shape[1:])
         links, hidden = np.zeros((envs, at.LINK_WIDTH), int), np.array(self._borrowed[0].hidden, int)
         taken, paid = np.empty((self._capacity, envs, parts)), np.empty((self._capacity, envs))
-        return at.Simulators(links, hidden, bool(self._raw_type == np.float32), taken, paid)
+        self._rounded = np.empty(self._shape, self._raw_type)
+        return at.Simulators(links, hidden, Table.of(self._rounded), taken, paid)
 
     def _load(self, index: int) -> None:
         borrowed, link = self._borrowed[index], self.world.simulators.links[index]
@@ -227,11 +228,12 @@ class BySimulators(Stepped):
         return Steps(actions, rewards, self._raw[index].astype(self._raw_type))
 
     def _start_episodes(self) -> None:
+        self.before_python()
         self.infos = [{} for _ in self._borrowed]
         for index, is_done in enumerate(self.world.dones.tolist()):
             if is_done:
                 *_, terminated, truncated = self.world.simulators.links[index].tolist()
-                taken = self._hand_back(index, self.steps)
+                taken = self._hand_back(index, self.steps + 1)
                 final, _, terminated, truncated, info = self._borrowed[index].finish(
                     taken, bool(terminated), bool(truncated)
                 )

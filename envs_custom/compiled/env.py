@@ -36,7 +36,7 @@ class CompiledEnv(Simulated, gym.Env[np.ndarray, Any]):
     @property
     def state(self) -> Any:
         """The record that `advance` works on. Its fields are its attributes."""
-        return self._record.view(np.recarray)[0]
+        return _Fields(self._record)
 
     @cached_property
     def _record(self) -> np.ndarray:
@@ -54,6 +54,22 @@ class CompiledEnv(Simulated, gym.Env[np.ndarray, Any]):
         state, bits = self._record.ctypes.data, bits_of(simulator.bits())
         reward, terminated, truncated = simulate(simulator.address(), state, given, bits, observation.reshape(-1))
         return observation.astype(space.dtype), reward, terminated, truncated, self.info()
+
+
+class _Fields:
+    """In NumPy's own records, attributes such as `size` would hide the fields of that name."""
+
+    def __init__(self, record: np.ndarray) -> None:
+        vars(self)["_fields"] = record[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_fields", np.empty(0, [])).dtype.names:
+            raise AttributeError(f"the state has no field {name!r}. Add it to state_fields")
+        return self._fields[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        getattr(self, name)
+        self._fields[name] = value
 
 
 class _OwnSimulator(Simulator):

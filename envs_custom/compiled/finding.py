@@ -24,6 +24,8 @@ def candidate_for(env: gym.Env[Any, Any]) -> Simulator | None:
         return None
     if env.render_mode == "human" or not has_stock_step(env) or hasattr(env, "action_masks"):
         return None
+    if kind in SIMULATORS and not all(map(_is_stock, filter(callable, vars(kind).values()))):
+        return None
     return env.simulator() if isinstance(env, Simulated) else SIMULATORS[kind](env)
 
 

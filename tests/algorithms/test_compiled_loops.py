@@ -14,9 +14,9 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import KVWriter, Logger
-from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.torch_layers import FlattenExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
 import rlathlon
 from rlathlon.adapters import find_task
@@ -24,7 +24,7 @@ from rlathlon.adapters.vector import restore_vec_env, vec_env_state
 from rlathlon.adapters.wrappers.wrapping import Wrapping
 from rlathlon.algorithms import A2C, DQN, PPO, PQN, QRDQN, SAC, TD3, TQC, CrossQ, RecurrentPPO
 from rlathlon.algorithms.base import rounds
-from rlathlon.algorithms.loops import episodes, world
+from rlathlon.algorithms.loops import episodes, rollouts, world
 from rlathlon.algorithms.loops.world import BySimulators, InPython
 from rlathlon.common.seeding import Role
 from rlathlon.simulators import CompiledEnv
@@ -97,6 +97,28 @@ class LatePeeking(DQN):
         return super().target(batch) + float(self.env.envs[0].unwrapped.state[2] > 0)
 
 
+class Rounded(Corridor):
+    observation_space = gym.spaces.Box(-9, 9, (1, 2), np.int64)
+
+
+class WholeAtFirst(Noise):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0].astype(int), {}
+
+
+class Restless(FlattenExtractor):
+    """It keeps a running mean, and draws from torch's own generator."""
+
+    def __init__(self, space, *, drops):
+        super().__init__(space)
+        self.drops = drops
+        self.register_buffer("mean", torch.zeros(4))
+
+    def forward(self, observations):
+        self.mean.lerp_(observations.mean(0), 0.1)
+        return torch.nn.functional.dropout(observations - self.mean, 0.2, self.drops)
+
+
 def task(name, n_envs=2, **options):
     return partial(rlathlon.make_vec, name, n_envs, 0, **options)
 
@@ -146,6 +168,13 @@ LONG = {
     "tqc": (TQC, REPLAY | {"use_sde": True, "train_freq": 5, "sde_sample_freq": 2}, PENDULUM, BySimulators),
     "crossq": (CrossQ, REPLAY, task("mujoco/InvertedPendulum", normalize=True), InPython),
     "replay-stacked": (SAC, REPLAY, lambda: VecFrameStack(PENDULUM(), 2), InPython),
+    "rounded": (PPO, EPOCHS, partial(make_vec_env, Rounded, 2), BySimulators),
+    "processes": (
+        PPO,
+        EPOCHS,
+        lambda: SubprocVecEnv([partial(WholeAtFirst, box(2), gym.spaces.Discrete(2))], "fork"),
+        InPython,
+    ),
     "late-peeking": (LatePeeking, Q, CARTPOLE, BySimulators),
     "priorities": (DQN, Q | {"prioritized_replay": True}, CARTPOLE, BySimulators),
     "recurrent": (RecurrentPPO, EPOCHS | {"policy_kwargs": {"lstm_hidden_size": 8}}, CARTPOLE, BySimulators),
@@ -391,3 +420,69 @@ def test_a_policy_that_looks_into_its_environment_sees_each_step(stepped):
     settings = ROLLOUTS | {"policy_kwargs": {"features_extractor_class": Privileged}}
     A2C("MlpPolicy", env, seed=0, **settings).learn(50)
     assert not stepped
+
+
+@pytest.mark.parametrize(("kind", "settings"), [(A2C, ROLLOUTS), (DQN, Q)])
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_an_environment_that_reads_the_models_progress_finds_it_up_to_date(kind, settings, is_wrapped):
+    def read(callback):
+        def note(value):
+            if models:
+                names = "num_timesteps", "_current_progress_remaining", "_n_updates", "exploration_rate"
+                notes.append([getattr(models[0], name, None) for name in names])
+            return value
+
+        class Curriculum(Corridor):
+            advance = staticmethod(Corridor.advance)
+
+            def reset(self, **arguments):
+                return note(super().reset(**arguments))
+
+        notes, models = [], []
+        env = gym.wrappers.TransformReward(Corridor(), note) if is_wrapped else Curriculum()
+        models.append(kind("MlpPolicy", env, seed=0, **settings))
+        models[0].learn(200, callback)
+        return notes
+
+    assert read(None) == read(Watching())
+
+
+def test_noise_of_ones_own_is_drawn_in_python(stepped):
+    class Own(NormalActionNoise):
+        pass
+
+    TD3("MlpPolicy", PENDULUM(), action_noise=Own(np.zeros(1), np.ones(1)), **REPLAY).learn(100)
+    assert not stepped
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 4), (4, 1)])
+def test_a_replay_buffer_of_another_number_of_environments_is_refused(before, after):
+    earlier, model = (
+        DQN("MlpPolicy", task("classic/CartPole", n)(), **Q | {"learning_starts": 0}) for n in (before, after)
+    )
+    model.replay_buffer = earlier.learn(40).replay_buffer
+    with pytest.raises(ValueError, match=r"broadcast|reshape"):
+        model.learn(100)
+
+
+def test_a_field_may_have_the_name_of_one_of_numpys_attributes():
+    class Sized(Corridor):
+        state_fields = (("size", int), ("data", float, 2))
+
+    (env := Sized()).state.size = 7
+    env.state.data[1] = 3
+    assert (env.state.size, env.state.data.tolist()) == (7, [0, 3])
+    with pytest.raises(AttributeError, match="state_fields"):
+        env.state.place = 1
+
+
+@pytest.mark.parametrize("drops", [False, True])
+def test_a_policy_with_side_effects_acts_once_for_each_step(drops, stepped, monkeypatch):
+    def learnt():
+        extractor = {"features_extractor_class": Restless, "features_extractor_kwargs": {"drops": drops}}
+        return plain(A2C("MlpPolicy", CARTPOLE(), seed=0, n_steps=50, policy_kwargs=extractor).learn(200).state())
+
+    found = learnt()
+    monkeypatch.setattr(rollouts, "FEWEST_SIMULATED", math.inf)
+    assert_same(found, learnt())
+    assert stepped == {BySimulators: 100}

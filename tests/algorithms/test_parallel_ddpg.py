@@ -58,7 +58,7 @@ def test_a_mirrored_and_scaled_update_is_torchs(normalize_inputs, monkeypatch):
     models = [quick(mirror=True, reward_scale=7, **arguments).learn(60) for _ in range(3)]
     compiled, in_torch, by_hand = models[0], *map(in_sb3s_loops, models[1:])
     slots = np.arange(3, 51, 3)
-    monkeypatch.setattr("rlathlon.algorithms.base.replay_updates.uniform_slots", lambda *_: slots)
+    monkeypatch.setattr("rlathlon.algorithms.buffers.hindsight.uniform_slots", lambda *_: slots)
     monkeypatch.setattr(ReplayBuffer, "sample", lambda buffer, *_, **__: buffer._get_samples(slots))
     plain, flip = by_hand.replay_buffer.sample(16), torch.tensor([-1.0, 1.0])
     doubled = plain._replace(

@@ -188,3 +188,10 @@ def test_another_version_or_other_rounding_leaves_it_to_gymnasium(monkeypatch, o
     assert simulator_of(env) is not None
     monkeypatch.setattr(owner, name, value)
     assert simulator_of(env) is None
+
+
+def test_a_method_that_is_replaced_in_the_class_is_called(monkeypatch):
+    (env := gym.envs.classic_control.AcrobotEnv()).reset(seed=0)
+    assert simulator_of(env) is not None
+    monkeypatch.setattr(type(env), "_terminal", lambda self: False)
+    assert simulator_of(env) is None

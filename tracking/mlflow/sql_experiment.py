@@ -13,7 +13,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from rlathlon.common.errors import TrackingError
 from rlathlon.tracking.mlflow.database import BUSY_SECONDS
 from rlathlon.tracking.mlflow.experiment import PAGE_RUNS, Point, Run, Texts
 from rlathlon.tracking.mlflow.values import milliseconds
@@ -107,7 +106,7 @@ class SqlExperiment:
         place = self._folder(mlflow_id).as_uri()
         with self.batch() as connection:
             if not connection.execute(_CREATE_RUN, [mlflow_id, name, started, place, self.id]).rowcount:
-                raise TrackingError("the experiment has been deleted")
+                raise ValueError("the experiment has been deleted")
             self.log(mlflow_id, [], {}, tags)
         return Run(mlflow_id, name, "RUNNING", started, tags, {}, {})
 
@@ -129,7 +128,7 @@ class SqlExperiment:
     def _log_params(self, mlflow_id: str, params: Texts) -> None:
         known = dict(self._execute("SELECT key, value FROM params WHERE run_uuid = ?", mlflow_id)) if params else {}
         if changed := [key for key, value in params.items() if known.get(key, value) != value]:
-            raise TrackingError(f"the param {changed[0]} of its run {mlflow_id} cannot be changed")
+            raise ValueError(f"the param {changed[0]} of its run {mlflow_id} cannot be changed")
         self._insert("params (run_uuid, key, value)", [(mlflow_id, k, v) for k, v in params.items() if k not in known])
 
     def rename(self, mlflow_id: str, name: str) -> None:

@@ -100,7 +100,7 @@ class Checkpoint:
 
 
 def _packed(value: Any) -> Any:
-    """Plain tensors become arrays, which pickle many times faster. Checkpoints before version 3 have none so."""
+    """Plain tensors become arrays, which pickle many times faster. Before version 3, they stayed tensors."""
     if type(value) is torch.Tensor and value.dtype == torch.float32 and value.layout == torch.strided:
         return {_TENSOR: value.numpy()} if value.is_cpu and value.is_contiguous() and not value.requires_grad else value
     return _with_values(value, _packed)

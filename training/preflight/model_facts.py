@@ -28,6 +28,7 @@ from rlathlon.algorithms.base.q_learning import QLearning
 from rlathlon.algorithms.base.state import replay_buffers
 from rlathlon.algorithms.base.stock import actors_of, helpers_of, network_of, rhythm_of
 from rlathlon.algorithms.catalogue import catalogue_entry
+from rlathlon.algorithms.darc import DARC
 from rlathlon.algorithms.masking.masks import will_use_masks
 from rlathlon.common import stored_names
 from rlathlon.common.errors import InputError, SettingsError, one_line
@@ -162,6 +163,8 @@ def _corrections(model: BaseAlgorithm, settings: Settings, env: gym.Env[Any, Any
     is_masked = isinstance(model, MaskedOnPolicy) and model.use_masking and _has_masks(model, env)
     if is_masked and (isinstance(model, TRPO) or _has_own_update(model)):
         found.append("updates with masks")
+    if isinstance(model, DARC) and model.replay_buffer_kwargs:
+        found.append("gives both buffers their arguments")
     return {"corrections": found} if found else {}
 
 

@@ -68,7 +68,8 @@ class MinAtarSimulator(Simulator):
 
     def is_faithful(self) -> bool:
         game = self._game
-        return _is_known_version() and game.random is game.env.random and not game.env.terminal
+        is_patched = any(getattr(each.act, "__module__", None) != type(each).__module__ for each in (game, game.env))
+        return _is_known_version() and not is_patched and game.random is game.env.random and not game.env.terminal
 
     def bits(self) -> np.random.BitGenerator:
         return self._game.random._bit_generator  # type: ignore[no-any-return]

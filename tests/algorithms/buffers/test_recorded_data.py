@@ -86,7 +86,7 @@ def test_the_kernels_of_td3_bc_match_autograd(monkeypatch):
         TD3("MlpPolicy", Noise(box(3), box(2)), bc_alpha=alpha, target_policy_noise=0, **quick())
         for alpha in (2.5, 2.5, 0.1)
     ]
-    monkeypatch.setattr("rlathlon.algorithms.base.replay_updates.uniform_slots", lambda *_: np.arange(16))
+    monkeypatch.setattr("rlathlon.algorithms.buffers.hindsight.uniform_slots", lambda *_: np.arange(16))
     monkeypatch.setattr(ReplayBuffer, "sample", lambda buffer, *_, **__: buffer._get_samples(np.arange(16)))
     start = flat_parameters(models[0].policy)
     for model in (models[0], in_sb3s_loops(models[1]), models[2]):

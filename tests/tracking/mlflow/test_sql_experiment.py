@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from rlathlon.common.errors import TrackingError
 from rlathlon.tracking.mlflow import sql_experiment
 from rlathlon.tracking.mlflow.api_experiment import ApiExperiment
 from rlathlon.tracking.mlflow.database import artifact_root, open_client, prepare_database
@@ -84,10 +83,10 @@ def test_mlflows_client_takes_over_for_another_schema_and_for_a_deleted_experime
     assert isinstance(experiment, SqlExperiment)
     run = experiment.create_run("first", {"kind": "it"}, 1)
     experiment.log(run.id, [], {"p": "1"}, {})
-    with pytest.raises(TrackingError, match="cannot be changed"):
+    with pytest.raises(ValueError, match="cannot be changed"):
         experiment.log(run.id, [], {"p": "2"}, {})
     open_client(store).delete_experiment(experiment.id)
-    with pytest.raises(TrackingError, match="deleted"):
+    with pytest.raises(ValueError, match="deleted"):
         experiment.create_run("second", {}, 1)
     assert [found.id for found in target.experiment("a").runs("kind", ["it"])] == [run.id]
     monkeypatch.setattr(sql_experiment, "KNOWN_SCHEMAS", ())

@@ -155,7 +155,7 @@ def test_local_runs_take_one_gpu_each(executor):
     with mock.patch.object(executor, "in_worker", return_value=two_gpus):
         executor.prepare(specs)
 
-    def new_worker():
+    def new_worker(_):
         executor._workers.append(worker := mock.Mock(job=None))
         worker.give = lambda job: setattr(worker, "job", job)
         return worker
