@@ -131,7 +131,8 @@ class Taped:
     def lend(self, *, is_alone: bool) -> Trace | None:
         """The trace, if compiled code may run its program again and again with nothing checked in between.
 
-        That code must leave the function's surroundings alone. `is_alone` says that it calls no code of the user's.
+        That code must leave the function's surroundings alone. `is_alone` says that it calls no code of the user's,
+        or asks `still_holds` afterwards.
         """
         if self._is_eager or (trace := self._current()).obstacle is not None:
             return None
@@ -143,6 +144,14 @@ class Taped:
         if (trace := self._current()).obstacle is not None:
             return True
         return not trace.is_plain and any(issubclass(kind, kinds) for kind in trace.watcher.reach.kinds)
+
+    def still_holds(self, trace: Trace) -> bool:
+        """For a trace that was lent, after code of the user's has run."""
+        if trace.is_plain:
+            return True
+        if trace.reads_mode:
+            self._prepare()
+        return trace.holds()
 
     def is_check_due(self) -> bool:
         """Whether the next call is compared with torch."""

@@ -23,7 +23,7 @@ from rlathlon.algorithms.kernels.rounds import CLOCK, Greedy, Plan, Replay, Unif
 from rlathlon.algorithms.kernels.tables import Table
 from rlathlon.algorithms.loops.mirroring import are_mirrored
 from rlathlon.algorithms.loops.rollouts import FEWEST_STEPS, NO_ACTING, stepped
-from rlathlon.algorithms.loops.routines import NO_ROUTINE, Routine, fill_address, lent, through_python
+from rlathlon.algorithms.loops.routines import NO_ROUTINE, Routine, TapedRoutine, fill_address, lent, through_python
 from rlathlon.algorithms.loops.training import NO_REPLAY, CompiledTraining, replay_of, through
 from rlathlon.algorithms.loops.world import NO_WORLD, Stepped, normalizer_on_top, prepare_simulators
 from rlathlon.common.inputs.sources import is_library
@@ -139,8 +139,11 @@ class _Rounds:
             routines.append(following)
         deadline, after_ends, train = time.monotonic() + _SECONDS, self._after_ends, self._train_in_python
 
+        watched = self._compiled.routines if self._compiled and not self._is_alone else []
+
         def is_late() -> bool:
-            return time.monotonic() > deadline
+            """An environment may have changed what a loss reads. The caller's `train` then traces it again."""
+            return time.monotonic() > deadline or not all(map(TapedRoutine.still_holds, watched))
 
         inputs = Table.of(model._player().seen.arrays[None])
         call = partial(
@@ -187,10 +190,10 @@ class _Rounds:
             return None
         model._update_learning_rate(model._optimizers())
         tapes = [model._update_tape(model.batch_size, is_whole) for is_whole in model._kinds_of_step()]
-        routines = [each for _, taped in tapes if (each := lent(taped, model._generator, is_alone=self._is_alone))]
+        routines = [each for _, taped in tapes if (each := lent(taped, model._generator, is_alone=True))]
         if len(routines) < len(tapes):
             return None
-        return CompiledTraining(tapes[0][0], list(routines), self._gradient_steps, model._cadence())
+        return CompiledTraining(tapes[0][0], routines, self._gradient_steps, model._cadence())
 
     def _show_clock(self) -> int:
         """Bring the model's counters to where the loop is, for code that may read them. Returns its `trains`."""

@@ -76,6 +76,9 @@ class TapedRoutine(Routine):
             row[: at.WIDE] = fill_address(distribution), array.ctypes.data, array.size
             row[at.WIDE] = wide.ctypes.data if distribution is drawing.share else 0
 
+    def still_holds(self) -> bool:
+        return self._taped.still_holds(self._trace)
+
     def settle(self) -> None:
         self._taped.count(self._trace, int(self.code[0, at.RUNS]))
         self.code[0, at.RUNS] = 0

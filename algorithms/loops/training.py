@@ -9,7 +9,7 @@ from rlathlon.algorithms.binding.acting import NO_ROWS
 from rlathlon.algorithms.buffers.replay import ReplayBatches
 from rlathlon.algorithms.kernels.rounds import Batch, Replay, Training, Update
 from rlathlon.algorithms.kernels.tables import NO_TABLE, Table, can_be_table
-from rlathlon.algorithms.loops.routines import NO_ROUTINE, Routine
+from rlathlon.algorithms.loops.routines import NO_ROUTINE, Routine, TapedRoutine
 
 _NO_UPDATE, _NO_SLOTS, _NONE = Update(NO_ROUTINE, np.empty((0, 0), int)), np.empty(0, int), np.empty(0)
 _NO_BATCH = Batch(NO_TABLE, NO_TABLE, NO_TABLE, NO_ROWS, _NONE, _NO_SLOTS, _NO_SLOTS, _NONE, _NONE)
@@ -36,7 +36,9 @@ def through(python: Callable[[], None]) -> Training:
 
 
 class CompiledTraining:
-    def __init__(self, batches: ReplayBatches, routines: list[Routine], steps: int, cadence: tuple[int, bool]) -> None:
+    def __init__(
+        self, batches: ReplayBatches, routines: list[TapedRoutine], steps: int, cadence: tuple[int, bool]
+    ) -> None:
         """`routines` are of the whole gradient step, and then of the lesser one if there is one."""
         self.routines, self._reported = routines, 0
         self._names = list(dict.fromkeys(name for each in routines for name in each.results if name[0] != "_"))

@@ -1,9 +1,11 @@
 """The compiled loops beside the loops in Python on the original environments, which a callback's steps bring about."""
 
 import copy
+import itertools
 import math
 import pickle
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numba
@@ -144,6 +146,7 @@ QUICK = {
     "float64": (PPO, EPOCHS, lambda: VecNormalize(noise(box(3, dtype=float), box(2, dtype=float))()), InPython),
     "dqn": (DQN, Q, CARTPOLE, BySimulators),
     "own-target": (HalfTarget, Q | {"n_steps": 3, "exploration_decay": "exponential"}, CARTPOLE, BySimulators),
+    "own-in-python": (HalfTarget, Q, noise(box(2), gym.spaces.Discrete(2)), InPython),
     "peeking": (Peeking, Q, CARTPOLE, BySimulators),
     "discrete": (DQN, Q | {"gradient_steps": -1}, noise(gym.spaces.Discrete(5), gym.spaces.Discrete(3)), InPython),
     "sac": (
@@ -255,7 +258,7 @@ def test_a_compiled_loop_does_what_python_does(name, stepped, monkeypatch):
     assert kind is None or stepped[kind] * model.n_envs > 340
 
 
-@pytest.mark.parametrize("name", ["dqn", "sac", "own-target"])
+@pytest.mark.parametrize("name", ["dqn", "sac", "own-target", "own-in-python"])
 def test_updates_happen_within_the_loop_and_do_not_depend_on_the_clock(name, monkeypatch):
     calls, train_in_python = [], rounds._Rounds._train_in_python
     monkeypatch.setattr(rounds._Rounds, "_train_in_python", lambda self: calls.append(train_in_python(self)))
@@ -486,3 +489,21 @@ def test_a_policy_with_side_effects_acts_once_for_each_step(drops, stepped, monk
     monkeypatch.setattr(rollouts, "FEWEST_SIMULATED", math.inf)
     assert_same(found, learnt())
     assert stepped == {BySimulators: 100}
+
+
+def test_a_loss_follows_what_the_environment_changes():
+    def learnt(callback):
+        steps = itertools.count()
+
+        def raising(reward):
+            flags.is_high = next(steps) > 301
+            return reward
+
+        class Following(DQN):
+            def target(self, batch):
+                return super().target(batch) + (1 if flags.is_high else 0)
+
+        flags, env = SimpleNamespace(is_high=False), gym.wrappers.TransformReward(gym.make("CartPole-v1"), raising)
+        return plain(Following("MlpPolicy", env, seed=0, **Q).learn(400, callback).get_parameters())
+
+    assert_same(learnt(None), learnt(Watching()))
