@@ -14,7 +14,7 @@ from rlathlon.algorithms.kernels.rollout import Acting, Rollout, roll_out
 from rlathlon.algorithms.kernels.tables import NO_TABLE, Table, can_be_table
 from rlathlon.algorithms.loops.borrowing import Borrowed
 from rlathlon.algorithms.loops.mirroring import are_mirrored
-from rlathlon.algorithms.loops.routines import MOVING, NO_ROUTINE, lent, through_python
+from rlathlon.algorithms.loops.routines import MOVING, NO_ROUTINE, Routine, lent, through_python
 from rlathlon.algorithms.loops.world import NO_WORLD, BySimulators, InPython, Stepped, prepare_simulators, simulators_of
 from rlathlon.common.jit import precompile
 from rlathlon.tape.taped import Results
@@ -94,7 +94,9 @@ def compiled_rollout(
 
     shapes = {"actions": world.actions.shape, "log_probs": world.rewards.shape}
     is_tape_enough = not player.exploration and are_mirrored(model, "_stepper")
-    routine = lent(player.taped, model._generator, is_alone=outside.is_alone) if is_tape_enough else None
+    routine: Routine | None = None
+    if is_tape_enough:
+        routine = lent(player.taped, model._generator, is_alone=outside.is_alone)
     if routine is None or any(routine.results[name].shape != shape for name, shape in shapes.items()):
         routine = through_python(act_now, shapes)
     is_squashed = isinstance(model.action_space, spaces.Box) and bool(model.policy.squash_output)
