@@ -102,7 +102,9 @@ def compare(ours, other, stock_train, steps, batch_size):
 
 
 ONE_AND_FIFTY = pytest.mark.parametrize(
-    ("steps", "activations"), [(1, any_activation), (50, smooth)], ids=["gradients", "weights"]
+    ("steps", "activations"),
+    [(1, any_activation), pytest.param(50, smooth, marks=pytest.mark.long)],
+    ids=["gradients", "weights"],
 )
 
 

@@ -220,6 +220,7 @@ def test_trpo_gradient_and_fisher_product(observation_space, action_space, netwo
     assert relative_error(region.fisher_product(samples, stock.cg_damping, vector), expected) < 1e-4
 
 
+@pytest.mark.long
 @given(observation_spaces, action_spaces, networks, st.sampled_from([1, 3]), st.booleans(), st.sampled_from([0.01, 30]))
 def test_a_whole_trpo_update(observation_space, action_space, network, every, normalize_advantage, target_kl):
     # 10 epochs of 5 batches: 50 updates of the critic. The large KL limit makes the line search work.

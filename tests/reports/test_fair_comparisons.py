@@ -185,6 +185,7 @@ def test_a_simulators_own_process_is_in_the_cpu_time(store):
     assert row.cpu_seconds > 0.75 * 32 * 0.01
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["index.html", "results.csv", "tables/scores.tex", "report.json"])
 @pytest.mark.parametrize("after_a_report", [False, True])
 def test_a_report_replaces_no_file_of_the_users(name, after_a_report, store):

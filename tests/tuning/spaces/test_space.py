@@ -43,6 +43,7 @@ def test_every_algorithm_has_a_space_that_builds(algorithm):
         assert setup_of(plan, values).model.backend == ("compiled" if algorithm in ALGORITHMS else "torch")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("algorithm", preset_files())
 def test_the_first_trial_is_each_preset(algorithm):
     for task in preset_tasks(algorithm).values():
