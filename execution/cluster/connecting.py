@@ -1,7 +1,9 @@
 """Chooses between this machine and a cluster, and reaches the cluster's scheduler."""
 
+import asyncio
 import importlib.util
 import ipaddress
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -76,10 +78,16 @@ def _connect(address: str, note: Callable[[str], None]) -> Any:
             )
         if address.startswith("tcp://") and not _is_loopback(urlsplit(address).hostname or ""):
             note(f"warning: whoever can reach {address} can run code on its machines, and on this one. Use tls://.")
+        logging.getLogger("distributed.client").addFilter(_is_no_cancellation)
         return Client(address, security=security, set_as_default=False, direct_to_workers=False)
     except (OSError, RuntimeError, TypeError) as error:
         cause = one_line(error.__cause__ or error)[:200]
         raise InputError(f"--cluster: {address} cannot be reached ({cause}). Check it, and any certificates.") from None
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """Dask logs a traceback when a client is closed while it tries to reach a lost scheduler again."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _is_loopback(host: str) -> bool:
