@@ -171,9 +171,9 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     ) -> dict[str, Any] | None:
         """Returns the variables for the callback's `on_rollout_end`, or None if it has said stop."""
         buffer.episode_starts[0] = self._last_episode_starts
-        cast(Any, buffer).action_masks = np.empty((steps, *self._player().legal.shape), bool)
-        callback.update_locals({"env": env, "rollout_buffer": buffer, "n_rollout_steps": steps})
         collected, player = None, self._player()
+        cast(Any, buffer).action_masks = np.empty((steps, *player.legal.shape), bool)
+        callback.update_locals({"env": env, "rollout_buffer": buffer, "n_rollout_steps": steps})
         if self._read_masks is None and steps == buffer.buffer_size and not watches_steps(callback):
             collected = compiled_rollout(self, env, player, self._stepper(player, self._generator))
         if (collected := collected or self._step_by_step(env, callback, buffer, steps)) is None:

@@ -32,8 +32,14 @@ from rlathlon.common.kernels.calls import bits_of
 from rlathlon.tape.drawing import share
 from rlathlon.tape.taped import Results, Taped
 
-_ACTING = "collect_rollouts", "_act", "_store_mid_episode", "_store_transition", "_on_step"
-_ACTING += ("_update_current_progress_remaining",)  # type: ignore[assignment]
+_ACTING = (
+    "collect_rollouts",
+    "_act",
+    "_store_mid_episode",
+    "_store_transition",
+    "_on_step",
+    "_update_current_progress_remaining",
+)
 _TRAINING = "train", "_draw", "_note", "_is_whole", "_update_learning_rate"
 _MOST_STEPS = 16_384  # a simulator's are all noted down
 _SECONDS = 0.1  # after so long, a call ends with the round that is under way. No result depends on where it ends
@@ -121,7 +127,7 @@ class _Rounds:
         self._model, self._outside, self._frequency = model, outside, frequency
         self._noise, self._log_interval, self._episodes = noise, interval, 0
         self._gradient_steps = model.gradient_steps if model.gradient_steps >= 0 else frequency * model.n_envs
-        self._is_alone, outside.before_python = outside.is_alone, self._show_clock
+        outside.before_python = self._show_clock
         self._epsilon, self._compiled = model._epsilon_rules(), self._compiled_training()
         calls, epsilon = (model._n_calls, model.exploration_rate) if self._epsilon else (0, 0.0)
         buffer, counts = model.replay_buffer, (model.num_timesteps, calls, model._n_updates, 0)
@@ -139,22 +145,20 @@ class _Rounds:
             routines.append(following)
         deadline, after_ends, train = time.monotonic() + _SECONDS, self._after_ends, self._train_in_python
 
-        watched = self._compiled.routines if self._compiled and not self._is_alone else []
+        watched = self._compiled.routines if self._compiled and not outside.is_alone else []
 
         def is_late() -> bool:
             """An environment may have changed what a loss reads. The caller's `train` then traces it again."""
             return time.monotonic() > deadline or not all(map(TapedRoutine.still_holds, watched))
 
-        inputs = Table.of(model._player().seen.arrays[None])
-        call = partial(
-            play_and_train, outside.world, Acting(acting.code, inputs, acting.results["rows"], True, NO_MASKS), greedy,
-            replay, self._compiled.training if self._compiled else through(train),
-            Uniform(fill_address(share), bits_of(generator.bit_generator)),
-            Plan(rounds, self._frequency, float(model._total_timesteps), id(after_ends), id(is_late)),
-            self._clock, self._before,
-        )  # fmt: skip
+        player = Acting(
+            acting.code, Table.of(model._player().seen.arrays[None]), acting.results["rows"], True, NO_MASKS
+        )
+        training = self._compiled.training if self._compiled else through(train)
+        uniform = Uniform(fill_address(share), bits_of(generator.bit_generator))
+        plan = Plan(rounds, self._frequency, float(model._total_timesteps), id(after_ends), id(is_late))
         try:
-            call()
+            play_and_train(outside.world, player, greedy, replay, training, uniform, plan, self._clock, self._before)
         finally:
             for routine in routines:
                 routine.settle()
@@ -165,7 +169,7 @@ class _Rounds:
 
     def _lent(self, taped: Taped) -> Routine | None:
         is_undisturbed = self._compiled is not None or self._model._is_stock
-        return lent(taped, self._model._generator, is_alone=self._is_alone) if is_undisturbed else None
+        return lent(taped, self._model._generator, is_alone=self._outside.is_alone) if is_undisturbed else None
 
     def _acting(self) -> Routine:
         model, player = self._model, self._model._player()

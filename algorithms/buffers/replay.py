@@ -148,9 +148,14 @@ def _look_ahead(buffer: ReplayBuffer, normalizer: Any, slots: np.ndarray) -> tup
     return outcomes, last
 
 
+def horizon_of(buffer: Any) -> tuple[int, float]:
+    """The steps that its returns span, and their discount."""
+    return (int(buffer.n_steps), float(buffer.gamma)) if hasattr(buffer, "n_steps") else (1, 1.0)
+
+
 def _rules(buffer: Any, normalizer: VecNormalize | None) -> tuple[int, int, float, float, float]:
     scale, clip = 1.0, math.inf
     if normalizer is not None and normalizer.norm_reward:
         scale, clip = 1 / math.sqrt(normalizer.ret_rms.var + normalizer.epsilon), float(normalizer.clip_reward)
-    n_steps, gamma = (int(buffer.n_steps), float(buffer.gamma)) if hasattr(buffer, "n_steps") else (1, 1.0)
+    n_steps, gamma = horizon_of(buffer)
     return int(buffer.pos - 1) % buffer.buffer_size, n_steps, gamma, scale, clip

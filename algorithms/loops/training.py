@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlathlon.algorithms.binding.acting import NO_ROWS
-from rlathlon.algorithms.buffers.replay import ReplayBatches
+from rlathlon.algorithms.buffers.replay import ReplayBatches, horizon_of
 from rlathlon.algorithms.kernels.rounds import Batch, Replay, Training, Update
 from rlathlon.algorithms.kernels.tables import NO_TABLE, Table, can_be_table
 from rlathlon.algorithms.loops.routines import NO_ROUTINE, Routine, TapedRoutine
@@ -26,7 +26,7 @@ def replay_of(buffer: Any, observations: np.ndarray, action_size: int) -> Replay
     widths = observations.size, observations.size, envs * action_size, envs, envs, envs
     if [array.size for array in (*tables, *columns)] != [buffer.buffer_size * width for width in widths]:
         return None
-    n_steps, gamma = (int(buffer.n_steps), float(buffer.gamma)) if hasattr(buffer, "n_steps") else (1, 1.0)
+    n_steps, gamma = horizon_of(buffer)
     before, after, actions = map(Table.of, tables)
     return Replay(before, after, actions, *columns, n_steps, gamma)
 

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
+from rlathlon.algorithms.binding.acting import action_bounds
 from rlathlon.algorithms.kernels import world as at
 from rlathlon.algorithms.kernels.tables import NO_TABLE, TYPES, Table
 from rlathlon.algorithms.loops.borrowing import Borrowed, borrow, prepare
@@ -19,9 +20,9 @@ from rlathlon.common.spaces import action_fitter, same_spaces
 from rlathlon.common.vec_env import LeanVecEnv, LeanVecNormalize, fastest_step
 from rlathlon.common.vec_env.lean import next_episode
 from rlathlon.common.vec_env.normalize import has_flat_observations, normalize_finals
+from rlathlon.common.vec_env.stepping import is_patched
 from rlathlon.envs_custom.compiled.env import CompiledEnv
 
-_STEPPING = frozenset({"step", "step_async", "step_wait"})
 _NONE, _ZERO = np.empty(0), np.zeros(())
 _NO_NORMALIZER = at.Normalizer(_NONE, _NONE, _ZERO, _ZERO, _NONE, _NONE, 0.0, 0.0, 0.0, 0.0, False, False)
 _NO_SIMULATORS = at.Simulators(np.empty((0, 0), int), np.empty(0, int), NO_TABLE, np.empty((0, 0, 0)), np.empty((0, 0)))
@@ -33,7 +34,7 @@ NO_WORLD = at.World(  # it has the types of any other
 
 
 def _is_plain(venv: VecEnv, *kinds: type) -> bool:
-    return type(venv) in kinds and _STEPPING.isdisjoint(vars(venv))
+    return type(venv) in kinds and not is_patched(venv)
 
 
 def _split(venv: VecEnv) -> tuple[VecEnv, Any]:
@@ -89,8 +90,8 @@ class Stepped:
         self._action_type: Any = np.float32 if isinstance(space, spaces.MultiBinary) else np.int64
         bounds, scaling = np.empty((2, 0)), _NO_NORMALIZER if normalizer is None else _scaling(normalizer)
         if isinstance(space, spaces.Box):
-            bounds = np.array([space.low.ravel(), space.high.ravel()], float)
-            self._action_type = np.result_type(space.dtype, np.float32)
+            ends = action_bounds(space)
+            bounds, self._action_type = ends.astype(float), ends.dtype
         rows = np.array(seen, float).reshape(envs, -1)
         raw_rows = np.array(seen if raw is None else raw, float).reshape(envs, -1) if len(scaling.mean) else rows
         self._python = self._callback()

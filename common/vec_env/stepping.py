@@ -11,9 +11,14 @@ from rlathlon.common.vec_env.lean import step_in_turn
 from rlathlon.common.vec_env.normalize import has_flat_observations, step_normalized
 
 
+def is_patched(venv: VecEnv) -> bool:
+    """Whether the instance has a way of stepping of its own."""
+    return not vars(venv).keys().isdisjoint(("step", "step_async", "step_wait"))
+
+
 def fastest_step(venv: VecEnv) -> Callable[[np.ndarray], VecEnvStepReturn]:
     """A function that does what `venv.step` does. A subclass or a patched instance keeps its own method."""
-    if vars(venv).keys() & {"step", "step_async", "step_wait"}:
+    if is_patched(venv):
         return venv.step
     if type(venv) is DummyVecEnv:
         return partial(step_in_turn, venv, None)
