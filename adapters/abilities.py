@@ -57,6 +57,10 @@ class OnAGrid(Task):
         """The observation at each row and column where the agent can be."""
 
 
+class HasSlowSteps(Task):
+    """A step takes far longer than a message to another process, and its snapshots are quick and exact."""
+
+
 class OnServers(Task):
     @abstractmethod
     def servers(self) -> Sequence[str]:

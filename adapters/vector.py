@@ -14,9 +14,14 @@ from rlathlon.common.object_state import object_state, restore_object
 from rlathlon.common.vec_env import LeanVecEnv, LeanVecNormalize
 
 
-def vectorize(makers: Sequence[Callable[[], Env]], wrapping: Wrapping, normalize: Mapping[str, Any] | None) -> VecEnv:
+def vectorize(
+    makers: Sequence[Callable[[], Env]],
+    wrapping: Wrapping,
+    normalize: Mapping[str, Any] | None,
+    kind: Callable[[list[Callable[[], Env]]], LeanVecEnv] = LeanVecEnv,
+) -> VecEnv:
     """`normalize` holds VecNormalize's arguments."""
-    lean = LeanVecEnv([partial(lambda make: wrapping.around(make()), make) for make in makers])
+    lean = kind([partial(lambda make: wrapping.around(make()), make) for make in makers])
     first = lean.envs[0].unwrapped
     venv: VecEnv = EachAgent(lean, first) if isinstance(first, Team) else lean
     for part in wrapping.vec_env:

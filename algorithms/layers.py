@@ -1,6 +1,6 @@
 """Torch modules that our options add to SB3's policies.
 
-This file must not move: stock SB3 imports it by name to load a zip that has a `SmallCNN`.
+This file must not move: stock SB3 imports it by name to load a zip that has a `SmallCNN` or a `TinyCNN`.
 """
 
 import math
@@ -12,6 +12,7 @@ from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor, NatureCNN
 from torch import nn
+from torch.nn import functional
 
 
 class SmallCNN(BaseFeaturesExtractor):
@@ -40,6 +41,40 @@ class SmallCNN(BaseFeaturesExtractor):
         self.cnn = nn.Sequential(*convolutions, nn.Flatten())
         inputs = depth * height * width
         self.linear = nn.Sequential(nn.Linear(inputs, features_dim), nn.LayerNorm(features_dim), nn.Tanh())
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        return self.linear(self.cnn(observations))  # type: ignore[no-any-return]
+
+
+class EdgeConvolution(nn.Conv2d):
+    """Each filter sums to 0 over each channel, so it is blind to a plain background, whatever its colour."""
+
+    GAIN = 4.0  # what is left of a picture is faint
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        filters = (self.weight - self.weight.mean((2, 3), keepdim=True)) * self.GAIN
+        return functional.conv2d(pictures, filters, self.bias, self.stride)
+
+
+class TinyCNN(BaseFeaturesExtractor):
+    """For training on a CPU: on Atari, it takes a seventh of NatureCNN's multiplications.
+
+    Its first layer looks for edges in patches of 4x4 pixels. Two more convolutions each halve the picture, and a
+    linear layer with layer norm follows.
+    """
+
+    SMALLEST_SIDE = 32
+
+    def __init__(self, observation_space: spaces.Box, features_dim: int = 256) -> None:
+        super().__init__(observation_space, features_dim)
+        shape = observation_space.shape
+        if len(shape) != 3 or min(shape[1:]) < self.SMALLEST_SIDE:
+            raise ValueError(f"TinyCNN needs images of at least 32x32 pixels, not {shape}. Use SmallCNN")
+        convolutions = EdgeConvolution(shape[0], 16, 4, 4), nn.Conv2d(16, 32, 4, 2), nn.Conv2d(32, 32, 3, 2)
+        self.cnn = nn.Sequential(*(part for layer in convolutions for part in (layer, nn.ReLU())), nn.Flatten())
+        with torch.no_grad():
+            inputs = self.cnn(torch.zeros(1, *shape)).shape[1]
+        self.linear = nn.Sequential(nn.Linear(inputs, features_dim), nn.LayerNorm(features_dim), nn.ReLU())
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.linear(self.cnn(observations))  # type: ignore[no-any-return]
@@ -98,7 +133,7 @@ def use_channels_last(policy: nn.Module) -> None:
     Other extractors are left alone, because they may call `.view` on the result.
     """
     for module in policy.modules():
-        if isinstance(module, NatureCNN | SmallCNN) and type(module) in (NatureCNN, SmallCNN):
+        if isinstance(module, NatureCNN | SmallCNN | TinyCNN) and type(module) in (NatureCNN, SmallCNN, TinyCNN):
             module.cnn.register_forward_pre_hook(_to_channels_last)
 
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from rlathlon.algorithms.base.constructors import has_no_images
 from rlathlon.algorithms.base.fitting_spaces import has_images
-from rlathlon.algorithms.base.losses import Terms, once_per_batch
+from rlathlon.algorithms.base.losses import Precision, Terms, once_per_batch
 from rlathlon.algorithms.base.rollout_updates import RolloutLearner
 from rlathlon.algorithms.buffers.rollouts import RolloutBatch
 from rlathlon.algorithms.pqn_policy import PQNPolicy
@@ -59,7 +59,10 @@ class PQN(RolloutLearner):
         seed: int | None = None,
         device: torch.device | str = "auto",
         _init_setup_model: bool = True,
+        *,
+        precision: Precision = "float32",
     ) -> None:
+        self.precision = precision
         if not (0 <= q_lambda <= 1 and exploration_fraction > 0):
             raise ValueError("q_lambda must lie between 0 and 1, and exploration_fraction above 0")
         is_on_cpu = device == "auto" and policy != "CnnPolicy" and has_no_images(self, policy, env)

@@ -76,13 +76,12 @@ class RecurrentPPO(ClippedObjective, sb3_contrib.RecurrentPPO):  # type: ignore[
             is_start[:] = self._last_episode_starts
             for table, part in zip(stored, live, strict=True):
                 table[step] = part
-            buffer.values[step] = (drawn := act(step))["values"]
-            return drawn
+            return act(step)
 
         return remembering
 
-    def _values_now(self, step: int) -> np.ndarray:
-        return np.array(self.rollout_buffer.values[step])
+    def _values_while_acting(self) -> bool:
+        return True
 
     def _trace_values(self) -> None:
         for rows in (1, self.n_envs):

@@ -7,8 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import stable_baselines3
-from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.cases import CASES, VARIANTS, Case
 
@@ -18,17 +17,15 @@ def make(env_id: str) -> gym.Env[Any, Any]:
     return importlib.import_module("rlathlon").make(env_id) if "/" in env_id else gym.Wrapper(gym.make(env_id))
 
 
-def build(library: str, case: Case, seed: int, wrapper: Any = None) -> Any:
-    if case.policy == "CnnPolicy":
-        importlib.import_module("ale_py")
-        venv: Any = VecFrameStack(make_atari_env(case.env_id, case.n_envs), 4)
-    else:
-        # By id, make_vec_env would ask for rgb_array, and LunarLander would simulate its exhaust particles too.
-        venv = make_vec_env(lambda: make(case.env_id), case.n_envs, wrapper_class=wrapper)
+def build(library: str, case: Case, seed: int, wrapper: Any = None, **more: Any) -> Any:
+    # By id, make_vec_env would ask for rgb_array, and LunarLander would simulate its exhaust particles too.
+    venv = make_vec_env(lambda: make(case.env_id), case.n_envs, wrapper_class=wrapper)
     is_contributed = library == "stable_baselines3" and not hasattr(stable_baselines3, case.algorithm)
-    module, settings = "sb3_contrib" if is_contributed else library, copy.deepcopy(case.settings)
+    module, settings = "sb3_contrib" if is_contributed else library, copy.deepcopy(case.settings) | more
     if "replay_buffer_class" in settings:
         settings["replay_buffer_class"] = stable_baselines3.HerReplayBuffer
+    if "features_extractor_class" in (network := settings.get("policy_kwargs", {})):
+        network["features_extractor_class"] = importlib.import_module("rlathlon.algorithms.layers").SmallCNN
     algorithm = getattr(importlib.import_module(module), case.variant if library == VARIANTS else case.algorithm)
     return algorithm(case.policy, venv, seed=seed, device="cpu", **settings)
 
@@ -38,8 +35,8 @@ def result(model: Any, seconds: float) -> dict[str, float | None]:
     return {"speed": model.num_timesteps / seconds, "return": sum(returns) / len(returns) if returns else None}
 
 
-def race(library: str, name: str, seed: int) -> dict[str, float | None]:
-    model = build(library, CASES[name], seed)
+def race(library: str, name: str, seed: int, precision: str | None = None) -> dict[str, float | None]:
+    model = build(library, CASES[name], seed, **{"precision": precision} if precision else {})
     start = time.process_time()
     model.learn(CASES[name].steps)
     return result(model, time.process_time() - start)

@@ -25,6 +25,8 @@ def racers(name: str, peers_python: str | None) -> dict[str, Callable[[int], Any
     found = {"rlathlon": partial(race, "rlathlon.algorithms", name), "SB3": partial(race, "stable_baselines3", name)}
     if variant := CASES[name].variant:
         found[variant] = partial(race, VARIANTS, name)
+    if CASES[name].has_bfloat16:
+        found["bfloat16"] = lambda seed: race("rlathlon.algorithms", name, seed, "bfloat16")
     if peers_python and name in SBX_CASES:
         found["SBX"] = partial(in_new_process, "benchmarks.peers:sbx", name, python=peers_python, **_ONE_JAX_THREAD)
     if peers_python and name in PEER_CASES:
@@ -45,7 +47,7 @@ def ceiling(name: str, seed: int, stock_seconds: float) -> str:
 
 
 def report_case(name: str, seeds: range, peers_python: str | None) -> None:
-    case, entrants = CASES[name], racers(name, peers_python)
+    entrants = racers(name, peers_python)
     # Seed by seed, so that a slow spell of the machine hits all alike.
     rounds = [{library: race(seed) for library, race in entrants.items()} for seed in seeds]
     stock = median(results["SB3"]["speed"] for results in rounds)
@@ -54,7 +56,7 @@ def report_case(name: str, seeds: range, peers_python: str | None) -> None:
         returns = [results[library]["return"] for results in rounds]
         reached = "-" if None in returns else f"{median(returns):.0f}"
         line = f"{name:15}{library:12}{speed:9,.0f}{speed / stock:7.1f}x{reached:>8}"
-        if library == "rlathlon" and case.policy != "CnnPolicy":
+        if library == "rlathlon":
             line += "  " + ceiling(name, seeds[0], 1 / stock)
         print(line, flush=True)
 

@@ -55,6 +55,11 @@ def strict_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, fastmath=False)
 
 
+def threaded_kernel(function: Function) -> Function:
+    """A strict kernel during which other threads may run Python."""
+    return _compile(function, _nrt=False, fastmath=False, nogil=True)
+
+
 def _compile(function: Function, fastmath: set[str] | bool = _FAST_MATH, **options: bool) -> Function:
     function.__qualname__ += "_" + _sources_digest(Path(function.__code__.co_filename).parent)
     compile_lazily = numba.njit(cache=True, no_cfunc_wrapper=True, fastmath=fastmath, error_model="numpy", **options)

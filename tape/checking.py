@@ -8,7 +8,7 @@ import torch
 from rlathlon.tape.drawing import Distribution, Drawing, Shape
 from rlathlon.tape.tracing.trace import Function, Trace, without_validation
 
-_TOLERANCE, _NEGLIGIBLE = 1e-3, 1e-6
+_TOLERANCE, _TOLERANCE_IN_BFLOAT16, _NEGLIGIBLE = 1e-3, 0.1, 1e-6
 
 
 def agrees_with_torch(trace: Trace, function: Function, draw: Callable[[], None]) -> bool:
@@ -39,9 +39,9 @@ def agrees_with_torch(trace: Trace, function: Function, draw: Callable[[], None]
         step.leave_gradients()
     own = trace.program.results
     pairs = [*((own[name], results[name]) for name in own.keys() & results.keys())]
-    return own.keys() == results.keys() and all(
-        map(_are_close, [*pairs, *zip(_gradients(trace), gradients, strict=True)])
-    )
+    pairs += zip(_gradients(trace), gradients, strict=True)
+    tolerance = _TOLERANCE_IN_BFLOAT16 if trace.uses_bfloat16 else _TOLERANCE
+    return own.keys() == results.keys() and all(_are_close(pair, tolerance) for pair in pairs)
 
 
 def _gradients(trace: Trace) -> list[np.ndarray]:
@@ -49,8 +49,8 @@ def _gradients(trace: Trace) -> list[np.ndarray]:
     return [np.concatenate([[], *parts]) for parts in flat]
 
 
-def _are_close(pair: tuple[np.ndarray, np.ndarray]) -> bool:
+def _are_close(pair: tuple[np.ndarray, np.ndarray], tolerance: float) -> bool:
     own, expected = (np.nan_to_num(part.astype(np.float32)).astype(float) for part in pair)
     if own.shape != expected.shape:
         return False
-    return bool(np.abs(own - expected).max(initial=0) <= _TOLERANCE * np.abs(expected).max(initial=0) + _NEGLIGIBLE)
+    return bool(np.abs(own - expected).max(initial=0) <= tolerance * np.abs(expected).max(initial=0) + _NEGLIGIBLE)

@@ -113,6 +113,7 @@ class Taped:
         """One call for each of `rows`, which is copied to `fed` first. A true result named STOP ends them."""
         trace = None if self._is_eager else self._current()
         is_whole = trace is not None and trace.obstacle is None and not (trace.draws or trace.torch_draws)
+        is_whole = is_whole and trace is not None and trace.program.threads == 1
         parts: list[Results] = []
         while len(rows) and not (parts and STOP in parts[-1] and parts[-1][STOP][-1]):
             if trace is not None and is_whole and self._runs < self._next_check:
@@ -137,7 +138,7 @@ class Taped:
         if self._is_eager or (trace := self._current()).obstacle is not None:
             return None
         is_steady = (trace.is_plain or is_alone) and not (trace.torch_draws or trace.inputs.places)
-        return trace if is_steady else None
+        return trace if is_steady and trace.program.threads == 1 else None
 
     def may_read(self, kinds: tuple[type, ...]) -> bool:
         """Whether code of the user's in the function can reach such an object."""

@@ -102,7 +102,7 @@ def on_the_torch_path(model):
 
 
 def in_sb3s_loops(model):
-    """As for images or on a GPU."""
+    """As on a GPU."""
     stock = model._update_info_buffer
     model._update_info_buffer = lambda *arguments: stock(*arguments)
     model._choose_path()
@@ -142,7 +142,7 @@ def task_for(algorithm):
     return special.get(algorithm, "classic/CartPole" if is_discrete else "classic/Pendulum")
 
 
-def preset_tasks(algorithm):
+def preset_tasks(algorithm, folder=""):
     """A suite's entry for a task of each of its presets, by the preset's key."""
     special = {
         "mujoco/*": {"id": "mujoco/Pusher"},
@@ -157,7 +157,7 @@ def preset_tasks(algorithm):
         special[f"torcs/{observation}{'' if pedals else '-steering'}"] = {"id": "torcs/g-track-1", "options": options}
     return {
         key: special.get(key) or {"id": FAMILIES[key[:-2]].example if key.endswith("/*") else key}
-        for key in read_document(preset_files()[algorithm]).data
+        for key in read_document(preset_files(folder)[algorithm]).data
     }
 
 

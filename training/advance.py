@@ -154,7 +154,7 @@ class _Advance:
         earlier_processes = descendants()
         if self._warm_runs is None or (trainee := self._warm_runs.take(spec, folder, cleanup)) is None:
             wrappers, callbacks = guidance.wrappers(), guidance.callbacks()
-            trainee = build_trainee(spec.task, settings, spec.seed, cleanup, None, wrappers, callbacks)
+            trainee = build_trainee(spec.task, settings, spec.seed, cleanup, None, wrappers, callbacks, spec.cores)
         model = trainee.model
         if settings.device is not None:
             require_on_device(model, settings.device)

@@ -14,7 +14,8 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.adapters import Task
-from rlathlon.adapters.abilities import self_play_of, source_of
+from rlathlon.adapters.abilities import HasSlowSteps, self_play_of, source_of
+from rlathlon.adapters.helpers.vec_env import HelpedVecEnv
 from rlathlon.adapters.task import Env
 from rlathlon.adapters.vector import vectorize
 from rlathlon.adapters.wrappers.phases import Phased
@@ -26,6 +27,7 @@ from rlathlon.algorithms.self_play import SelfPlay
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.settings.arguments import Signature
 from rlathlon.common.spaces import why_not_plain
+from rlathlon.common.vec_env import LeanVecEnv
 from rlathlon.training.attempt import Trainee
 from rlathlon.training.domains import TargetClock, choose_domains
 from rlathlon.training.guidance.curriculum import Curriculum, phase_task
@@ -47,6 +49,7 @@ def build_trainee(
     make: Callable[[Task], Env] | None = None,
     wrappers: Sequence[Part] = (),
     more_callbacks: Sequence[BaseCallback] = (),
+    cores: int = 1,
 ) -> Trainee:
     """`make` stands in for the task's own training environments. `wrappers` are for training alone.
 
@@ -56,8 +59,13 @@ def build_trainee(
     curriculum, normalization = settings.runner.curriculum, settings.normalization
     make_one = make or partial(_training_env, curriculum)
 
+    # A wrapper may change the action that a helper was given, and a callback may keep hold of an environment.
+    is_bare = not (wrapping.env or curriculum or settings.runner.callback)
+    is_helped = cores > 1 and is_bare and isinstance(task, HasSlowSteps)
+    kind = partial(HelpedVecEnv, task=task, cores=cores) if is_helped else LeanVecEnv
+
     def factory(tasks: list[Any], normalize: dict[str, Any] | None) -> Callable[[], VecEnv]:
-        return partial(vectorize, [partial(make_one, each) for each in tasks], wrapping, normalize)
+        return partial(vectorize, [partial(make_one, each) for each in tasks], wrapping, normalize, kind)
 
     tasks = [task] * domains.target_envs + [source] * domains.source_envs
     own = factory(tasks, dataclasses.asdict(normalization) if normalization else None)

@@ -79,6 +79,7 @@ class ModelFacts:
     helpers: int  # processes that the algorithm starts
     compatibility: Compatibility
     workload: Workload
+    bfloat16_would_help: bool  # on the processor that made the plan
 
     def passes(self, budget: int) -> bool:
         """Whether a whole last rollout could pass the budget by more than is tolerated. It is then cut short."""

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rlathlon.adapters.abilities import HasSlowSteps
 from rlathlon.adapters.families.atari_actions import ALL_ACTIONS, action_count
 from rlathlon.adapters.families.atari_options import FRAME_SIZE, FRAME_SKIP, FRAME_STACK, AtariOptions
 from rlathlon.adapters.families.atari_scores import ATARI5_WEIGHTS, RANDOM_AND_HUMAN, SOURCE
@@ -25,7 +26,7 @@ _SCORE_RANGES = {  # of the games whose rules end them at a score, or whose scor
 _TWO_PLAYER_ROMS = {"combat", "joust", "maze_craze", "warlords"}
 
 
-class AtariTask(Task):
+class AtariTask(HasSlowSteps):
     # A deterministic policy can stand still for the whole half hour; Breakout waits for FIRE.
     deterministic = False
     training_only = ("clip_rewards", "life_loss")

@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from operator import is_
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, get_args
 
 import numpy as np
 import torch
@@ -21,10 +21,10 @@ from torch import nn
 
 from rlathlon.algorithms.base.callbacks import may_change_model
 from rlathlon.algorithms.base.fitting_spaces import require_plain_spaces, require_real_bounds, within_bounds
-from rlathlon.algorithms.base.losses import WithLosses, Workspace
+from rlathlon.algorithms.base.losses import Precision, WithLosses, Workspace
 from rlathlon.algorithms.base.state import BINDING, learner_state, restore_learner
 from rlathlon.algorithms.base.stored_files import our_policy_class
-from rlathlon.algorithms.binding.inputs import POLICY_RULES
+from rlathlon.algorithms.binding.inputs import POLICY_RULES, is_large
 from rlathlon.algorithms.binding.limits import passed_over, require_plain_policy
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.layers import use_channels_last
@@ -98,6 +98,9 @@ class CompiledAlgorithm(WithLosses):
 
     def _prepare_loops(self, env: VecEnv) -> None:
         """Compile or load the loop that will step `env`, for the same reason."""
+
+    def _complete_buffers(self) -> None:
+        """Make those that SB3 was kept from making."""
 
     def _extend_policy(self) -> None:
         """Add what the options ask for to the policy that SB3 has built."""
@@ -225,19 +228,27 @@ class CompiledAlgorithm(WithLosses):
     def _setup_model(self) -> None:
         require_plain_spaces(self)
         self._refuse_idle_hooks()
+        if self.precision not in get_args(Precision):
+            raise ValueError(f"precision is 'float32' or 'bfloat16', not {self.precision!r}")
         super()._setup_model()  # type: ignore[safe-super]
+        self._complete_buffers()
         require_real_bounds(self)
         if self.seed is None:
             # As in SB3, an unseeded model follows NumPy's global generator.
             self._generator = np.random.default_rng(np.random.randint(2**31))
         self._binding, self._workspace = Binding(), Workspace()
+        if self.precision != "float32" and self._has_own_update():
+            raise ValueError(
+                f"precision would have no effect on {type(self).__name__}'s own train. Override a loss instead"
+            )
         self._extend_policy()
         self._add_own_networks()
         use_channels_last(self.policy)
         if self.env is not None and is_precompiling():
             with suppress(Exception):  # a subclass's constructor may not have finished
                 _ = self.backend_reason
-                if self._fits() and not isinstance(self.observation_space, spaces.Dict):
+                space = self.observation_space
+                if self._fits() and not (isinstance(space, spaces.Dict) or is_large(space)):
                     self._prepare_loops(self.env)
 
     def learn(self, total_timesteps: int, callback: MaybeCallback = None, *args: Any, **kwargs: Any) -> Self:

@@ -9,8 +9,10 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlathlon.algorithms.base.fitting_spaces import has_images
+from rlathlon.algorithms.base.losses import Precision, WithLosses
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
+_PRECISION = inspect.Parameter("precision", inspect.Parameter.KEYWORD_ONLY, default="float32", annotation=Precision)
 
 
 def has_no_images(model: BaseAlgorithm, policy: Any, env: Any) -> bool:
@@ -24,18 +26,19 @@ def has_no_images(model: BaseAlgorithm, policy: Any, env: Any) -> bool:
 def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Constructor], Constructor]:
     """For a constructor that passes `*args` and `**kwargs` on to `stock`'s.
 
-    It shows `stock`'s arguments and its own in one signature, and makes `device="auto"` keep a policy without images
-    on the CPU, where the tapes are. `defaults` replace `stock`'s.
+    It shows `stock`'s arguments, its own and `precision` in one signature, and makes `device="auto"` keep a policy
+    without images on the CPU, where the tapes are. `defaults` replace `stock`'s.
     """
     parameters = inspect.signature(stock.__init__).parameters.values()
     inherited = [part.replace(default=defaults.get(part.name, part.default)) for part in parameters]
 
     def decorate(constructor: Constructor) -> Constructor:
         own = [part for part in inspect.signature(constructor).parameters.values() if part.kind is part.KEYWORD_ONLY]
-        signature = inspect.signature(stock.__init__).replace(parameters=inherited + own)
+        signature = inspect.signature(stock.__init__).replace(parameters=[*inherited, *own, _PRECISION])
 
         @functools.wraps(constructor)
-        def construct(self: BaseAlgorithm, *args: Any, **kwargs: Any) -> None:
+        def construct(self: WithLosses, *args: Any, **kwargs: Any) -> None:
+            self.precision = kwargs.pop("precision", self.precision)
             places = (part.name for part in inherited[1:] if part.kind is not part.KEYWORD_ONLY)
             positional = dict(zip(places, args, strict=False))
             arguments = defaults | positional | kwargs

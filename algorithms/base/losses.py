@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal, TypeVar
 
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -11,9 +12,11 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from rlathlon.algorithms.base.untrained import refuse_untrained_weights
 from rlathlon.common.inputs.sources import is_library, is_library_module
+from rlathlon.tape.precision import in_bfloat16
 from rlathlon.tape.stepping import descend, is_tracing
 
 Terms = dict[str, torch.Tensor]
+Precision = Literal["float32", "bfloat16"]
 Method = TypeVar("Method", bound=Callable[..., Any])
 HOOKS = ("loss", "critic_loss", "actor_loss", "target", "own_actor_networks")
 
@@ -63,6 +66,7 @@ def _giving_columns(target: Callable[[Any, Any], torch.Tensor]) -> Callable[[Any
 
 
 class WithLosses(BaseAlgorithm):
+    precision: Precision = "float32"  # of the large products in an update
     _workspace: Workspace
     _own_networks: tuple[str, ...] = ()
     _is_stock = _has_target_of_one_column = True
@@ -121,12 +125,16 @@ class WithLosses(BaseAlgorithm):
                 others = f"It has {', '.join(ours)}" if ours else "It has no loss to override"
                 raise ValueError(f"{type(self).__name__} defines {name}(), which its base never calls. {others}")
 
+    def _in_its_precision(self) -> AbstractContextManager[None]:
+        return in_bfloat16() if self.precision == "bfloat16" else nullcontext()
+
     def _logged(self, update: Callable[..., None], *arguments: Any) -> Terms:
         """Make an update, and return what it has logged."""
         workspace = self._workspace
         workspace.logs, workspace.known, workspace.unweighted = {}, {}, {}
         try:
-            update(*arguments)
+            with self._in_its_precision():
+                update(*arguments)
             return workspace.logs
         finally:
             workspace.logs = workspace.known = workspace.unweighted = None

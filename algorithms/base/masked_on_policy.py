@@ -30,9 +30,12 @@ class MaskedOnPolicy(Masking, CompiledOnPolicy):
         if self._fits():
             with self._binding.lull, self._without_masking_hooks():
                 self._train()
+        elif self._leaves_training_to_sb3():
+            with self._masking_samples(), self._in_its_precision():
+                super().train()
         else:
             with self._masking_samples():
-                super().train() if self._leaves_training_to_sb3() else self._train()
+                self._train()
 
     def _train(self) -> None:
         raise NotImplementedError

@@ -35,6 +35,8 @@ from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.taped import Taped
 from rlathlon.tape.tracing.trace import Function
 
+_FOR_FRAMES = object()  # with this as its buffer, SB3 chooses the class, but reserves no room for whole stacks
+
 
 class _Player(NamedTuple):
     seen: Observations
@@ -59,8 +61,6 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         require_not_overridden(self, "_sample_action", "_store_transition", "_update_info_buffer", "predict")
         require_not_overridden(self.policy, "predict", "obs_to_tensor", "scale_action", "unscale_action")
         require_plain_replay(self.replay_buffer, self._vec_normalize_env, or_hindsight=True)
-        if self.random_shift:
-            raise UnsupportedError("random_shift is set")
 
     def _bound_objects(self) -> tuple[object, ...]:
         return self.policy, self.eager, self.replay_buffer, self._vec_normalize_env, self.n_envs
@@ -104,15 +104,16 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         is_stock = (
             self.replay_buffer_class in (None, ReplayBuffer, NStepReplayBuffer) and not self.optimize_memory_usage
         )
-        keeps_frames = cast(object, self.replay_buffer) is None and is_image_space(space) and is_stock
-        if keeps_frames:
-            self.replay_buffer = cast(Any, ())  # SB3 then chooses the class, but reserves no room for whole stacks
+        if cast(object, self.replay_buffer) is None and is_image_space(space) and is_stock:
+            self.replay_buffer = cast(Any, _FOR_FRAMES)
         super()._setup_model()
-        if keeps_frames:
+
+    def _complete_buffers(self) -> None:
+        if cast(object, self.replay_buffer) is _FOR_FRAMES:
             assert self.replay_buffer_class is not None
-            assert isinstance(space, spaces.Box)
+            assert isinstance(self.observation_space, spaces.Box)
             self.replay_buffer = frame_buffer(
-                self.replay_buffer_class, self.buffer_size, space, self.action_space,
+                self.replay_buffer_class, self.buffer_size, self.observation_space, self.action_space,
                 device=self.device, n_envs=self.n_envs, **self.replay_buffer_kwargs,
             )  # fmt: skip
 
@@ -278,7 +279,7 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         if isinstance(before, dict):
             cast(Any, buffer).add(before.copy(), after.copy(), actions, rewards, np.zeros(len(rewards), bool), infos)
             return
-        if before.ndim != buffer.observations.ndim - 1:  # Discrete observations are stored as vectors
+        if before.ndim != len(buffer.observations.shape) - 1:  # Discrete observations are stored as vectors
             before, after = before[:, None], after[:, None]
         position = buffer.pos
         buffer.observations[position], buffer.next_observations[position] = before, after

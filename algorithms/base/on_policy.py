@@ -19,7 +19,7 @@ from rlathlon.algorithms.base.callbacks import watches_steps
 from rlathlon.algorithms.base.compiled import CompiledAlgorithm
 from rlathlon.algorithms.base.normalized_rollouts import store_rollouts_as_floats
 from rlathlon.algorithms.binding.acting import NO_ROWS, action_choices, as_rows, bounds_fitter
-from rlathlon.algorithms.binding.inputs import Observations, parts_of
+from rlathlon.algorithms.binding.inputs import Observations, is_large, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_stock
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.kernels.advantages import explained_variance, generalized_advantages
@@ -46,10 +46,13 @@ class Player(NamedTuple):
 
 
 @torch.no_grad()
-def _draw_actions(policy: ActorCriticPolicy, observations: Any, legal: torch.Tensor | None) -> dict[str, torch.Tensor]:
+def _draw_actions(
+    policy: ActorCriticPolicy, observations: Any, legal: torch.Tensor | None, with_values: bool
+) -> dict[str, torch.Tensor]:
     with masked_logits(policy, legal):
-        actions, _, log_probs = policy(observations)
-    return {"actions": actions.reshape(len(actions), -1), "log_probs": log_probs}
+        actions, values, log_probs = policy(observations)
+    drawn = {"actions": actions.reshape(len(actions), -1), "log_probs": log_probs}
+    return drawn | {"values": values.flatten()} if with_values else drawn
 
 
 def _predict_values(policy: ActorCriticPolicy, observations: Any) -> torch.Tensor:
@@ -84,25 +87,35 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
     def _prepare_loops(self, env: VecEnv) -> None:
         prepare_rollouts(env)
 
+    def _values_while_acting(self) -> bool:
+        """A small critic is quicker on the whole rollout at once. One for pictures shares the actor's costly layers."""
+        return is_large(self.observation_space)
+
+    def _values_at_once(self) -> int:
+        return self.n_envs if self._values_while_acting() else min(_VALUE_BATCH, (self.n_steps + 1) * self.n_envs)
+
     def _trace_values(self) -> None:
-        self._value_tape(min(_VALUE_BATCH, (self.n_steps + 1) * self.n_envs))[1].obstacle()
+        self._value_tape(self._values_at_once())[1].obstacle()
 
     def _acting_function(self, observations: Any, legal: torch.Tensor | None) -> Function:
-        """It gives `actions` and `log_probs`."""
-        return partial(_draw_actions, self.policy, observations, legal)
+        """It gives `actions` and `log_probs`, and with `_values_while_acting` the `values`."""
+        return partial(_draw_actions, self.policy, observations, legal, self._values_while_acting())
 
     @mirrored
     def _stepper(self, player: Player, generator: np.random.Generator) -> Callable[[int], Results]:
         """For one rollout: what acts, given the step's number."""
         taped, exploration = player.taped, player.exploration
-        if exploration is None:
-            return lambda step: taped(generator)
+        values = self.rollout_buffer.values if self._values_while_acting() else None
 
-        def explore(step: int) -> Results:
-            exploration.before_step(step, self.sde_sample_freq, self._generator)
-            return taped(generator)
+        def act(step: int) -> Results:
+            if exploration is not None:
+                exploration.before_step(step, self.sde_sample_freq, self._generator)
+            drawn = taped(generator)
+            if values is not None:
+                values[step] = drawn["values"]
+            return drawn
 
-        return explore
+        return act
 
     def _player(self) -> Player:
         def make() -> Player:
@@ -234,13 +247,16 @@ class CompiledOnPolicy(CompiledAlgorithm, OnPolicyAlgorithm):
         }
 
     def _values_now(self, step: int) -> np.ndarray:
+        if self._values_while_acting():
+            return np.array(self.rollout_buffer.values[step])
         return self._values([self._last_obs], self.n_envs)
 
     def _rollout_values(self, cut_off: CutOff) -> np.ndarray:
         """Of the buffer's observations, then of the latest, and then of those at which episodes were cut off."""
-        buffer = self.rollout_buffer
-        batches = [buffer.observations, self._last_obs, *(final for _, _, final in cut_off)]
-        return self._values(batches, min(_VALUE_BATCH, buffer.rewards.size + self.n_envs))
+        buffer, later = self.rollout_buffer, [self._last_obs, *(final for _, _, final in cut_off)]
+        if self._values_while_acting():
+            return np.concatenate([buffer.values.ravel(), self._values(later, self._values_at_once())])
+        return self._values([buffer.observations, *later], self._values_at_once())
 
     def _estimate_returns(self, cut_off: CutOff) -> np.ndarray:
         """Fill in the buffer's values, advantages and returns. Returns the values of the latest observations."""

@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import DictReplayBufferSamples, Repla
 
 from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.binding.limits import passed_over
-from rlathlon.algorithms.buffers.frame_replay import shift_samples
+from rlathlon.algorithms.buffers.frame_replay import shift_in_place, shift_samples
 from rlathlon.algorithms.buffers.hindsight import draw_rows, has_an_episode
 from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches
 from rlathlon.algorithms.loops.mirroring import mirrored
@@ -117,6 +117,8 @@ class ReplayLearner(CompiledOffPolicy):
             return {name: value.cpu().numpy() for name, value in logged.items()}
         batches, taped = self._update_tape(size, is_whole)
         self._draw(batches, size)
+        if self.random_shift:
+            shift_in_place(batches.tensors, self.observation_space, self.random_shift, self._generator)
         return taped(self._generator)
 
     def _torch_batch(self, size: int) -> Any:
@@ -138,7 +140,8 @@ class ReplayLearner(CompiledOffPolicy):
         stand_in = cast(Any, SimpleNamespace(sample=sample))
         self.replay_buffer = stand_in if self._changes_batches() else buffer
         try:
-            super().train(gradient_steps, batch_size)
+            with self._in_its_precision():
+                super().train(gradient_steps, batch_size)
         finally:
             self.replay_buffer = buffer
 

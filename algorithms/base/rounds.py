@@ -65,7 +65,7 @@ class LearnerInRounds(ReplayLearner):
 
     def _suits_compiled_training(self) -> bool:
         is_steady = type(getattr(self.lr_schedule, "value_schedule", self.lr_schedule)) is ConstantSchedule
-        return is_steady and are_mirrored(self, *_TRAINING)
+        return is_steady and not self.random_shift and are_mirrored(self, *_TRAINING)
 
     def _epsilon_rules(self) -> Epsilon | None:
         return None

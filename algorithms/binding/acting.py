@@ -14,12 +14,12 @@ from sb3_contrib.crossq.policies import CrossQPolicy
 from sb3_contrib.qrdqn.policies import QRDQNPolicy
 from sb3_contrib.tqc.policies import TQCPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel, BasePolicy
+from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, BaseModel, BasePolicy
 from stable_baselines3.dqn.policies import DQNPolicy
 from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
 
-from rlathlon.algorithms.binding.inputs import POLICY_RULES, Observations, parts_of
+from rlathlon.algorithms.binding.inputs import POLICY_RULES, Observations, is_large, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_plain_policy
 from rlathlon.algorithms.binding.recurrent import our_sequences, require_traceable
 from rlathlon.algorithms.kernels import acting as kernels
@@ -121,6 +121,8 @@ def actor(model: BaseAlgorithm, *, deterministic: bool) -> Callable[[], Actor]:
     """A function that gives the policy for one episode, with its memory if it is recurrent."""
     if deterministic and (compiled := deterministic_actor(model)) is not None:
         return compiled.begin
+    if not deterministic and _samples_by_logits(model) and (compiled := deterministic_actor(model)) is not None:
+        return lambda: partial(_sampled, compiled.begin().forward, _torch_actor(model, deterministic))
     return partial(_torch_actor, model, deterministic)
 
 
@@ -147,6 +149,21 @@ def copy_for_acting(policy: BasePolicy) -> BasePolicy:
     for holder in (getattr(module, "action_dist", None) for module in policy.modules()):
         spare += [getattr(holder, name, None) for name in ("distribution", "distributions", "gaussian_actions")]
     return copy.deepcopy(policy, dict.fromkeys(map(id, spare)))
+
+
+def _samples_by_logits(model: BaseAlgorithm) -> bool:
+    """Only for pictures, where the network is most of a step. On Atari, evaluation samples its actions."""
+    is_plain = type(model.policy) in (ActorCriticPolicy, ActorCriticCnnPolicy) and is_large(model.observation_space)
+    return is_plain and isinstance(model.action_space, spaces.Discrete)
+
+
+def _sampled(forward: Forward, in_torch: Actor, observations: Any, legal: np.ndarray | None = None) -> np.ndarray:
+    """With the draw that `predict` would make."""
+    if legal is not None:
+        return in_torch(observations, legal)
+    return (
+        torch.multinomial(torch.from_numpy(forward(observations)).softmax(dim=1), 1, replacement=True).numpy().ravel()
+    )
 
 
 def _torch_actor(model: BaseAlgorithm, deterministic: bool) -> Actor:

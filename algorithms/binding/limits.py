@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from gymnasium import spaces
 from stable_baselines3.common.policies import BaseModel
-from stable_baselines3.common.preprocessing import is_image_space
 
 from rlathlon.common.inputs.sources import is_library, is_library_module
 from rlathlon.tape.errors import UnsupportedError
@@ -44,9 +42,6 @@ def passed_over(model: object, methods: Sequence[str]) -> str | None:
 
 
 def require_plain_policy(policy: BaseModel) -> None:
-    space = policy.observation_space
-    if any(map(is_image_space, space.values() if isinstance(space, spaces.Dict) else [space])):
-        raise UnsupportedError("the observations are images")
     for parameter in policy.parameters():
         if not parameter.is_cpu:
             raise UnsupportedError(f"the policy is on {parameter.device}")

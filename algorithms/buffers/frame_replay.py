@@ -1,5 +1,6 @@
 """Replay for images: each frame is kept once, and can be shifted at random as it is sampled."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.preprocessing import is_image_space
 from torch.nn import functional
 
+from rlathlon.algorithms.binding.inputs import parts_of
 from rlathlon.common.stored_names import PUBLIC_MODULE
 
 
@@ -37,6 +39,12 @@ class FrameArray:
         chosen = self.channels[index[0], index[1]]
         pixels = bytearray().join(channel for channels in chosen for channel in channels)
         return np.frombuffer(pixels, np.uint8).reshape(len(chosen), *self.shape[2:])
+
+    def take(self, slots: np.ndarray, rows: np.ndarray) -> None:
+        """Copy these observations into the first of the contiguous `rows`. A slot is `position * n_envs + env`."""
+        pixels, size = rows.reshape(-1).data, self.shape[3] * self.shape[4]
+        for index, channel in enumerate(itertools.chain.from_iterable(self.channels.ravel()[slots])):
+            pixels[index * size : (index + 1) * size] = channel
 
 
 def keeps_frames(buffer: object) -> bool:
@@ -79,3 +87,9 @@ def shift_samples(samples: Any, space: spaces.Space[Any], pad: int, generator: n
 
     before, after = shifted(samples.observations), shifted(samples.next_observations)
     return samples._replace(observations=before, next_observations=after)
+
+
+def shift_in_place(samples: Any, space: spaces.Space[Any], pad: int, generator: np.random.Generator) -> None:
+    shifted = shift_samples(samples, space, pad, generator)
+    for name, key in itertools.product(("observations", "next_observations"), image_keys(space)):
+        parts_of(getattr(samples, name))[key].copy_(parts_of(getattr(shifted, name))[key])

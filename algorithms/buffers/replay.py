@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from rlathlon.algorithms.binding.inputs import Observations, parts_of, whole_of
 from rlathlon.algorithms.binding.limits import require_stock
+from rlathlon.algorithms.buffers.frame_replay import FrameArray
 from rlathlon.algorithms.kernels import replay as kernels
 from rlathlon.common.jit import precompile
 from rlathlon.common.vec_env import LeanVecNormalize
@@ -90,6 +91,11 @@ class ReplayBatches:
             seen, reached = buffer.observations, buffer.next_observations
             if key is not None:
                 seen, reached = seen[key], reached[key]
+            if isinstance(seen, FrameArray):
+                if buffer.size():
+                    seen.take(slots, before[start:])
+                    reached.take(last, after[start:])
+                continue
             scaling = () if normalizer is None else _scaling(normalizer, key)
             kernel = kernels.take_normalized_rows if scaling else kernels.take_rows
             call(kernel, seen.reshape(count, -1), slots, before, start, *scaling)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.preprocessing import is_image_space
 
 from rlathlon.algorithms.binding.inputs import is_whole, parts_of, whole_of
 
@@ -28,16 +29,18 @@ class RolloutBatch(NamedTuple):
 
 
 class RolloutTables:
-    """`whole` is float32 throughout, because a tape would convert all of it for each minibatch."""
+    """`whole` is float32 but for pictures, because a tape would convert all of it for each minibatch."""
 
     def __init__(self, buffer: RolloutBuffer, mask_width: int) -> None:
         self.size = size = buffer.buffer_size * buffer.n_envs
-        seen = {key: torch.zeros(size, *shape) for key, shape in parts_of(buffer.obs_shape).items()}
+        parts = parts_of(buffer.observation_space)
+        types = {key: torch.uint8 if is_image_space(part) else torch.float32 for key, part in parts.items()}
+        seen = {key: torch.zeros(size, *shape, dtype=types[key]) for key, shape in parts_of(buffer.obs_shape).items()}
         values, log_probs, advantages, returns = torch.zeros(len(_COLUMNS), size)
         actions = torch.zeros(size, buffer.action_dim)
         masks = torch.ones(size, mask_width) if mask_width else None
         self.whole = RolloutBatch(whole_of(seen), actions, values, log_probs, advantages, returns, masks)
-        whole_numbers = frozenset(key for key, part in parts_of(buffer.observation_space).items() if is_whole(part))
+        whole_numbers = frozenset(key for key, part in parts.items() if is_whole(part))
         self.taking: Callable[[torch.Tensor], RolloutBatch] = partial(_minibatch, self.whole, whole_numbers)
         self._seen = {key: part.numpy() for key, part in seen.items()}
         self._others = {name: part.numpy() for name, part in zip(("actions", *_COLUMNS), self.whole[1:6], strict=True)}

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.binding.acting import NO_ROWS
+from rlathlon.algorithms.binding.inputs import is_large
 from rlathlon.algorithms.kernels.acting import NO_MASKS
 from rlathlon.algorithms.kernels.rollout import Acting, Rollout, roll_out
 from rlathlon.algorithms.kernels.tables import NO_TABLE, Table, can_be_table
@@ -39,6 +40,8 @@ def stepped(model: Any, env: VecEnv, steps: int, raw: np.ndarray | None = None) 
     """For so many steps at most. None if a loop cannot take them, or would gain nothing."""
     seen = model._last_obs
     if steps < FEWEST_SIMULATED or model._is_eager() or type(seen) is not np.ndarray:
+        return None
+    if is_large(model.observation_space):  # the loops copy each observation several times, as float64
         return None
     if (
         seen.shape != (env.num_envs, *(model.observation_space.shape or ()))

@@ -25,9 +25,9 @@ class AlgorithmEntry(Section):
     id: values.Text = key("Such as ppo, sb3:SAC or my_module:MyPPO. `rlathlon list algorithms` names them.")
     label: values.Text | None = key("Its name in tables and MLflow.", None)
     params: values.Data = key("Constructor arguments, and the runner's keys such as n_envs and normalize.", {})
-    preset: values.Preset = key("false for none, or whose presets to borrow.", True)
+    preset: values.Preset = key("false for none, laptop, or whose presets to borrow.", True)
     zoo: values.FilePath | None = key("One of RL Zoo's files, in place of the preset.", None)
-    cores: values.Count = key("torch's threads for each run.", 1)
+    cores: values.Count = key("For each run. More than one helps only with pictures.", 1)
 
 
 class EvaluationSection(Section):

@@ -14,7 +14,7 @@ from rlathlon.common.settings.documents import Document, KeyPath
 from rlathlon.suites.files.schema import AlgorithmEntry
 from rlathlon.suites.files.zoo import ZooEntry, find_entry, read_zoo_file
 from rlathlon.suites.files.zoo_keys import read_expressions, translate
-from rlathlon.suites.presets import find_preset, overlay, preset_files
+from rlathlon.suites.presets import LAPTOP, find_preset, overlay, preset_files
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class AlgorithmSettings:
         """`locate` finds the files that settings name."""
         self.entry, self.name, self.path, self._document = entry, name, path, document
         self.base, self.own_keys = name, frozenset[str]()  # whose presets it gets, and what it does not take from them
+        self.is_for_laptop = str(entry.preset).lower() == LAPTOP
+        self.follows_its_class = (entry.preset is True or self.is_for_laptop) and entry.zoo is None
         self._locate = locate
         self._own = read_expressions(locate(entry.params))
         self._zoo_file = cache(lambda: read_zoo_file(folder / Path(str(entry.zoo)).expanduser()))
@@ -51,9 +53,12 @@ class AlgorithmSettings:
         entry = self.entry
         if isinstance(entry.preset, str) and entry.zoo is not None:
             return [self._document.problem((*self.path, "preset"), "cannot go with `zoo`. Keep one.")]
-        if isinstance(entry.preset, str) and entry.preset.lower() not in preset_files():
-            hint = suggest(entry.preset, [*preset_files(), "false"])
+        if isinstance(entry.preset, str) and entry.preset.lower() not in (*preset_files(), LAPTOP):
+            hint = suggest(entry.preset, [*preset_files(), LAPTOP, "false"])
             problem = f"there are no presets for '{entry.preset}'. {hint}"
+            return [self._document.problem((*self.path, "preset"), problem)]
+        if self.is_for_laptop and self.base not in preset_files(LAPTOP):
+            problem = f"{self.name} has no {LAPTOP} preset. Remove this, or use {' or '.join(preset_files(LAPTOP))}."
             return [self._document.problem((*self.path, "preset"), problem)]
         try:
             if entry.zoo is not None:
@@ -69,8 +74,7 @@ class AlgorithmSettings:
             zoo = find_entry(self._zoo_file(), task)
             source, base = zoo.name, read_expressions(self._locate(zoo.params))
         elif task is not None and self.entry.preset is not False:
-            owner = self.base if self.entry.preset is True else self.entry.preset.lower()
-            source, preset = find_preset(owner, task.preset_keys())
+            source, preset = self._preset(task, notes)
             base.params = {key: value for key, value in preset.items() if key not in self.own_keys}
             if left_out := sorted(preset.keys() - base.params.keys() - self.entry.params.keys()):
                 notes.append(f"its class decides {', '.join(left_out)}, in place of the preset {source}.")
@@ -87,6 +91,13 @@ class AlgorithmSettings:
             except SettingsError as error:
                 problems["env_kwargs" if "env_kwargs" in base.params | self._own.params else "env_wrapper"] = str(error)
         return Combination(task, translated.params, translated.steps, source, notes, problems, zoo)
+
+    def _preset(self, task: Task, notes: list[str]) -> tuple[str | None, dict[str, Any]]:
+        if self.is_for_laptop:
+            if (found := find_preset(self.base, task.preset_keys(), LAPTOP))[0]:
+                return found
+            notes.append(f"there is no {LAPTOP} preset for this task, so it gets its usual settings.")
+        return find_preset(self.base if self.follows_its_class else self.entry.preset.lower(), task.preset_keys())
 
     def _with_options(self, task: Task, wanted: dict[str, Any], notes: list[str]) -> Task:
         """The task's own options win, except over what the suite asks for this algorithm's training alone."""

@@ -67,7 +67,7 @@ class Entries:
         self._require_free(path, label, self.algorithms)
         locate = partial(self._located, reads=Reads())
         algorithm = AlgorithmSettings(entry, name, self._suite.document, path, self._suite.folder, locate)
-        if entry.preset is True and entry.zoo is None and catalogue_entry(name) is None:
+        if algorithm.follows_its_class and catalogue_entry(name) is None:
             algorithm.base, algorithm.own_keys = self._worker.inheritance_of(name) or (name, frozenset())
         if problems := algorithm.source_problems():
             self._findings.problems += problems

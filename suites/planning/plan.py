@@ -93,6 +93,9 @@ def _review(pairs: list[Pair], findings: Findings) -> None:
         if first.entry.grid != pair.entry.grid:  # a command scores a run once
             mend = "Keep one entry, with a list of grids."
             findings.problem(("tasks",), f"{pair.entry.label} has the same runs as an entry with another grid. {mend}")
+    if gaining := dict.fromkeys(pair.label for pair in pairs if pair.setup.model.bfloat16_would_help):
+        labels = ", ".join([*gaining][:5]) + (" and others" if len(gaining) > 5 else "")
+        findings.notes.append(f"On this processor, `precision: bfloat16` in `params` would speed up {labels}.")
 
 
 def _name(pair: Pair) -> str:

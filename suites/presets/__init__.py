@@ -8,18 +8,20 @@ from typing import Any
 
 from rlathlon.common.settings.documents import read_document
 
+LAPTOP = "laptop"  # a second set of files, in a folder of this name
+
 
 @cache
-def preset_files() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+def preset_files(folder: str = "") -> dict[str, Path]:
+    return {path.stem: path for path in sorted((Path(__file__).parent / folder).glob("*.yaml"))}
 
 
-def find_preset(algorithm: str, keys: Sequence[str]) -> tuple[str | None, dict[str, Any]]:
+def find_preset(algorithm: str, keys: Sequence[str], folder: str = "") -> tuple[str | None, dict[str, Any]]:
     """The name and params of the preset under the first of `keys` that has one, or None and no params."""
-    presets = _presets(algorithm)
+    presets = _presets(algorithm, folder)
     for key in keys:
         if key in presets:
-            return f"{algorithm} for {key}", copy.deepcopy(presets[key])
+            return f"{folder} {algorithm} for {key}".lstrip(), copy.deepcopy(presets[key])
     return None, {}
 
 
@@ -33,5 +35,6 @@ def overlay(preset: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, A
 
 
 @cache
-def _presets(algorithm: str) -> dict[str, dict[str, Any]]:
-    return read_document(preset_files()[algorithm]).data if algorithm in preset_files() else {}
+def _presets(algorithm: str, folder: str) -> dict[str, dict[str, Any]]:
+    files = preset_files(folder)
+    return read_document(files[algorithm]).data if algorithm in files else {}

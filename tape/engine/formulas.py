@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from rlathlon.tape.engine import bfloat16
 from rlathlon.tape.engine.lanes import FLOAT, INT32, Lanes, where
 
 # tanh(x) = x P(x^2) / Q(x^2) on [-9, 9], a minimax fit with relative error 2e-8 before rounding.
@@ -120,6 +121,8 @@ FORMULAS: dict[str, Callable[..., Lanes]] = FOR_DOUBLES | {
     "threshold_backward": lambda slope, x, threshold: where(x <= threshold, 0.0, slope),
     "elu": lambda x: where(x > 0.0, x, _expm1(x)),
     "elu_backward": lambda slope, x: where(x <= 0.0, slope * _exp(x), slope),
+    "to_bfloat16": bfloat16.rounded,
+    "pair": bfloat16.pair,
 }
 
 

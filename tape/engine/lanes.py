@@ -8,8 +8,8 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, codegen
 
-_features = numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
-LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4  # floats in a vector register
+FEATURES = numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
+LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4  # floats in a vector register
 REGISTERS = 32 if LANES == 16 or platform.machine().lower() in ("arm64", "aarch64") else 16
 FLOAT, DOUBLE, INT32, INT64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 

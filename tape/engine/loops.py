@@ -98,11 +98,13 @@ def cases(builder: Any, number: Any, choices: Iterable[Any]) -> Iterator[Any]:
     builder.position_at_end(end)
 
 
-def choosing(write: Callable[[Loops, Any], None], operations: Iterable[Any], element: Any = FLOAT) -> Any:
-    """A function of an instruction's pointer, which does the one of `operations` whose number the instruction has."""
+def choosing(
+    write: Callable[[Loops, Any], None], operations: Iterable[Any], element: Any = FLOAT, by: int = at.OPERATION
+) -> Any:
+    """A function of an instruction's pointer, which does the one of `operations` whose number is in the field `by`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        for operation in cases(builder, field(builder, arguments[0], at.OPERATION), operations):
+        for operation in cases(builder, field(builder, arguments[0], by), operations):
             write(Loops(builder, arguments[0], element), operation)
         return context.get_dummy_value()
 

@@ -1,6 +1,7 @@
 """The loop itself."""
 
 from rlathlon.common.jit import strict_kernel
+from rlathlon.common.kernels.calls import call_kernel
 from rlathlon.tape.engine import folds, lstm, maps, matrices, optimizers, scalar_loops
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.engine.memory import floats, int64s
@@ -50,6 +51,8 @@ def execute(program: int, passes: int, feed: int, feed_size: int, fed: int, kept
                 lstm.scan(instruction)
             elif kind == at.COUNT:
                 int64s(instruction[at.OUT])[0] += instruction[at.LENGTH]
+            elif instruction[at.KERNEL]:
+                call_kernel(instruction[at.KERNEL], (program + 8 * at.WIDTH * index,))
             else:
                 error = scalar_loops.compute_each(instruction)
             if error:

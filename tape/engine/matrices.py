@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
@@ -18,16 +19,23 @@ _TYPES = len(at.TYPES)
 
 @flat_kernel
 def multiply(instruction: Any) -> None:
-    width, depth, room = instruction[tiles.PANEL_WIDTH], instruction[at.LENGTH], instruction[at.D]
-    b_row, b_column = instruction[at.B + at.ROW], instruction[at.B + at.COLUMN]
     column = 0
     while column < instruction[at.COLUMNS]:
-        panel, panel_row = instruction[at.B] + column * b_column, b_row
-        if room:
-            _copy(room, 4 * width, instruction[at.D + at.COLUMN], panel, b_row, b_column, depth, width)
-            panel, panel_row = room, 4 * width
-        tiles.multiply_panel(instruction, panel, panel_row, column)
-        column += width
+        start, row = panel(instruction, column)
+        tiles.multiply_panel(instruction, start, row, column)
+        column += instruction[tiles.PANEL_WIDTH]
+
+
+@flat_kernel
+def panel(instruction: Any, column: int) -> tuple[int, int]:
+    """Of B, from this column on: its address, and the bytes from one row to the next."""
+    width, depth, room = instruction[tiles.PANEL_WIDTH], instruction[at.LENGTH], instruction[at.D]
+    b_row, b_column = instruction[at.B + at.ROW], instruction[at.B + at.COLUMN]
+    start = instruction[at.B] + column * b_column
+    if not room:
+        return start, b_row
+    _copy(room, 4 * width, instruction[at.D + at.COLUMN], start, b_row, b_column, depth, width)
+    return room, 4 * width
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -98,6 +106,10 @@ def convert(instruction: Any) -> int:
     for row in range(instruction[at.ROWS]):
         source = instruction[at.A] + row * instruction[at.A + at.ROW]
         out = instruction[at.OUT] + row * instruction[at.OUT + at.ROW]
+        if source_type == _UINT8 and out_type == _FLOAT32 and source_column == 1 and out_column == 4:
+            for column in range(columns):  # pictures take this way, which vectorises
+                floats(out)[column] = np.float32(octets(source)[column])
+            continue
         for _ in range(columns):
             if source_type == _FLOAT32:
                 value = floats(source)[0] * 1.0

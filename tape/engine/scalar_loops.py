@@ -7,7 +7,7 @@ import numpy as np
 
 from rlathlon.common.jit import strict_kernel
 from rlathlon.tape.engine import instructions as at
-from rlathlon.tape.engine.memory import floats
+from rlathlon.tape.engine.memory import floats, octets
 
 _SIN, _COS, _TAN, _ASIN, _ACOS, _ATAN, _LGAMMA, _POW, _ATAN2, _FMOD = range(len(at.SLOW_FUNCTIONS))
 
@@ -40,7 +40,8 @@ def move_by_index(instruction: Any) -> int:
     length, stride, columns = instruction[at.LENGTH], instruction[at.STRIDE], instruction[at.COLUMNS]
     a_column, b_column = instruction[at.A + at.COLUMN], instruction[at.B + at.COLUMN]
     out_column, is_gather = instruction[at.OUT + at.COLUMN], instruction[at.KIND] == at.GATHER
-    adds, copies_rows = instruction[at.OPERATION], is_gather and b_column == 0 and a_column == 4 and out_column == 4
+    adds, is_of_bytes = instruction[at.OPERATION] and not is_gather, instruction[at.OPERATION] and is_gather
+    copies_rows = is_of_bytes or (is_gather and b_column == 0 and a_column == 4 and out_column == 4)
     for row in range(instruction[at.ROWS]):
         out = instruction[at.OUT] + row * instruction[at.OUT + at.ROW]
         a = instruction[at.A] + row * instruction[at.A + at.ROW]
@@ -49,7 +50,10 @@ def move_by_index(instruction: Any) -> int:
             if not 0 <= floats(b)[0] < length:
                 return at.BAD_INDEX
             offset = np.int64(floats(b)[0]) * stride
-            if copies_rows:
+            if is_of_bytes:
+                for column in range(columns):
+                    octets(out)[column] = octets(a + offset)[column]
+            elif copies_rows:
                 for column in range(columns):
                     floats(out)[column] = floats(a + offset)[column]
             elif is_gather:

@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.engine.formulas import FOR_DOUBLES, FORMULAS, OF_PAIRS
+from rlathlon.tape.engine.lanes import LANES
 from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.lowering.values import Buffer, Shape, Value, longest_last
 
@@ -25,6 +26,9 @@ class Access(NamedTuple):
     row: int
     column: int
 
+    def moved(self, rows: int, columns: int) -> "Access":
+        return self._replace(offset=self.offset + rows * self.row + columns * self.column)
+
 
 class Instruction(NamedTuple):
     kind: int
@@ -32,7 +36,7 @@ class Instruction(NamedTuple):
     rows: int
     columns: int
     operands: tuple[Access, ...]  # out comes first
-    along: tuple[int, ...] = ()  # the length of an axis, and its strides in bytes
+    along: tuple[Any, ...] = ()  # the length of an axis, and its strides in bytes. A CONVOLUTION has its `Plan` here
 
 
 class Builder:
@@ -40,6 +44,8 @@ class Builder:
         self.instructions: list[Instruction] = []
         self._known: dict[object, Value] = {}
         self._origins: dict[Value, tuple[object, ...]] = {}
+        self._scaled_bytes: dict[Buffer, tuple[Value, float]] = {}  # see `unscaled`
+        self.in_bfloat16 = False  # for the large products and the convolutions that come now
 
     def constant(self, numbers: float | np.ndarray, dtype: str = "float32") -> Value:
         with np.errstate(over="ignore"):
@@ -77,7 +83,9 @@ class Builder:
             loops.append((length, strides))
         single = (1, (0,) * len(operands))
         columns, column_strides = loops.pop() if loops else single
-        rows, row_strides = loops.pop(loops.index(max(loops))) if loops else single
+        # A copy transposes whole squares at once, if its source is contiguous from row to row.
+        transposing = [loop for loop in loops if kind == at.COPY and loop[1][1] == 1 and min(loop[0], columns) >= LANES]
+        rows, row_strides = loops.pop(loops.index(max(transposing or loops))) if loops else single
         for place in itertools.product(*(range(length) for length, _ in loops)):
             shifts = [sum(i * loop[1][n] for i, loop in zip(place, loops, strict=True)) for n in range(len(operands))]
             parts = zip(operands, shifts, row_strides, column_strides, strict=True)
@@ -105,7 +113,22 @@ class Builder:
         return self.once(("copy", out.strides, out.buffer.dtype), [value], lambda: self.store(out, value))
 
     def as_type(self, value: Value, dtype: str) -> Value:
-        return value if value.buffer.dtype == dtype else self.copied(value.compact(), None, dtype).expand(value.shape)
+        if value.buffer.dtype == dtype:
+            return value
+        converted = self.copied(value.compact(), None, dtype)
+        if value.buffer.dtype == "uint8" and converted.strides == value.strides:
+            self._scaled_bytes[converted.buffer] = value, 1.0
+        return converted.expand(value.shape)
+
+    def unscaled(self, value: Value) -> tuple[Value, float]:
+        """The uint8 of which it is a multiple, with the factor. Or else itself and 1.
+
+        Whoever reads the bytes in its place spares the program a picture of four times their size.
+        """
+        if value.buffer not in self._scaled_bytes:
+            return value, 1.0
+        first, factor = self._scaled_bytes[value.buffer]
+        return value._replace(buffer=first.buffer, offset=first.offset + value.offset), factor
 
     def lasting(self, value: Value) -> Value:
         """With the numbers that it has now, whatever is written later."""
@@ -134,8 +157,14 @@ class Builder:
     def _map(self, name: str, values: list[Value]) -> Value:
         shape, dtype = values[0].shape, values[0].buffer.dtype
         models = [value for value in values if not value.is_repeated and 1 in value.strides]
+        if name in ("threshold_backward", "tanh_backward") and len(shape) > 2 and values[1] in models:
+            models = [values[1]]  # a convolution wants its gradient to lie as its output does
         order = max(models, key=lambda value: shape[value.order[-1]]).order if models else longest_last(shape)
         self._origins[out := self.new(shape, order, dtype)] = (name, *values)
+        if name == "div" and out.strides == values[0].strides and (divisor := values[1].number):
+            pixels, factor = self.unscaled(values[0])
+            if pixels.buffer.dtype == "uint8":
+                self._scaled_bytes[out.buffer] = pixels, factor / divisor
         if name in at.SLOW_FUNCTIONS:
             self.emit(at.MAP_SLOWLY, at.SLOW_FUNCTIONS.index(name), shape, (out, values[0], values[-1]))
         else:

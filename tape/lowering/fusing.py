@@ -1,4 +1,4 @@
-"""Joins an activation, or its derivative, to the matrix product before it. That rounds nothing differently."""
+"""Joins an activation, or its derivative, to the product or convolution before it. That rounds nothing differently."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,14 +31,15 @@ def fused(instructions: Sequence[Instruction]) -> list[Instruction]:
 
 
 def _joined(product: Instruction, activation: Instruction) -> Instruction | None:
-    if (product.kind, product.operation) != (at.PRODUCT, at.ENDINGS.index("add")):
+    if product.kind not in (*at.PRODUCTS, at.CONVOLUTION) or product.operation != at.ENDINGS.index("add"):
         return None
     (result, a, b, bias), (out, x, *others) = product.operands, activation.operands
     size, name = product.rows * product.columns, _NAMES[activation.operation]
     is_whole = (activation.rows, activation.columns, out.buffer.size) == (1, size, size)
     if not is_whole or product.columns == 1 or any(each.column != 1 for each in (out, x, *others[:1])):
         return None
-    is_c_free = _is_zero(bias) and product.along[0] <= DEEPEST  # a deeper product adds up its pieces through C
+    # A deep product adds up its pieces through C.
+    is_c_free = _is_zero(bias) and (product.kind == at.CONVOLUTION or product.along[0] <= DEEPEST)
     if name == "relu":
         ending, c = "add_relu", bias
     elif name == "tanh_backward" and is_c_free:

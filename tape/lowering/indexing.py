@@ -1,10 +1,11 @@
 """Reading and writing by index. Every index is checked as the program runs."""
 
+import math
 from collections.abc import Sequence
 
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.errors import UnsupportedError
-from rlathlon.tape.lowering.builder import Builder
+from rlathlon.tape.lowering.builder import Access, Builder, Instruction
 from rlathlon.tape.lowering.values import Value
 
 
@@ -24,6 +25,25 @@ def gather(builder: Builder, source: Value, axis: int, index: Value) -> Value:
         return out
 
     return builder.once(("gather", axis), [source, index], compute)
+
+
+def rows_of_bytes(builder: Builder, table: Value, index: Value) -> Value:
+    """table[index] for a row-major table of uint8, of which only these rows are converted."""
+
+    def compute() -> Value:
+        out, width = (
+            builder.new((index.size, *table.shape[1:]), range(len(table.shape)), "uint8"),
+            math.prod(table.shape[1:]),
+        )
+        operands = (
+            Access(out.buffer, 0, width, 1),
+            Access(table.buffer, table.offset, 0, 1),
+            Access(index.buffer, index.offset, index.strides[0], 0),
+        )
+        builder.instructions.append(Instruction(at.GATHER, 1, index.size, width, operands, (table.shape[0], width)))
+        return builder.as_type(out, "float32")
+
+    return builder.once("rows of bytes", [table, index], compute)
 
 
 def scatter(builder: Builder, base: Value, axis: int, index: Value, source: Value, *, adds: bool) -> Value:

@@ -13,7 +13,7 @@ import numpy as np
 
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.errors import UnsupportedError
-from rlathlon.tape.lowering import indexing
+from rlathlon.tape.lowering import convolutions, indexing, pooling
 from rlathlon.tape.lowering.builder import Builder, Operand
 from rlathlon.tape.lowering.products import product
 from rlathlon.tape.lowering.values import Value
@@ -145,6 +145,9 @@ def _gather(b: Builder, x: Value, dim: int, index: Value, sparse_grad: bool = Fa
 
 
 def _index_select(b: Builder, x: Value, dim: int, index: Value) -> Value:
+    table, factor = b.unscaled(x)
+    if (table.buffer.dtype, factor, dim, len(index.shape)) == ("uint8", 1, 0, 1) and table.shape and table.is_row_major:
+        return indexing.rows_of_bytes(b, table, index)
     return _gather(b, x, dim, indexing.spread(index, dim % max(1, len(x.shape)), x.shape))
 
 
@@ -231,6 +234,10 @@ OPERATORS |= {
     "mm": product,
     "addmm": _addmm,
     "bmm": _bmm,
+    "convolution": convolutions.convolution,
+    "convolution_backward": convolutions.gradients,
+    "max_pool2d_with_indices": pooling.max_pool,
+    "max_pool2d_with_indices_backward": pooling.max_pool_gradient,
     "gather": _gather,
     "index_select": _index_select,
     "index": indexing.take,

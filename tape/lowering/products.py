@@ -13,6 +13,7 @@ from rlathlon.tape.engine.folds import COLUMNS_AT_ONCE
 from rlathlon.tape.engine.lanes import LANES
 from rlathlon.tape.errors import UnsupportedError
 from rlathlon.tape.lowering.builder import Access, Builder, Instruction
+from rlathlon.tape.lowering.precision import SHORTEST_DEPTH, SHORTEST_SIDE, in_bfloat16, makes_pairs
 from rlathlon.tape.lowering.tiling import FIRST_CACHE, time_of_tiles
 from rlathlon.tape.lowering.values import Value
 
@@ -84,12 +85,15 @@ def _time_by_tiles(a: Value, b: Value) -> float:
 
 
 def _by_tiles(builder: Builder, a: Value, b: Value, bias: Value) -> Value:
-    (rows, depth), columns = a.shape, b.shape[1]
+    (rows, depth), columns, kind = a.shape, b.shape[1], at.PRODUCT
+    if builder.in_bfloat16 and min(rows, columns) >= SHORTEST_SIDE and depth >= SHORTEST_DEPTH:
+        kind = at.PRODUCT_OF_PAIRS if makes_pairs(depth) else kind
+        a, b = in_bfloat16(builder, a, 1), in_bfloat16(builder, b, 0)
     if b.size <= FIRST_CACHE:  # the engine transposes a larger one, panel by panel
         b = _with_contiguous_rows(builder, b)
     out = builder.new((rows, columns), (0, 1))
     operands = tuple(Access(each.buffer, each.offset, *each.strides) for each in (out, a, b, bias))
-    builder.instructions.append(Instruction(at.PRODUCT, at.ENDINGS.index("add"), rows, columns, operands, (depth,)))
+    builder.instructions.append(Instruction(kind, at.ENDINGS.index("add"), rows, columns, operands, (a.shape[1],)))
     return out
 
 

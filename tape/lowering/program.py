@@ -1,22 +1,24 @@
-"""Links instructions into a program: drops those that nothing needs, and gives every value a place in memory."""
+"""Links instructions into a program: drops those that nothing needs, and writes the others as the engine reads them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 
+import numba
 import numpy as np
 
 from rlathlon.common.errors import DIVERGED, DivergedError
-from rlathlon.common.jit import pinned, precompile
+from rlathlon.common.jit import compile_for, is_precompiling, pinned
 from rlathlon.tape.engine import instructions as at
+from rlathlon.tape.engine.extras import KERNELS, kernel_address
 from rlathlon.tape.engine.machine import execute
+from rlathlon.tape.engine.team import Team
+from rlathlon.tape.lowering.arena import allocate, uses_of
 from rlathlon.tape.lowering.builder import Builder, Instruction
 from rlathlon.tape.lowering.fusing import fused
-from rlathlon.tape.lowering.tiling import tiled
+from rlathlon.tape.lowering.stages import Stage, in_stages, useful_threads
 from rlathlon.tape.lowering.values import Buffer, Value
 
 STOP = "_stop"  # a result of this name ends `Program.repeat` after the pass in which it is true
-_CACHE_LINE = 64
 ERRORS: dict[int, Callable[[], Exception]] = {
     at.BAD_INDEX: partial(IndexError, "an index lies outside its tensor, or outside the space that it was drawn from"),
     at.NOT_FINITE: partial(DivergedError, DIVERGED),
@@ -27,7 +29,7 @@ ERRORS: dict[int, Callable[[], Exception]] = {
 class Program:
     """`results` are arrays that each run overwrites."""
 
-    def __init__(self, builder: Builder, results: Mapping[str, Value]) -> None:
+    def __init__(self, builder: Builder, results: Mapping[str, Value], threads: int = 1) -> None:
         ends = np.cumsum([0, *(value.size for value in results.values())]).tolist()
         self._parts = {name: (slice(*ends[i : i + 2]), results[name].shape) for i, name in enumerate(results)}
         self._block = np.zeros(ends[-1] + 1, np.float32)  # the last stays 0
@@ -36,23 +38,36 @@ class Program:
             builder.store(Value.dense(Buffer.of(self.results[name]), value.shape), value)
         self.instructions = _needed(builder.instructions)
         kept, homes = _without_last_copies(fused(self.instructions))
-        kept = [_with_room(part, homes) for instruction in kept for part in tiled(instruction)]
-        self._arena = _allocate(kept, homes)
-        self._code = np.zeros((1 + len(kept), at.WIDTH), np.int64)
+        self.threads = useful_threads(kept, threads)
+        stages = in_stages(kept, self.threads)
+        stages = [[[_with_room(each, homes) for each in job] for job in stage] for stage in stages]
+        self._arena = allocate(stages, homes)
         stop = self.results.get(STOP, self._block[-1:])
-        self._code[0, :4] = len(kept), self._block.ctypes.data, ends[-1], stop.ctypes.data
-        for row, instruction in zip(self._code[1:], kept, strict=True):
-            _encode(instruction, row)
-        self.address = self._code.ctypes.data
-        precompile(partial(execute, 0, 0, 0, 0, 0, 0))
-        self._execute = pinned(execute)
+        self._code, self._jobs = _encoded(stages, (self._block.ctypes.data, ends[-1], stop.ctypes.data))
+        self.address = self._code.ctypes.data  # for `execute`, if it has one thread and has been run
+        if is_precompiling():
+            _ = self._execute
+
+    @cached_property
+    def _execute(self) -> Callable[..., int]:
+        """It compiles what has not been, which a program that is only looked at can do without."""
+        compile_for([(execute, (numba.int64,) * 6)])
+        for kind in KERNELS.keys() & set(self._code[:, at.KERNEL].tolist()):
+            self._code[self._code[:, at.KERNEL] == kind, at.KERNEL] = kernel_address(kind)
+        if self.threads == 1:
+            return pinned(execute)
+        team = Team(self._jobs, self.threads)
+        return lambda *_: team.run()
 
     def run(self) -> None:
         if (outcome := self._execute(self.address, 1, 0, 0, 0, 0)) < 0:
             raise ERRORS[outcome]()
 
     def repeat(self, feed: np.ndarray, fed: np.ndarray) -> dict[str, np.ndarray]:
-        """Run once for each row of `feed`, after copying that row to `fed`. The results have a row for each run."""
+        """Run once for each row of `feed`, after copying that row to `fed`. The results have a row for each run.
+
+        Only for a program that has one thread.
+        """
         feed, kept = np.ascontiguousarray(feed, np.int64), np.empty((len(feed), len(self._block) - 1), np.float32)
         if fed.dtype != np.int64 or feed.shape[1:] != fed.shape or not fed.flags.c_contiguous:
             raise ValueError("the rows do not fit the array that they are fed into")
@@ -86,17 +101,9 @@ def _needed(instructions: Sequence[Instruction]) -> list[Instruction]:
     return kept[::-1]
 
 
-def _uses(instructions: Iterable[Instruction]) -> dict[Buffer, list[int]]:
-    uses = defaultdict(list)
-    for index, instruction in enumerate(instructions):
-        for access in instruction.operands:
-            uses[access.buffer].append(index)
-    return uses
-
-
 def _without_last_copies(instructions: Sequence[Instruction]) -> tuple[list[Instruction], dict[Buffer, int]]:
     """A value whose last use is to be copied out whole, such as a gradient, is made there in the first place."""
-    uses, homes, kept = _uses(instructions), {}, []
+    uses, homes, kept = uses_of(instructions), {}, []
     steps = [index for index, instruction in enumerate(instructions) if instruction.kind == at.STEP]
     for index, instruction in enumerate(instructions):
         if instruction[:3] == (at.MAP, 0, 1):
@@ -118,42 +125,18 @@ def _with_room(instruction: Instruction, homes: Mapping[Buffer, int]) -> Instruc
     return instruction._replace(along=(1,)) if is_whole and out.owner is None and out not in homes else instruction
 
 
-def _allocate(instructions: Sequence[Instruction], homes: Mapping[Buffer, int]) -> np.ndarray:
-    """Sets the buffers' addresses. The memory that was freed last is taken first, because it is still in the cache."""
-    uses, free = _uses(instructions), defaultdict[int, list[int]](list)
-    inside = {buffer: -(-buffer.size * buffer.itemsize // _CACHE_LINE) for buffer in uses if buffer.owner is None}
-    lines: dict[Buffer, int] = {}
-    end = 0
-    for buffer in (buffer for buffer in inside if buffer.constant is not None):
-        lines[buffer], end = end, end + inside[buffer]
-    reusable = {buffer for buffer in inside if buffer not in lines and buffer not in homes}
-    for index, instruction in enumerate(instructions):
-        out, *inputs = instruction.operands
-        ending = [each for each in dict.fromkeys(access.buffer for access in instruction.operands) if each in reusable]
-        ending = [buffer for buffer in ending if uses[buffer][-1] == index]
-        if out.buffer in reusable and out.buffer not in lines:
-            is_one_pass = instruction.kind == at.MAP and instruction.rows * instruction.columns == out.buffer.size
-            for buffer in ending if is_one_pass else ():
-                if buffer.size == out.buffer.size and all(x[1:] == out[1:] for x in inputs if x.buffer is buffer):
-                    free[inside[buffer]].append(lines[buffer])  # each element is read just before it is overwritten
-                    ending.remove(buffer)
-                    break
-        for buffer in (access.buffer for access in instruction.operands):
-            if buffer in reusable and buffer not in lines:
-                if free[size := inside[buffer]]:
-                    lines[buffer] = free[size].pop()
-                else:
-                    lines[buffer], end = end, end + size
-        for buffer in ending:
-            free[inside[buffer]].append(lines[buffer])
-    arena = np.zeros((end + 1) * _CACHE_LINE, np.uint8)
-    start = -arena.ctypes.data % _CACHE_LINE
-    for buffer in inside:
-        place = start + _CACHE_LINE * lines.get(buffer, 0)
-        buffer.address = homes.get(buffer, arena.ctypes.data + place)
-        if buffer.constant is not None:
-            arena[place : place + buffer.constant.nbytes] = np.frombuffer(buffer.constant.tobytes(), np.uint8)
-    return arena
+def _encoded(stages: Sequence[Stage], header: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Each job as a program of its own, and the table of them that a `Team` takes."""
+    code = np.zeros((sum(1 + len(job) for stage in stages for job in stage), at.WIDTH), np.int64)
+    rows, jobs = iter(code), list[tuple[int, int]]()
+    for stage in stages:
+        earlier = len(jobs)
+        for job in stage:
+            (first := next(rows))[:4] = len(job), *header
+            jobs.append((first.ctypes.data, earlier))
+            for instruction in job:
+                _encode(instruction, next(rows))
+    return code, np.array(jobs, np.int64)
 
 
 def _encode(instruction: Instruction, row: np.ndarray) -> None:
@@ -162,3 +145,4 @@ def _encode(instruction: Instruction, row: np.ndarray) -> None:
         fields += [buffer.address + offset * buffer.itemsize, *(stride * buffer.itemsize for stride in strides)]
     row[: len(fields)] = fields
     row[at.LENGTH : at.LENGTH + len(instruction.along)] = instruction.along
+    row[at.KERNEL] = instruction.kind if instruction.kind in KERNELS else 0  # until its address is known

@@ -104,6 +104,41 @@ def _smooth_l1_slope(slope: Tensor, x: Tensor, target: Tensor, reduction: int, b
     return slope * ((x - target) / beta).clamp(-1, 1) / (x.numel() if reduction == _MEAN else 1)
 
 
+def _tiling_window(kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int], rounds_up: bool) -> Any:
+    """Its height and width, if the windows lie side by side."""
+    window, steps = ((each[0], each[-1]) for each in (kernel, stride or kernel))
+    return window if window == steps and not any(padding) and not rounds_up else None
+
+
+def _in_windows(x: Tensor, window: Sequence[int]) -> Tensor:
+    """A view, whose last four axes are the windows' rows, the rows within one, and the same for columns."""
+    rows, columns = x.shape[-2] // window[0], x.shape[-1] // window[1]
+    return x[..., : rows * window[0], : columns * window[1]].unflatten(-1, (columns, -1)).unflatten(-3, (rows, -1))
+
+
+def _average_pool(
+    x: Tensor,
+    kernel: Any,
+    stride: Any = (),
+    padding: Any = (),
+    rounds_up: bool = False,
+    _: bool = True,
+    divisor: Any = None,
+) -> Any:
+    if (window := _tiling_window(kernel, stride, padding, rounds_up)) is None:
+        return NotImplemented
+    return _in_windows(x, window).sum((-3, -1)) / (divisor or math.prod(window))
+
+
+def _average_pool_slope(
+    slope: Tensor, x: Tensor, kernel: Any, stride: Any, padding: Any, rounds_up: bool, _: bool, divisor: Any
+) -> Any:
+    if (window := _tiling_window(kernel, stride, padding, rounds_up)) is None:
+        return NotImplemented
+    _in_windows(whole := torch.zeros_like(x), window).copy_(slope[..., None, :, None] / (divisor or math.prod(window)))
+    return whole
+
+
 REWRITES: dict[str, Callable[..., Any]] = {
     "var_mean": _var_mean,
     "var": lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],
@@ -122,6 +157,8 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "logsumexp": _logsumexp,
     "topk": _topk,
     "flip": _flip,
+    "avg_pool2d": _average_pool,
+    "avg_pool2d_backward": _average_pool_slope,
     "native_batch_norm": _batch_norm,
     "mv": lambda matrix, vector: matrix.mm(vector.unsqueeze(1)).squeeze(1),
     "dot": lambda x, y: (x * y).sum(),

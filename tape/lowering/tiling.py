@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rlathlon.tape.engine import instructions as at
+from rlathlon.tape.engine.folds import COLUMNS_AT_ONCE
 from rlathlon.tape.engine.lanes import LANES
 from rlathlon.tape.engine.tiles import TILES, Tile
 from rlathlon.tape.lowering.builder import Access, Instruction
@@ -62,9 +63,17 @@ def _crowds_cache(stride: int, depth: int) -> bool:
 
 def tiled(instruction: Instruction) -> list[Instruction]:
     """What the engine executes for an instruction."""
-    if instruction.kind != at.PRODUCT:
-        return [instruction]
-    return list(_in_pieces(instruction))
+    if instruction[:2] == (at.FOLD_WITHIN, at.FOLDS.index("dot")) and instruction.rows > 1:
+        return list(_dots_in_pieces(instruction))
+    return list(_in_pieces(instruction)) if instruction.kind in at.PRODUCTS else [instruction]
+
+
+def _dots_in_pieces(dots: Instruction) -> Iterator[Instruction]:
+    """Each row reads the vectors of all columns, so a piece has as many of those as stay in the cache."""
+    width = COLUMNS_AT_ONCE * max(1, _PART_OF_SECOND_CACHE // (COLUMNS_AT_ONCE * dots.along[0]))
+    for left in range(0, dots.columns, width):
+        operands = tuple(access.moved(0, left) for access in dots.operands)
+        yield dots._replace(columns=min(width, dots.columns - left), operands=operands)
 
 
 def _in_pieces(product: Instruction) -> Iterator[Instruction]:
@@ -74,14 +83,14 @@ def _in_pieces(product: Instruction) -> Iterator[Instruction]:
     high = unit * _evenly(math.ceil(product.rows / unit), math.ceil(_PART_OF_SECOND_CACHE / (deep * unit)))
     is_crowded = _crowds_cache(a.column, deep) or (a.row > deep and _crowds_cache(a.row, high))
     for top, start in itertools.product(range(0, product.rows, high), range(0, depth, deep)):
-        rows, length, block = min(high, product.rows - top), min(deep, depth - start), _moved(a, top, start)
+        rows, length, block = min(high, product.rows - top), min(deep, depth - start), a.moved(top, start)
         if is_crowded and product.columns >= _COLUMNS_WORTH_PACKING_A:
             packed = Access(Buffer(high * deep), 0, deep, 1)
             yield Instruction(at.COPY, 0, rows, length, (packed, block))
             block = packed
         ending = product.operation if start + length == depth else at.ENDINGS.index("add")
-        operands = _moved(out, top, 0), block, _moved(b, start, 0), _moved(out if start else c, top, 0)
-        yield from _in_tiles(Instruction(at.PRODUCT, ending, rows, product.columns, operands, (length,)))
+        operands = out.moved(top, 0), block, b.moved(start, 0), (out if start else c).moved(top, 0)
+        yield from _in_tiles(Instruction(product.kind, ending, rows, product.columns, operands, (length,)))
 
 
 def _evenly(length: int, longest: int) -> int:
@@ -94,12 +103,8 @@ def _in_tiles(product: Instruction) -> Iterator[Instruction]:
     adds_to_out = c.buffer is out.buffer
     for tile, top, left, rows, columns in _blocks(0, 0, product.rows, product.columns, may_overlap=not adds_to_out):
         width = min(tile.vectors * LANES, columns)
-        operands = [_moved(out, top, left), _moved(a, top, 0), _moved(b, 0, left), _moved(c, top, left)]
+        operands = [out.moved(top, left), a.moved(top, 0), b.moved(0, left), c.moved(top, left)]
         if (b.column != 1 and columns > 1) or (rows >= _ROWS_WORTH_PACKING_B and _crowds_cache(b.row, depth)):
             operands.append(Access(Buffer(depth * width), 0, width, 1))
         along = depth, TILES.index(tile), width
         yield product._replace(rows=rows, columns=columns, operands=tuple(operands), along=along)
-
-
-def _moved(access: Access, rows: int, columns: int) -> Access:
-    return access._replace(offset=access.offset + rows * access.row + columns * access.column)

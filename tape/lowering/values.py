@@ -62,10 +62,14 @@ class Value(NamedTuple):
     def is_row_major(self) -> bool:
         return self.strides == Value.dense(self.buffer, self.shape).strides
 
-    def equals(self, number: float) -> bool:
-        """Whether it is known to be this number throughout."""
+    @property
+    def number(self) -> float | None:
+        """That which it is known to be throughout."""
         constant = self.buffer.constant
-        return constant is not None and constant.size == 1 and bool(constant.item() == number)
+        return float(constant.item()) if constant is not None and constant.size == 1 else None
+
+    def equals(self, number: float) -> bool:
+        return self.number == number
 
     def expand(self, shape: Sequence[int]) -> "Value":
         return self._replace(shape=tuple(shape), strides=(0,) * (len(shape) - len(self.shape)) + self.strides)

@@ -124,10 +124,10 @@ class Recorder(TorchDispatchMode):
             self.will_write(out)
         result = func(*args, **kwargs)
         results = result if isinstance(result, tuple) else (result,)
-        for dtype in {tensor.dtype for tensor in (*given, *results)} - {*_TYPES}:
+        for dtype in {tensor.dtype for tensor in (*given, *results) if tensor is not None} - {*_TYPES}:
             raise UnsupportedError(f"computes in {dtype}")
         # Truth values and whole numbers are computed in float32, unless that would round an operand.
-        kind = results[0].dtype
+        kind = next(tensor.dtype for tensor in results if tensor is not None)
         is_wide = kind == torch.float64 or (not kind.is_floating_point and any(t.dtype == torch.float64 for t in given))
 
         def operand(given: Any) -> Any:
@@ -139,6 +139,8 @@ class Recorder(TorchDispatchMode):
 
         lowered = OPERATORS[name](self.builder, *operand(args), **{key: operand(each) for key, each in plain.items()})
         for tensor, value in zip(results, [lowered] if isinstance(lowered, Value) else lowered, strict=True):
+            if tensor is None or value is None:  # a gradient that was not asked for
+                continue
             if name in _CONVERSIONS or name in _GROWING:
                 value = self._in_type(value, tensor.dtype, is_whole=name in _GROWING or given[-1].dtype == torch.bool)
             (self.storages.create if out is None else self.storages.write)(tensor, value)

@@ -67,6 +67,7 @@ class Trace:
         self.torch_draws = self.recorder.torch_draws
         self.steps: list[Any] = []  # of optimisers: see `stepping.py`
         self.obstacle: str | None = None
+        self.uses_bfloat16 = False
         self._clock_names: set[str] = set()
         try:
             self._record(function)
@@ -88,7 +89,7 @@ class Trace:
         values = {name: recorder.builder.as_type(recorder.storages.read(x), "float32") for name, x in results.items()}
         if any(tensor.grad_fn is not None for tensor in filter(recorder.storages.has_met, watcher.reach.tensors)):
             raise UnsupportedError("it reads a tensor that was computed from weights before the update")
-        self.program = Program(recorder.builder, values)
+        self.program = Program(recorder.builder, values, torch.get_num_threads())
         for step in self.steps:
             step.bind(self)
         self.guards = watcher.reach.guards(recorder.storages.has_met, *(step.optimizer for step in self.steps))

@@ -200,11 +200,6 @@ class Mixed(PPO, StockVariant):
         (PPO, {"rollout_buffer_class": OwnBuffer}, "overrides add"),
         (PPO, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "SGD"),
         (PPO, {"policy_kwargs": {"optimizer_kwargs": {"amsgrad": True}}}, "amsgrad"),
-        (
-            PPO,
-            {"policy": "CnnPolicy", "env": Noise(box(1, 36, 36, dtype=np.uint8, low=0, high=255), box(1))},
-            "images",
-        ),
         (OwnHook, {}, "_update_info_buffer"),
         (Mixed, {}, "StockVariant overrides train"),
     ],

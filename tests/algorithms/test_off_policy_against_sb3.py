@@ -19,6 +19,7 @@ from torch import nn
 
 from rlathlon.algorithms import DDPG, DQN, SAC, TD3
 from rlathlon.algorithms.base.q_learning import QLearning
+from rlathlon.algorithms.buffers.frame_replay import keeps_frames
 from rlathlon.algorithms.buffers.priorities import Priorities
 from tests.helpers import Noise, Recording, box, flat_parameters, in_sb3s_loops, relative_error
 
@@ -52,7 +53,8 @@ def twins(algorithms, observation_space, action_space, normalize=False, **argume
         models[-1].logger.dump()
     ours, other = models
     assert ours.backend == "compiled"
-    for name in ("observations", "next_observations", "actions", "rewards", "dones", "timeouts", "pos", "full"):
+    seen = () if keeps_frames(ours.replay_buffer) else ("observations", "next_observations")
+    for name in (*seen, "actions", "rewards", "dones", "timeouts", "pos", "full"):
         np.testing.assert_allclose(getattr(ours.replay_buffer, name), getattr(other.replay_buffer, name), atol=1e-5)
     with torch.no_grad():
         for parameter in ours.policy.parameters():

@@ -16,7 +16,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from rlathlon.adapters.wrappers.plain_spaces import PlainSpaces
 from rlathlon.adapters.wrappers.wrapping import Part
 from rlathlon.adapters.wrappers.zoo import FrameSkip
-from rlathlon.algorithms.layers import SmallCNN
+from rlathlon.algorithms.layers import SmallCNN, TinyCNN
 from rlathlon.common.errors import suggest
 from rlathlon.common.inputs.fingerprints import without_addresses
 from rlathlon.common.inputs.imports import import_object
@@ -96,7 +96,10 @@ def _known_classes(key: str) -> dict[str, type]:
     if key == "optimizer_class":
         return _subclasses(torch.optim, torch.optim.Optimizer) | {"RMSpropTFLike": RMSpropTFLike}
     if key == "features_extractor_class":
-        return _subclasses(torch_layers, torch_layers.BaseFeaturesExtractor) | {"SmallCNN": SmallCNN}
+        return _subclasses(torch_layers, torch_layers.BaseFeaturesExtractor) | {
+            "SmallCNN": SmallCNN,
+            "TinyCNN": TinyCNN,
+        }
     return _subclasses(buffers, buffers.BaseBuffer) | {"HerReplayBuffer": HerReplayBuffer}
 
 

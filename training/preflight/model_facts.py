@@ -43,6 +43,7 @@ from rlathlon.training.persistence.checkpoint import model_state
 from rlathlon.training.persistence.saved_models import SavedModel
 from rlathlon.training.preflight.backends import foreseen_backend
 from rlathlon.training.preflight.guidance_checks import guidance_problems
+from rlathlon.training.preflight.precision import precision_advice
 from rlathlon.training.preflight.replay_size import SMALL_REPLAY, replay_size, transition_bytes
 from rlathlon.training.preflight.workload import workload_of
 from rlathlon.training.spec import WRAPPER_KEYS, ModelFacts
@@ -82,6 +83,9 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
     large_buffers = sizes.count(sizes[0]) if sizes else 0
     notes += _mask_notes(task, model, env) + _domain_notes(domains) + _helper_notes(model)
     rollout = rhythm.steps and rhythm.steps * domains.n_envs // domains.slots
+    workload = workload_of(model, rollout)
+    would_gain, losing = precision_advice(model, settings.device, workload)
+    notes += losing
     facts = ModelFacts(
         policy_defaults=to_data("", network_of(model)),
         rollout=rollout,
@@ -92,7 +96,8 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
         backend=backend,
         helpers=helpers_of(model),
         compatibility=compatibility_of_model(model, settings),
-        workload=workload_of(model, rollout),
+        workload=workload,
+        bfloat16_would_help=would_gain and backend == "compiled",
         longest_rollout=rhythm.episodes and rhythm.episodes * _longest_episode(task),
     )
     problems = _model_problems(model, settings) | _wrapper_problems(task, settings, env)

@@ -9,7 +9,7 @@ from rlathlon.algorithms import A2C, DQN, PPO, TRPO
 from rlathlon.algorithms.advising.callback import teacher_of
 from rlathlon.training.build import build_model
 from rlathlon.training.params.reading import resolve_settings
-from tests.helpers import Noise, box
+from tests.helpers import Noise, box, flat_parameters
 
 
 class Seen(BaseCallback):
@@ -39,7 +39,8 @@ def test_a_rollout_holds_what_the_normalizer_gave(algorithm):
 
 def test_random_shift_is_never_passed_over():
     planes = Noise(box(2, 5, 5, dtype=np.uint8, low=0, high=1), rlathlon.make("classic/CartPole").action_space)
-    assert DQN("MlpPolicy", planes, random_shift=1, buffer_size=10).backend_reason == "random_shift is set"
+    models = (DQN("MlpPolicy", planes, random_shift=pad, buffer_size=999, seed=0).learn(400) for pad in (0, 1))
+    assert (np.subtract(*(flat_parameters(model.q_net) for model in models)) != 0).any()
     with pytest.raises(ValueError, match="channels first"):
         DQN("MlpPolicy", rlathlon.make("grid/LavaWorld"), random_shift=1, buffer_size=10)
 

@@ -16,7 +16,8 @@ from rlathlon.adapters import FAMILIES
 from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.inputs.imports import import_object
 from rlathlon.suites.builtin import builtin_suites
-from rlathlon.suites.presets import preset_files
+from rlathlon.suites.presets import LAPTOP, preset_files
+from rlathlon.training.preflight import precision
 from tests.helpers import one_spec, plan_here, preset_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -144,11 +145,50 @@ def test_presets_are_overlaid_named_and_optional():
     assert (plain, borrowed["n_steps"]) == ({}, 512)
 
 
-@pytest.mark.parametrize("algorithm", preset_files())
-def test_every_preset_builds_and_mlps_stay_compiled(algorithm):
-    for key, task in preset_tasks(algorithm).items():
-        setup, has_cnn = one_spec(algorithm, task).setup, key in ("atari/*", "minatar/*") or "/pixels" in key
-        assert (setup.model.backend, len(setup.notes)) == (("torch", 1) if has_cnn else ("compiled", 0)), setup.notes
+@pytest.mark.parametrize(
+    ("algorithm", "folder"), [(name, each) for each in ("", LAPTOP) for name in preset_files(each)]
+)
+def test_every_preset_builds_and_is_compiled(algorithm, folder):
+    for task in preset_tasks(algorithm, folder).values():
+        setup = one_spec({"id": algorithm, "preset": folder or True}, task).setup
+        assert (setup.model.backend, setup.notes) == ("compiled", ())
+
+
+def test_the_laptop_preset_is_chosen_by_name_and_reaches_subclasses():
+    entries = [{"id": name, "preset": "Laptop"} for name in ("ppo", "examples.kl_penalty_ppo:KLPenaltyPPO")]
+    plan = plan_here({"tasks": ["atari/Pong", "classic/CartPole"], "algorithms": entries, "steps": 4096})
+    expected = ["laptop ppo for atari/*"] * 2 + ["ppo for classic/CartPole"] * 2
+    assert [member.preset for member in plan.manifest.members] == expected
+    assert "ppo on classic/CartPole: there is no laptop preset for this task" in " ".join(plan.notes)
+    with pytest.raises(InputError, match="trpo has no laptop preset"):
+        one_spec({"id": "trpo", "preset": "laptop"})
+
+
+@pytest.mark.parametrize(
+    ("has_instructions", "params", "note"),
+    [
+        (True, {}, "`precision: bfloat16` in `params` would speed up sac."),
+        (True, {"precision": "bfloat16"}, None),
+        (True, {"precision": "bfloat16", "policy_kwargs": {"net_arch": [32]}}, "too small to gain"),
+        (True, {"policy_kwargs": {"net_arch": [32]}}, None),
+        (False, {}, None),
+        (False, {"precision": "bfloat16"}, "makes it slower on this processor"),
+    ],
+)
+def test_the_plan_says_what_bfloat16_does_here(monkeypatch, has_instructions, params, note):
+    monkeypatch.setattr(precision, "MULTIPLIES_PAIRS", has_instructions)
+    plan = plan_here({"tasks": "classic/Pendulum", "algorithms": {"id": "sac", "params": params}, "steps": 4096})
+    assert [note in each for each in plan.notes] == [True] * bool(note)
+
+
+def test_precision_is_part_of_the_id():
+    ids = [
+        one_spec({"id": "sac", "params": params}, "classic/Pendulum").id
+        for params in ({}, {"precision": "float32"}, {"precision": "bfloat16"})
+    ]
+    assert ids[0] == ids[1] != ids[2]
+    with pytest.raises(InputError, match=r"params\.precision.*bfloat16"):
+        one_spec({"id": "sac", "params": {"precision": "half"}}, "classic/Pendulum")
 
 
 @pytest.mark.parametrize(
