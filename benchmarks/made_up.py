@@ -10,6 +10,7 @@ import numpy as np
 
 from rlathlon.adapters import find_task
 from rlathlon.common.inputs.fingerprints import digest
+from rlathlon.tracking.design import Design
 from rlathlon.tracking.journal import Record
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.run_folder import State, Status
@@ -59,5 +60,5 @@ def made_up_run(
     return member
 
 
-def made_up_suite(store: Store, name: str, members: Sequence[Member]) -> None:
-    store.create().save_manifest(Manifest(name, tuple(members)))
+def made_up_suite(store: Store, name: str, members: Sequence[Member], design: Design | None = None) -> None:
+    store.create().save_manifest(Manifest(name, tuple(members), design=design or Design()))

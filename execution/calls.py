@@ -1,10 +1,20 @@
 """All that the coordinator may ask of a worker, apart from advancing a run. Only workers import this file."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from rlathlon.training import devices
 from rlathlon.training.params import inheritance, reading
 from rlathlon.training.preflight import guidance_checks as checks
 from rlathlon.training.preflight import inspection, workload
 from rlathlon.training.scoring import random_play, rescoring, video
+
+Result = TypeVar("Result")
+
+
+def _call(function: Callable[[], Result]) -> Result:
+    """For one that can be pickled, and that would import torch."""
+    return function()
 
 
 class WorkerCalls:
@@ -26,6 +36,7 @@ class WorkerCalls:
     # For a study.
     describe_algorithm = staticmethod(reading.describe_algorithm)
     random_returns = staticmethod(random_play.random_returns)
+    call = staticmethod(_call)
     # About the machine.
     device_problem = staticmethod(devices.device_problem)
     gpu_count = staticmethod(devices.gpu_count)

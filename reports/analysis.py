@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from rlathlon.adapters.families.atari_scores import ATARI5_WEIGHTS
 from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.errors import InputError, suggest
+from rlathlon.reports.batches import compare_in_batches
 from rlathlon.reports.cells import Cell, Threshold
-from rlathlon.reports.gathering import Condition, gather
+from rlathlon.reports.gathering import Condition, Run, gather
+from rlathlon.reports.searches import find_searches
 from rlathlon.reports.statistics.aggregates import AGGREGATES, Scores, bootstrapped
 from rlathlon.reports.statistics.comparisons import (
     MOST_IN_ALL_PAIRS,
@@ -20,6 +23,8 @@ from rlathlon.reports.statistics.comparisons import (
 )
 from rlathlon.reports.statistics.scales import Scale, atari5, fallback_scale, published_scale
 from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, Estimate, Seeds
+from rlathlon.reports.sweeps import find_sweeps, wholes_of, with_headlines
+from rlathlon.tracking.design import Design
 from rlathlon.tracking.store import Store
 
 _FALLBACK_THRESHOLD = 0.9
@@ -31,26 +36,42 @@ class Analysis:
         self.names = list(dict.fromkeys(names))
         rows = [row for name in self.names for row in store.rows_of(name)]
         self.conditions, self.notes = gather(store, rows)
-        self.algorithms = list(dict.fromkeys(name for condition in self.conditions for name in condition.runs))
-        self.scores = {condition.name: condition.scores() for condition in self.conditions}
-        self.scales = {c.name: _scale(c) for c in self.conditions if self.scores[c.name]}
+        self.designs = {name: store.design(name) for name in self.names}
+        # Between two suites, only final scores are sure to mean the same.
+        self.design = self.designs[self.names[0]] if len(self.names) == 1 else Design()
+        self.searches = find_searches(store, self.designs)
+        self.looks = max((condition.looks for condition in self.conditions), default=1)
+        self.scales = {condition.name: _scale(condition) for condition in self.conditions if condition.scores()}
         self.thresholds = self._thresholds(thresholds or {})
-        self.cells = [
+        self.every_cell = [
             Cell(condition, name, runs, self.thresholds.get(condition.name))
             for condition in self.conditions
             for name, runs in condition.runs.items()
         ]
-        self.notes[:0] = _notes_on_missing_scores(self.cells)
-        if len(self.algorithms) > MOST_IN_ALL_PAIRS:
+        self.notes[:0] = _notes_on_missing_scores(self.every_cell)
+        self.sweeps = find_sweeps(self.every_cell, self.designs)
+        self.cells = with_headlines(self.every_cell, self.sweeps)
+        self.wholes = wholes_of(self.cells, self.designs)
+        self.algorithms = list(dict.fromkeys(cell.algorithm for cell in self.cells))
+        self.scores = self._by_task(lambda cell, run: cell.condition.score_of(run))
+        if len(self.algorithms) - len(self.wholes) > MOST_IN_ALL_PAIRS:
             self.notes.append(f"With over {MOST_IN_ALL_PAIRS} algorithms, each is compared only with the first.")
         compared = self._algorithms_across_tasks()
         self.common = self._common_conditions(compared)
         # By algorithm, with one array for each common condition.
         self.normalised = {
-            name: [self.scales[condition.name](self.scores[condition.name][name]) for condition in self.common]
+            name: [self.scales[cell.condition.name](_scores(cell)) for cell in self._common_cells(name)]
             for name in compared
             if self.common
         }
+
+    def _by_task(self, score_of: Callable[[Cell, Run], float | None]) -> dict[str, dict[str, np.ndarray]]:
+        """And by algorithm, of those that have any."""
+        found: dict[str, dict[str, np.ndarray]] = {condition.name: {} for condition in self.conditions}
+        for cell in self.cells:
+            if scores := [score for run in cell.runs if (score := score_of(cell, run)) is not None]:
+                found[cell.condition.name][cell.algorithm] = np.array(scores, float)
+        return found
 
     @cached_property
     def aggregates(self) -> dict[str, dict[str, Estimate]]:
@@ -61,7 +82,11 @@ class Analysis:
         return {
             name: {key: self._possible(statistic, tasks) for key, statistic in AGGREGATES.items()}
             | (
-                {"atari5": bootstrapped(partial(atari5, [*weights.values()]), [tasks[i] for i in weights])}
+                {
+                    "atari5": bootstrapped(
+                        partial(atari5, [*weights.values()]), [tasks[i] for i in weights], looks=self.looks
+                    )
+                }
                 if has_atari5
                 else {}
             )
@@ -75,8 +100,12 @@ class Analysis:
         return sum(cell.diverged for cell in self._common_cells(algorithm))
 
     def _common_cells(self, algorithm: str) -> list[Cell]:
+        """With seeds in batches, only as many as all have: how many more a cell got depends on its scores."""
         common = {condition.name for condition in self.common}
-        return [cell for cell in self.cells if cell.algorithm == algorithm and cell.condition.name in common]
+        cells = [cell for cell in self.cells if cell.condition.name in common]
+        seeds = min(len(cell.counted) or len(cell.runs) for cell in cells) if self.looks > 1 else None
+        own = (cell for cell in cells if cell.algorithm == algorithm)
+        return [cell if seeds is None else replace(cell, runs=cell.counted[:seeds]) for cell in own]
 
     def _possible(self, statistic: Callable[[Scores], np.ndarray], tasks: Scores) -> Estimate:
         """Its interval ends where every run would have its task's lowest or highest score."""
@@ -86,21 +115,27 @@ class Analysis:
             float(statistic([np.full(len(task), end) for task, end in zip(tasks, side, strict=True)]))
             for side in np.clip(ends, -_NO_END, _NO_END).T
         )
-        return bootstrapped(statistic, tasks).within(ScoreRange(*sorted(extremes)))
+        return bootstrapped(statistic, tasks, looks=self.looks).within(ScoreRange(*sorted(extremes)))
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """A cell that lacks a seed gets no verdict: the seeds that are missing may be the bad ones."""
         partial_cells = {(cell.condition.name, cell.algorithm) for cell in self.cells if not cell.seeds.are_all_there}
         lacking = {name for _, name in partial_cells}
-        across = compare_across_tasks(self.normalised, lacking) if len(self.common) > 1 else []
-        return across + compare_on_tasks(self.scores, partial_cells, {c.name: c.score_range for c in self.conditions})
+        across = compare_across_tasks(self.normalised, lacking, self.wholes, self.looks) if len(self.common) > 1 else []
+        if self.design.looks:
+            return [*across, *compare_in_batches(self.conditions, self.design)]
+        scores = self.scores if self.design.metric == "final" else self._by_task(Cell.area_of)
+        possible = {condition.name: condition.score_range for condition in self.conditions}
+        # Beside another suite, each side may have stopped at any of its looks.
+        return across + compare_on_tasks(scores, partial_cells, possible, self.wholes, self.looks**2)
 
     def _algorithms_across_tasks(self) -> list[str]:
         """All that have a score. If no task was meant for them all, such as DQN and SAC, those meant for every task."""
         scored = [name for name in self.algorithms if any(name in by_name for by_name in self.scores.values())]
-        everywhere = [name for name in scored if all(name in condition.runs for condition in self.conditions)]
-        if not everywhere or any(condition.runs.keys() >= set(scored) for condition in self.conditions):
+        meant = [{cell.algorithm for cell in self.cells if cell.condition is each} for each in self.conditions]
+        everywhere = [name for name in scored if all(name in names for names in meant)]
+        if not everywhere or any(names >= set(scored) for names in meant):
             return scored
         others = ", ".join(name for name in scored if name not in everywhere)
         self.notes.append(f"These are left out across tasks, because they were not run on every one: {others}.")
@@ -136,6 +171,10 @@ class Analysis:
                 if score is not None:
                     found[condition.name] = Threshold(score, source)
         return found
+
+
+def _scores(cell: Cell) -> np.ndarray:
+    return np.array([cell.condition.score_of(run) for run in cell.counted], float)
 
 
 def _notes_on_missing_scores(cells: Sequence[Cell]) -> list[str]:

@@ -57,12 +57,15 @@ class Cell:
     @cached_property
     def score(self) -> Estimate | None:
         scores = [score for run in self.runs if (score := self.condition.score_of(run)) is not None]
-        return mean_estimate(scores, self.condition.score_range)
+        return mean_estimate(scores, self.condition.score_range, self.condition.looks)
 
     @cached_property
     def area(self) -> Estimate | None:
         areas = [area for run in self.runs if (area := self.area_of(run)) is not None]
-        return mean_estimate(areas, self.condition.score_range)
+        return mean_estimate(areas, self.condition.score_range, self.condition.looks)
+
+    def scores_by_seed(self) -> dict[int, float]:
+        return {run.row.seed: score for run in self.runs if (score := self.condition.score_of(run)) is not None}
 
     def area_of(self, run: Run) -> float | None:
         curve, is_counted = self.curve_of(run), self.condition.score_of(run) is not None

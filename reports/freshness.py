@@ -16,6 +16,9 @@ def sources_stamp(store: Store, name: str) -> str:
     stamp = hashlib.sha256(metadata.version("rlathlon").encode())
     for row in (rows := store.rows_of(name)):
         stamp.update(repr([row, *_states(Path(row.dir), "*")]).encode())
+    stamp.update(repr(design := store.design(name)).encode())
+    for study in (study for studies in design.searches.values() for study in studies):
+        stamp.update(repr((record := store.manifest(study).study) and record.trials).encode())
     for task_id in sorted({row.task for row in rows if ":" not in row.task}):
         with suppress(InputError):  # a registration's threshold is in no run's id
             task = adapters.find_task(task_id, {})

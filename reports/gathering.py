@@ -1,6 +1,7 @@
 """Sorts the runs of suites into what may be pooled: an algorithm's seeds under one protocol and one budget."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -61,6 +62,7 @@ class Condition:
     reference: Reference | None
     score_range: ScoreRange = UNBOUNDED
     runs: dict[str, list[Run]] = field(default_factory=dict)  # by algorithm
+    looks: int = 1  # how many numbers of seeds its suites could have stopped at
 
     @property
     def game(self) -> str:
@@ -94,12 +96,19 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
         grouped[json.dumps([runs[index].row.task, known], sort_keys=True)].append(index)
     names = _algorithm_names([[runs[index].row for index in group] for group in grouped.values()], notes)
     conditions = []
+    looks = math.prod(len(store.design(suite).looks) or 1 for suite in {run.row.suite for run in runs})
+    if looks > 1:
+        notes.append(
+            "Seeds were added in batches until the comparisons were decided. Every interval and p-value allows for "
+            f"the {looks} points at which that could have stopped. A mean at which it stopped early tends to "
+            "overstate the lead, so go by the intervals."
+        )
     for group in grouped.values():
         label, spec = runs[group[0]].row.task, next((runs[i].spec for i in group if runs[i].spec), None)
         task = _known_task(spec)
         declared = (ScoreRange(*ends) for i in group if (ends := (runs[i].scored or {}).get("score_range")))
         possible = next(declared, task.score_range() if task else UNBOUNDED)
-        condition = Condition(label, label, facts[group[0]], task.reference() if task else None, possible)
+        condition = Condition(label, label, facts[group[0]], task.reference() if task else None, possible, {}, looks)
         conditions.append(condition)
         # Suites share runs, and a run counts once.
         unique: dict[tuple[str, str, int], Run] = {}

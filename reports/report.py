@@ -4,7 +4,7 @@ import base64
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from rlathlon.common.files import read_json
 from rlathlon.reports import tables, variants
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
+from rlathlon.reports.figures import sweeps
 from rlathlon.reports.figures.drawing import MOST_SERIES, rendered
 from rlathlon.reports.figures.scores import Figures
 from rlathlon.reports.figures.variants import gap_figure, grid_figure
@@ -23,6 +24,7 @@ from rlathlon.reports.statistics.aggregates import AGGREGATE_METHOD
 from rlathlon.reports.statistics.comparisons import IMPROVEMENT_METHOD
 from rlathlon.reports.statistics.curves import mean_curve
 from rlathlon.reports.statistics.summary import INTERVAL_METHOD
+from rlathlon.reports.sweeps import task_sweeps
 from rlathlon.reports.table_formats import shown
 from rlathlon.tracking.mlflow.summaries import SeedSummary
 from rlathlon.tracking.store import Store
@@ -33,8 +35,15 @@ def write_report(
 ) -> Path:
     """Returns the page. Raises InputError rather than replace a file of the user's. `stamp` is for `is_intact`."""
     analysis = Analysis(store, names, thresholds)
-    scores = {run.row.id: run.row.score for cell in analysis.cells for run in cell.runs}
-    index = {"summaries": [asdict(summary) for summary in _summaries(analysis.cells)], "scores": scores, "stamp": stamp}
+    scores = {run.row.id: run.row.score for cell in analysis.every_cell for run in cell.runs}
+    headlines = (
+        replace(each, runs=[]) for each in _summaries([sweep.headline for sweep in analysis.sweeps if sweep.headline])
+    )
+    index = {
+        "summaries": [asdict(summary) for summary in (*_summaries(analysis.every_cell), *headlines)],
+        "scores": scores,
+        "stamp": stamp,
+    }
     write_files(out, _Files(analysis).all(), index, is_ours=out == store.report_folder(names[0]))
     return out / "index.html"
 
@@ -52,7 +61,7 @@ class _Files:
             formats = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
             self._files |= {f"tables/{table.name}.{suffix}": content for suffix, content in formats.items()}
         across = {"aggregates": figures.aggregates, "profiles": figures.profiles, "improvement": figures.improvement}
-        runs = [run.row for cell in analysis.cells for run in cell.runs]
+        runs = [run.row for cell in analysis.every_cell for run in cell.runs]
         crowded = [f"The figures show the {MOST_SERIES} algorithms with the highest IQM. The tables have all."]
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters["shown"] = shown
@@ -63,6 +72,11 @@ class _Files:
             notes=analysis.notes + (crowded if len(analysis.algorithms) > MOST_SERIES else []) + self._fallback_note(),
             tables={table.name: table for table in whole},
             figures={name: self._add(name, draw() if analysis.normalised else None) for name, draw in across.items()},
+            progress=self._add("tuning", sweeps.search_progress(analysis.searches, figures.styles)),
+            task_sweeps=[
+                {"name": family, "figures": self._responses(f"options-{number}-{_readable(family)}", family, series)}
+                for number, (family, series) in enumerate(task_sweeps(analysis.cells, analysis.designs).items(), 1)
+            ],
             tasks=list(self._tasks()),
             machines=_machines(analysis),
             interval_method=INTERVAL_METHOD,
@@ -80,7 +94,17 @@ class _Files:
         analysis = self._analysis
         for number, condition in enumerate(analysis.conditions, 1):
             cells = [cell for cell in analysis.cells if cell.condition is condition]
-            readable = re.sub(r"[^A-Za-z0-9]+", "-", condition.name)[:60].strip("-")
+            readable, own = (
+                _readable(condition.name),
+                [each for each in analysis.sweeps if each.points[0].cell.condition is condition],
+            )
+            series = {sweep.family: sweep.points for sweep in own}
+            ablated = [
+                each
+                for each in analysis.comparisons
+                if each.task == condition.name and analysis.wholes.get(each.first) == each.second and each.effect.seeds
+            ]
+            score = "final score" if analysis.design.metric == "final" else "AUC"
             yield {
                 "name": condition.name,
                 "facts": condition.facts,
@@ -94,8 +118,28 @@ class _Files:
                     self._add(f"robustness-{number}-{readable}-{index}", grid_figure(self._figures, cells, grid))
                     for index, grid in enumerate(variants.grids(cells), 1)
                 ],
+                "headlines": [sweep.sentence for sweep in own],
+                "responses": self._responses(f"sweep-{number}-{readable}", condition.name, series),
+                "cells": tables.sweeps_table(analysis, condition.name),
+                "ablations": self._add(
+                    f"ablations-{number}-{readable}", sweeps.ablations(ablated, self._figures.styles, score)
+                ),
                 "differences": tables.differences_table(analysis, condition.name),
             }
+
+    def _responses(self, name: str, title: str, series: sweeps.Series) -> list[tuple[str | None, str | None]]:
+        """The curves and the heat map, for each set of keys that some of the series share."""
+        chosen, found = [sweep.chosen for sweep in self._analysis.sweeps if sweep.chosen], []
+        styles = dict(self._figures.styles)
+        for sweep in self._analysis.sweeps:
+            if style := styles.get((sweep.headline or sweep.points[0].cell).algorithm):
+                styles[sweep.family] = style
+        for index, keys in enumerate(dict.fromkeys(tuple(points[0].settings) for points in series.values()), 1):
+            alike = {label: points for label, points in series.items() if tuple(points[0].settings) == keys}
+            alike = dict(list(alike.items())[:MOST_SERIES])
+            curves = self._add(f"{name}-{index}", sweeps.against_settings(title, alike, styles))
+            found.append((curves, self._add(f"{name}-{index}-map", sweeps.heat_maps(title, alike, chosen))))
+        return found
 
     def _add(self, name: str, figure: Figure | None) -> str | None:
         """The PNG, for the page."""
@@ -105,9 +149,13 @@ class _Files:
         return base64.b64encode(self._files[f"figures/{name}.png"]).decode()
 
 
+def _readable(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", name)[:60].strip("-")
+
+
 def _machines(analysis: Analysis) -> list[str]:
     found: Counter[str] = Counter()
-    for run in (run for cell in analysis.cells for run in cell.done):
+    for run in (run for cell in analysis.every_cell for run in cell.done):
         if origin := read_json(run.folder.provenance):
             versions = ", ".join(f"{name} {version}" for name, version in origin["versions"].items())
             found[f"on {origin['processor']}, with {versions}"] += 1
@@ -118,7 +166,7 @@ def _summaries(cells: Sequence[Cell]) -> Iterator[SeedSummary]:
     for cell in cells:
         if cell.score is None or not cell.curves:
             continue
-        curve, final = mean_curve(cell.curves), cell.score
+        curve, final = mean_curve(cell.curves, looks=cell.condition.looks), cell.score
         lines = {"mean/score": curve.mean}
         if (band := curve.band(cell.condition.score_range)) is not None:
             lines["mean/score_low"], lines["mean/score_high"] = band

@@ -1,16 +1,17 @@
 """A report's tables."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
+from rlathlon.common.settings.dotted import as_label
 from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
+from rlathlon.reports.searches import searches_table
 from rlathlon.reports.statistics.aggregates import AGGREGATE_METHOD
-from rlathlon.reports.statistics.comparisons import IMPROVEMENT_METHOD, LEVEL, Comparison
-from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, INTERVAL_METHOD
-from rlathlon.reports.table_formats import Table
+from rlathlon.reports.statistics.comparisons import IMPROVEMENT_METHOD, POWER, Comparison
+from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, INTERVAL_METHOD, LEVEL
+from rlathlon.reports.table_formats import Exact, Table
 from rlathlon.reports.variants import grid_table, outcomes_table, transfer_table
 
 TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap", "atari5": "Atari-5 (%)"}
@@ -19,15 +20,17 @@ _NO_PROOF = "No difference shown is no proof of equality."
 
 def runs_table(analysis: Analysis) -> Table:
     rows: list[dict[str, Any]] = []
-    for cell in analysis.cells:
+    varied = {key: None for cell in analysis.every_cell for run in cell.runs for key in run.row.varied}
+    for cell in analysis.every_cell:
         scale = analysis.scales.get(cell.condition.name)
         for run in cell.runs:
             rows.append(
-                asdict(run.row)
+                {key: value for key, value in run.row.to_json().items() if key not in varied}
                 | {"task": cell.condition.name, "algorithm": cell.algorithm}
                 | {"counted_score": (score := cell.condition.score_of(run))}
                 | {"normalised_score": None if scale is None or score is None else scale(score)}
                 | {"auc": cell.area_of(run), "steps_to_threshold": cell.steps_to_threshold(run)}
+                | {key: _setting(value) for key, value in (varied | run.row.varied).items()}
             )
             del rows[-1]["dir"]  # a report is passed around
     return Table("results", "One row per run.", rows)
@@ -37,7 +40,7 @@ def unfinished_table(analysis: Analysis) -> Table:
     rows: list[dict[str, Any]] = [
         {"Task": cell.condition.name, "Algorithm": cell.algorithm, "Seed": str(run.row.seed), "Run": run.row.id}
         | {"State": run.row.state, "Steps": run.row.steps, "Cause": run.row.error or ""}
-        for cell in analysis.cells
+        for cell in analysis.every_cell
         for run in cell.runs
         if cell.condition.score_of(run) is None
     ]
@@ -124,18 +127,49 @@ def improvement_table(analysis: Analysis) -> Table:
 
 
 def differences_table(analysis: Analysis, task: str | None = None) -> Table:
-    comparisons = [comparison for comparison in analysis.comparisons if comparison.task is not None]
+    comparisons, looks = [each for each in analysis.comparisons if each.task is not None], analysis.design.looks
     rows: list[dict[str, Any]] = [
-        {"Task": each.task, "A": each.first, "B": each.second, "A minus B": each.effect} | _judgement(each)
+        {"Task": each.task, "A": each.first, "B": each.second, "A minus B": each.effect if each.effect.seeds else None}
+        | ({"Seeds": each.effect.seeds} if looks else {"Detectable": each.detectable})
+        | _judgement(each)
         for each in comparisons
         if task in (None, each.task)
     ]
-    caption = (
-        "Differences in the final score. In brackets: Welch's 95% t interval, not corrected. The verdict is that of "
-        f"Welch's test (with no spread, of the exact rank test), with Holm's correction for {_tests(comparisons)} on "
-        f"all tasks, at {LEVEL:.0%}. {_NO_PROOF}"
-    )
-    return Table("differences", caption, rows)
+    score = "the final score" if analysis.design.metric == "final" else "AUC"
+    if looks:
+        method = (
+            f"They were tested after {', '.join(map(str, looks))} seeds, until they were decided. The {LEVEL:.0%} are "
+            f"shared equally among these looks at {counted(len(comparisons), 'comparison')}, and a verdict needs both "
+            "Welch's test and a permutation test. The intervals in brackets and the p-values are corrected in the "
+            "same way. Undecided does not mean equal."
+        )
+    else:
+        method = (
+            "In brackets: Welch's 95% t interval, not corrected. The verdict is that of Welch's test (with no spread, "
+            f"of the exact rank test), with Holm's correction for {_tests(comparisons)} on all tasks, at {LEVEL:.0%}. "
+            f"Detectable is the true difference that these seeds would show {POWER:.0%} of the time, given the spread "
+            f"that they have. {_NO_PROOF}"
+        )
+    return Table("differences", f"Differences in {score}. {method}", rows)
+
+
+def sweeps_table(analysis: Analysis, task: str | None = None) -> Table:
+    sweeps = [sweep for sweep in analysis.sweeps if task in (None, sweep.points[0].cell.condition.name)]
+    keys = dict.fromkeys(key for sweep in sweeps for key in sweep.points[0].settings)
+    rows: list[dict[str, Any]] = [
+        {"Task": point.cell.condition.name, "Algorithm": sweep.family}
+        | {f"params.{key}": _setting(point.settings.get(key)) for key in keys}
+        | {"n": point.cell.seeds, "Final score": point.cell.score, "AUC": point.cell.area}
+        | {"Chosen": "yes" if point is sweep.chosen else ""}
+        for sweep in sweeps
+        for point in sweep.points
+    ]
+    caption = f"Every cell of the sweeps, on all seeds. In brackets: {INTERVAL_METHOD}. The highest mean is too high."
+    return Table("sweeps", caption, rows)
+
+
+def _setting(value: Any) -> Exact | None:
+    return None if value is None else Exact(as_label(value) if isinstance(value, list | dict) else value)
 
 
 def _judgement(comparison: Comparison) -> dict[str, Any]:
@@ -153,5 +187,6 @@ def _tests(comparisons: list[Comparison]) -> str:
 # Each one that has rows is written to tables/. Those that page.html gives no place of their own are shown at its end.
 ALL: list[Callable[[Analysis], Table]] = [
     *map(_of_cells, (scores_table, outcomes_table, transfer_table, grid_table)),
-    *(aggregates_table, improvement_table, differences_table, normalisation_table, unfinished_table),
+    *(aggregates_table, improvement_table, differences_table, normalisation_table, unfinished_table, sweeps_table),
+    lambda analysis: searches_table(analysis.searches),
 ]

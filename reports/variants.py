@@ -47,13 +47,17 @@ def variant_score(cell: Cell, name: str) -> Estimate | None:
 def _with_the_diverged(cell: Cell, scores: list[float], of_all: list[float], possible: ScoreRange) -> Estimate | None:
     """They count as they do on the task, or as the worst of all runs here if that is lower."""
     floor = score_of_divergence([cell.condition.score_of_divergence], of_all)
-    return mean_estimate(scores + ([floor] * cell.diverged if scores and floor is not None else []), possible)
+    return mean_estimate(
+        scores + ([floor] * cell.diverged if scores and floor is not None else []), possible, cell.condition.looks
+    )
 
 
 def source_gap(cell: Cell) -> Estimate | None:
     """Source minus target, seed by seed."""
     scored = [run.scored for run in cell.done if run.scored and "source" in run.scored.get("variants", {})]
-    return mean_estimate([each["variants"]["source"]["score"] - each["score"] for each in scored])
+    return mean_estimate(
+        [each["variants"]["source"]["score"] - each["score"] for each in scored], looks=cell.condition.looks
+    )
 
 
 def grids(cells: Sequence[Cell]) -> list[GridScores]:
@@ -84,7 +88,7 @@ def outcomes_table(cells: Sequence[Cell]) -> Table:
         for name in dict.fromkeys(name for run in cell.done for name in (run.scored or {}).get("variants", ())):
             if name.startswith(_AGAINST):
                 seeds = _variant(cell, name)
-                shares = {title: _percent([each[key] for each in seeds]) for title, key in _OUTCOMES.items()}
+                shares = {title: _percent(cell, [each[key] for each in seeds]) for title, key in _OUTCOMES.items()}
                 labels = {"Task": cell.condition.name, "Algorithm": cell.algorithm}
                 rows.append(
                     labels | {"Opponent": name.removeprefix(_AGAINST), "n": Seeds(len(seeds), len(cell.runs))} | shares
@@ -93,8 +97,8 @@ def outcomes_table(cells: Sequence[Cell]) -> Table:
     return Table("outcomes", caption, rows)
 
 
-def _percent(shares: Sequence[float]) -> Estimate | None:
-    return mean_estimate([100 * share for share in shares], ScoreRange(0.0, 100.0))
+def _percent(cell: Cell, shares: Sequence[float]) -> Estimate | None:
+    return mean_estimate([100 * share for share in shares], ScoreRange(0.0, 100.0), cell.condition.looks)
 
 
 def transfer_table(cells: Sequence[Cell]) -> Table:

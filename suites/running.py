@@ -1,15 +1,18 @@
 """Runs a suite: plan, record the plan, advance what is left, film and report."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Collection, Sequence
 
 from rlathlon.common.errors import InputError, one_line
 from rlathlon.reports.freshness import sources_stamp
 from rlathlon.reports.output import is_intact
+from rlathlon.suites.batches import due_at_first, with_next_batch
 from rlathlon.suites.coordinator import Coordinator, Launch, Observer, coordinating
 from rlathlon.suites.files.loading import TRAIN_SUITE, Suite
 from rlathlon.suites.planning.costs import with_estimates
 from rlathlon.suites.planning.identities import enrol
 from rlathlon.suites.planning.plan import Plan, make_plan
+from rlathlon.tracking.manifest import Manifest
 from rlathlon.tracking.store import RunRow
 from rlathlon.training.spec import Patience
 
@@ -24,8 +27,10 @@ def run_suite(suite: Suite, launch: Launch, observer: Observer) -> list[RunRow]:
         store.require_free_name(plan.manifest.name, "suite")
         rows = store.rows(plan.manifest)
         executor.prepare((plan.specs[row.id] for row in rows if not row.is_settled), wait=not launch.dry_run)
-        observer.planned(plan, rows, executor.cores)
         if launch.dry_run:
+            observer.planned(plan, rows, executor.cores)
+            if looks := plan.manifest.design.looks:
+                observer.note(f"note: these are the most that it can take. It begins with {looks[0]} seeds.")
             return with_estimates(plan, rows, executor.in_worker())
         keep_earlier = suite.adds_to_earlier or plan.manifest.name == TRAIN_SUITE  # a file may be train.yaml
         return run_plan(plan, coordinator, keep_earlier=keep_earlier, report=settings.report, videos=settings.videos)
@@ -34,23 +39,38 @@ def run_suite(suite: Suite, launch: Launch, observer: Observer) -> list[RunRow]:
 def run_plan(
     plan: Plan, coordinator: Coordinator, *, keep_earlier: bool = False, report: bool = True, videos: int = 0
 ) -> list[RunRow]:
-    store, executor = coordinator.store.create(), coordinator.executor
+    store, manifest = coordinator.store.create(), due_at_first(plan, coordinator.store)
     enrol(plan.specs.values(), store)
-    store.save_manifest(plan.manifest, keep_earlier=keep_earlier)
-    # Seed by seed, so that a suite which is cut short still compares everything.
-    rows = sorted(store.rows(plan.manifest), key=lambda row: row.seed)
-    for run_id in dict.fromkeys(row.id for row in rows if not row.is_settled):
-        executor.advance(plan.specs[run_id])
-    with coordinator.mirroring(plan.manifest.name) as mirror:
-        for event in executor.events():
-            coordinator.observer.event(event)
-            mirror.notice(event.run_id)
-        rows = store.rows(plan.manifest)
+    _begin(plan, manifest, coordinator, keep_earlier=keep_earlier)
+    with coordinator.mirroring(manifest.name) as mirror:
+        while True:
+            for event in coordinator.executor.events():
+                coordinator.observer.event(event)
+                mirror.notice(event.run_id)
+            if (longer := with_next_batch(plan, manifest, store)) is None:
+                break
+            coordinator.observer.note("Some comparisons are undecided, so they get another batch of seeds.")
+            tried, manifest = {member.id for member in manifest.members}, longer
+            _begin(dataclasses.replace(plan, notes=()), manifest, coordinator, keep_earlier=keep_earlier, tried=tried)
+        rows = store.rows(manifest)
         # These two may fail without harm: the runs are safe, and the same command tries again.
         _film(rows, videos, coordinator)
         if report:
             _report(plan.manifest.name, coordinator)
     return rows
+
+
+def _begin(
+    plan: Plan, manifest: Manifest, coordinator: Coordinator, *, keep_earlier: bool, tried: Collection[str] = ()
+) -> None:
+    """Queue what is left of the manifest's runs. Those that this command has `tried` are not tried again."""
+    store, executor = coordinator.store, coordinator.executor
+    coordinator.observer.planned(plan, rows := store.rows(manifest), executor.cores)
+    store.save_manifest(manifest, keep_earlier=keep_earlier)
+    # Seed by seed, so that a suite which is cut short still compares everything.
+    left = (row.id for row in sorted(rows, key=lambda row: row.seed) if not row.is_settled and row.id not in tried)
+    for run_id in dict.fromkeys(left):
+        executor.advance(plan.specs[run_id])
 
 
 def _film(rows: Sequence[RunRow], seeds: int, coordinator: Coordinator) -> None:

@@ -132,7 +132,7 @@ def study_here(study, overrides=None):
 
 
 def draw_trial(plan, study):
-    return plan.settings.sampler.draw(study, plan.space, plan.first_points)
+    return plan.settings.sampler.draw(study, plan.space, plan.first_points, plan.worker)
 
 
 def task_for(algorithm):

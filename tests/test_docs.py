@@ -10,7 +10,11 @@ import typer
 import rlathlon
 from rlathlon.cli import app
 from rlathlon.common.settings.documents import read_document
-from tests.helpers import plan_here, study_here
+from rlathlon.execution.calls import WorkerCalls
+from rlathlon.tuning.files.loading import load_study
+from rlathlon.tuning.files.searches import Part, split
+from rlathlon.tuning.plan import StudyPlan
+from tests.helpers import plan_here
 from tests.manual_pages import PAGES, blocks_of
 
 
@@ -24,7 +28,11 @@ def test_suites(block, tmp_path):
         if name := re.match(r"# (\w+\.py)\n", module):
             (tmp_path / name[1]).write_text(module)
     (tmp_path / "suite.yaml").write_text(block)
-    plan = study_here("suite.yaml").example if "trials:" in block else plan_here("suite.yaml")
+    if "trials:" in block:
+        parts = split(study) if (study := load_study("suite.yaml")).settings.has_several_searches else [Part("", study)]
+        *_, plan = (StudyPlan(part.study, WorkerCalls()).example for part in parts)
+    else:
+        plan = plan_here("suite.yaml")
     assert len(plan.specs) > 1
     schema = rlathlon.schema("study" if "trials:" in block else "suite")
     jsonschema.validate(read_document(tmp_path / "suite.yaml").data, schema)

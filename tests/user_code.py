@@ -158,7 +158,10 @@ class Pays(gym.Env):
 
 
 class Scripted(sb3.A2C):
-    """On Pays, its score rises in a line from 0 to `level`. A gambler gets 100 under seed 0, and else nothing."""
+    """On Pays, its score rises in a line from 0 to `level`. A gambler gets 100 under seed 0, and else nothing.
+
+    A moody one is off by a standard normal number that depends on its seed and its level.
+    """
 
     def __init__(self, *arguments, level: float = 60.0, temper: str = "steady", **keywords):
         self.level, self.temper = level, temper
@@ -166,6 +169,7 @@ class Scripted(sb3.A2C):
 
     def predict(self, observation, *arguments, **keywords):
         level = 100 * (self.seed == derive_seed(0, Role.ALGORITHM)) if self.temper == "gambler" else self.level
+        level += np.random.default_rng([self.seed, int(100 * level)]).normal() if self.temper == "moody" else 0
         return np.full((1, 1), level * self.num_timesteps / max(1, self._total_timesteps), np.float32), None
 
     def train(self):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from rlathlon.tracking.design import Design
+
 
 @dataclass(frozen=True)
 class Member:
@@ -52,6 +54,7 @@ class Manifest:
     members: tuple[Member, ...]
     study: StudyRecord | None = None
     is_final_test: bool = False  # of a study
+    design: Design = dataclasses.field(default_factory=Design)
 
     @property
     def kind(self) -> str:
@@ -63,14 +66,17 @@ class Manifest:
         return {trial_label(trial.number): trial.state for trial in (self.study.trials if self.study else ())}
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return {
+            key: value for key, value in dataclasses.asdict(self).items() if key != "design" or self.design != Design()
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Manifest":
         if study := data.get("study"):
             study = StudyRecord(**study | {"trials": tuple(TrialRecord(**trial) for trial in study["trials"])})
         members = tuple(Member(**member) for member in data["members"])
-        return cls(data["name"], members, study, data.get("is_final_test", False))
+        design = Design.from_json(data["design"]) if "design" in data else Design()
+        return cls(data["name"], members, study, data.get("is_final_test", False), design)
 
     def after(self, earlier: "Manifest") -> "Manifest":
         """These members, following the earlier ones that they neither repeat nor outdate."""
@@ -82,4 +88,4 @@ class Manifest:
             if (member.task, member.algorithm, member.id) not in repeated
             and setups.get((member.task, member.algorithm, member.budget), member.setup) == member.setup
         ]
-        return Manifest(self.name, (*kept, *self.members))
+        return dataclasses.replace(self, members=(*kept, *self.members))

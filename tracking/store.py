@@ -6,11 +6,12 @@ import re
 import uuid
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.files import read_json, write_json
 from rlathlon.tracking.costs import borrowed_by
+from rlathlon.tracking.design import Design
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.run_folder import RunFolder, State
 
@@ -52,6 +53,11 @@ class RunRow:
     borrowed_steps: int  # of its teacher, expert or data
     borrowed_cpu_seconds: float
     dir: str
+    varied: dict[str, Any]  # the suite's swept and ablated keys, such as `params.gamma` and `options.g`
+
+    def to_json(self) -> dict[str, Any]:
+        """With a field for each varied key."""
+        return {key: value for key, value in vars(self).items() if key != "varied"} | self.varied
 
     @property
     def is_settled(self) -> bool:
@@ -126,6 +132,10 @@ class Store:
             raise InputError(f"{self.path}: no suite called '{name}' has run here. {hint}".strip())
         return Manifest.from_json(data)
 
+    def design(self, name: str) -> Design:
+        stored = (read_json(self._manifest_path(name)) or {}).get("design")
+        return Design.from_json(stored) if stored else Design()
+
     def manifests(self) -> list[Manifest]:
         return [Manifest.from_json(read_json(path)) for path in sorted(self.path.glob("suites/*.json"))]
 
@@ -173,6 +183,7 @@ class Store:
             borrowed_steps=borrowed.steps,
             borrowed_cpu_seconds=borrowed.cpu_seconds,
             dir=str(folder.path),
+            varied=manifest.design.fields_of(member.task, member.algorithm),
         )
 
     def require_free_name(self, name: str, kind: str) -> None:

@@ -61,8 +61,9 @@ def build_trainee(
 
     # A wrapper may change the action that a helper was given, and a callback may keep hold of an environment.
     is_bare = not (wrapping.env or curriculum or settings.runner.callback)
-    is_helped = cores > 1 and is_bare and isinstance(task, HasSlowSteps)
-    kind = partial(HelpedVecEnv, task=task, cores=cores) if is_helped else LeanVecEnv
+    kind: Callable[..., LeanVecEnv] = LeanVecEnv
+    if cores > 1 and is_bare and isinstance(task, HasSlowSteps):
+        kind = partial(HelpedVecEnv, task=task, cores=cores)
 
     def factory(tasks: list[Any], normalize: dict[str, Any] | None) -> Callable[[], VecEnv]:
         return partial(vectorize, [partial(make_one, each) for each in tasks], wrapping, normalize, kind)

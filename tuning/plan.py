@@ -14,7 +14,7 @@ from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.pruners import Rungs
 from rlathlon.tuning.rungs import rung_steps
 from rlathlon.tuning.space_fitting import fit_space
-from rlathlon.tuning.trial_runs import PRESET, TrialRuns
+from rlathlon.tuning.trial_runs import ONE_SEED, PRESET, TrialRuns
 
 MAX_TRIALS = 100_000
 
@@ -56,7 +56,7 @@ class StudyPlan(TrialRuns):
         for corner in (0, -1):
             try:
                 settings = {part.key: part.samples()[corner] for part in self.space.dimensions}
-                self.runs({"trial": self.entry(settings)}, seeds=(0,))
+                self.runs({"trial": self.entry(settings)}, seeds=ONE_SEED)
                 return
             except InputError as error:
                 problems = error.problems

@@ -16,7 +16,7 @@ TUNED, DEFAULTS, ALL_TASKS = "tuned", "defaults", "all tasks, normalised"
 class Tested:
     """One entrant of the final test, on one task or on all."""
 
-    algorithm: str  # tuned, preset or defaults
+    algorithm: str  # tuned, preset or defaults; with several searches, such as "ppo tuned" and "ppo untuned"
     task: str
     score: Estimate | None  # by the study's objective, over the seeds that finished or diverged
     lead: Estimate | None  # the tuned settings' score minus this one, seed by seed. None if either lacks a seed
@@ -25,7 +25,21 @@ class Tested:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """One comparison of the final test, as its report has it."""
+
+    task: str | None  # None for all tasks together
+    first: str
+    second: str
+    effect: Estimate  # the first's score minus the second's; for all tasks, the probability that it is higher
+    p: float | None  # corrected for all comparisons, and for any stopping
+    outcome: str  # for the first: "better", "worse", or such as "undecided at 30 seeds"
+
+
+@dataclass(frozen=True)
 class StudyResult:
+    """With several searches, each has its trials and its winner in `searches`, and the test is of them all."""
+
     name: str
     objective: tuple[str, ...]
     space: dict[str, Any]
@@ -38,10 +52,16 @@ class StudyResult:
     front: tuple[int, ...] = ()  # with two objectives, the trials that no other beats in both, cheapest first
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # paths by name, such as best.yaml
+    verdicts: tuple[Verdict, ...] = ()  # with several searches, or with test seeds in batches
+    searches: tuple["StudyResult", ...] = ()
+    winners_tested: int = 0  # in turn, on any of these test seeds. They are fresh only if that is 1
 
     def trials_frame(self) -> "pd.DataFrame":
         """One row per trial, with a column for each searched setting."""
         import pandas as pd
 
+        if self.searches:
+            frames = [search.trials_frame().assign(search=search.name) for search in self.searches]
+            return pd.concat(frames, ignore_index=True)
         columns = ("number", "state", "score", "cpu_seconds", "error")
         return pd.DataFrame([{key: getattr(trial, key) for key in columns} | trial.settings for trial in self.trials])

@@ -7,18 +7,21 @@ from dataclasses import asdict
 import optuna
 from filelock import Timeout
 
+from rlathlon.common.errors import InputError
 from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.statistics.scales import Scale, published_scale
 from rlathlon.suites.coordinator import Coordinator, Launch, Observer, coordinating
 from rlathlon.suites.planning.identities import enrol
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.conclusion.concluding import conclude
+from rlathlon.tuning.conclusion.contest import conclude_contest, plan_contest
 from rlathlon.tuning.conclusion.final_test import suite_name
 from rlathlon.tuning.database import Database
 from rlathlon.tuning.files.loading import Study
+from rlathlon.tuning.files.searches import Part, split
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import study_manifest
-from rlathlon.tuning.result import StudyResult
+from rlathlon.tuning.result import TUNED, StudyResult
 from rlathlon.tuning.scores import final_score, measured_scale
 from rlathlon.tuning.search import Search
 from rlathlon.tuning.storage import find_study, open_study
@@ -27,22 +30,53 @@ _SCALES = "scales"
 
 
 def run_study(source: Study, launch: Launch, observer: Observer, storage_url: str | None = None) -> StudyResult:
-    name, database = source.settings.name, Database.choose(Store(launch.store), storage_url)
-    database.require_to_be_that_of(name)
-    with coordinating(launch, observer, source.folder, source.settings.timeout) as coordinator, ExitStack() as lock:
-        store, executor = coordinator.store, coordinator.executor
-        plan = StudyPlan(source, executor.in_worker(), store)
-        store.require_free_name(name, "study")
-        store.require_free_name(suite_name(name), "final test")
-        if database.exists():
-            with database.open() as storage:
-                find_study(storage, plan, database)
-        executor.prepare(plan.example.specs.values(), wait=not launch.dry_run)
-        _announce(plan, executor.cores, observer.note)
+    settings, database = source.settings, Database.choose(Store(launch.store), storage_url)
+    parts = split(source) if settings.has_several_searches else [Part(TUNED, source)]
+    for part in parts:
+        database.require_to_be_that_of(part.study.settings.name)
+    with coordinating(launch, observer, source.folder, settings.timeout) as coordinator:
+        plans = _plans([part.study for part in parts], coordinator, database)
+        entrants = list(zip((part.algorithm for part in parts), plans, strict=True))
+        if settings.has_several_searches:
+            plan_contest(source, entrants, None)  # what is wrong with it should show before the searches
+        coordinator.store.require_free_name(suite_name(settings.name), "final test")
+        for plan in plans:
+            coordinator.executor.prepare(plan.example.specs.values(), wait=not launch.dry_run)
+            _announce(plan, coordinator.executor.cores, observer.note)
         if launch.dry_run:
-            return StudyResult(name, plan.settings.objective, plan.space.to_json())
+            results = [StudyResult(plan.settings.name, settings.objective, plan.space.to_json()) for plan in plans]
+        else:
+            results = [
+                _search(plan, database, coordinator, is_tested=not settings.has_several_searches) for plan in plans
+            ]
+        if not settings.has_several_searches:
+            return results[0]
+        if launch.dry_run:
+            return StudyResult(settings.name, settings.objective, {}, searches=tuple(results))
+        return conclude_contest(source, entrants, results, coordinator)
 
-        lock.enter_context(_alone_with(store.create(), name, observer.note))
+
+def _plans(studies: list[Study], coordinator: Coordinator, database: Database) -> list[StudyPlan]:
+    """Raises InputError with the problems of all."""
+    store, plans, problems = coordinator.store, [], list[str]()
+    for study in studies:
+        try:
+            plans.append(plan := StudyPlan(study, coordinator.executor.in_worker(), store))
+            store.require_free_name(study.settings.name, "study")
+            if database.exists():
+                with database.open() as storage:
+                    find_study(storage, plan, database)
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*problems)
+    return plans
+
+
+def _search(plan: StudyPlan, database: Database, coordinator: Coordinator, *, is_tested: bool) -> StudyResult:
+    name, store = plan.settings.name, coordinator.store.create()
+    with ExitStack() as lock:
+        lock.enter_context(_alone_with(store, name, coordinator.observer.note))
         with database.open() as storage:
             enrol(plan.example.specs.values(), store)
             study = open_study(storage, plan, database)
@@ -50,8 +84,10 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
             # The lock goes before the mirror's last copy, which would else find the study still running.
             with coordinator.mirroring(name) as mirror, lock:
                 scales = _scales(plan, study, coordinator)
+                if not is_tested:
+                    coordinator.observer.note(f"Searching {name}")
                 Search(plan, storage, study, scales, coordinator).run(mirror.notice)
-                return conclude(plan, study, scales, coordinator)
+                return conclude(plan, study, scales, coordinator, is_tested=is_tested)
 
 
 def _announce(plan: StudyPlan, cores: int, note: Callable[[str], None]) -> None:

@@ -93,7 +93,9 @@ class Search:
             if self._seconds() >= limit:
                 return
             sampler = self._plan.settings.sampler
-            self._study.add_trial(sampler.draw(self._study, self._plan.space, self._plan.first_points))
+            self._study.add_trial(
+                sampler.draw(self._study, self._plan.space, self._plan.first_points, self._plan.worker)
+            )
             self._take_up(self._study.get_trials(deepcopy=False)[-1])
 
     def _take_up(self, trial: FrozenTrial) -> None:

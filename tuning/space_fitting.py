@@ -8,9 +8,10 @@ from typing import Any
 from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.settings.documents import KeyPath
+from rlathlon.common.settings.dotted import ABSENT, nested, overlap, value_at
 from rlathlon.common.settings.paths import with_absolute_paths
 from rlathlon.tuning.spaces.dimensions import Dimension, Range
-from rlathlon.tuning.spaces.space import ABSENT, Space, builtin_space, nested, overlap, read_space, value_at, widened
+from rlathlon.tuning.spaces.space import Space, builtin_space, read_space, widened
 from rlathlon.tuning.trial_runs import TOLERATED_CUT, TrialRuns
 
 

@@ -7,18 +7,20 @@ from typing import Any
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.settings.documents import Document
+from rlathlon.common.settings.dotted import ABSENT, nested, value_at
 from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys, SuiteFile
+from rlathlon.suites.files.values import SeedList
 from rlathlon.suites.files.zoo_keys import read_expressions
 from rlathlon.suites.planning.plan import Plan, make_plan
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.spaces.dimensions import Dimension
-from rlathlon.tuning.spaces.space import ABSENT, nested, value_at
 
 PRESET = "preset"
+ONE_SEED = SeedList([0])
 TOLERATED_CUT = 0.05
 
 
@@ -34,7 +36,7 @@ class _AsSuite(Document):
 
 class TrialRuns:
     def __init__(self, study: Study, worker: InWorker, store: Store | None = None) -> None:
-        self.study, self.settings, self.worker, self._store = study, study.settings, worker, store
+        self.study, self.settings, self.worker, self.store = study, study.settings, worker, store
         self.fixed = read_expressions(self.settings.algorithm.params).params
         self.preset: Plan | None = None  # none when the algorithm cannot be built without what the space gives it
         self.preset_problems: Sequence[str] = ()
@@ -56,12 +58,12 @@ class TrialRuns:
         settings = SuiteFile.model_construct(**keys | changes, algorithms=algorithms)
         document = _AsSuite(self.study.document.source, study=self.study.document)
         suite = Suite(settings, document, self.study.folder, self.study.problems, variables=self.study.variables)
-        return make_plan(suite, self.worker, self._store)
+        return make_plan(suite, self.worker, self.store)
 
     def share_cut(self, values: Mapping[str, Any]) -> float:
         """The largest share of its budget that is cut from the last rollout of a run with these values."""
         with suppress(InputError):
-            specs = self.runs({"trial": self.entry(values)}, seeds=(0,)).specs.values()
+            specs = self.runs({"trial": self.entry(values)}, seeds=ONE_SEED).specs.values()
             return max(-spec.steps % (spec.setup.model.rollout or 1) / spec.steps for spec in specs)
         return 0.0
 

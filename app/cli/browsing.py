@@ -37,7 +37,7 @@ def status(name: SuiteName = None, store: options.Store = None, as_json: options
     from rlathlon.tracking.store import Store
 
     rows = Store(store).require().rows_of(name)
-    print(as_json_text(rows) if as_json else runs_table(rows))
+    print(as_json_text([row.to_json() for row in rows]) if as_json else runs_table(rows))
 
 
 def ui(

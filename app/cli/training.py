@@ -86,7 +86,7 @@ def tune(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run what is left of a study, and test its winner on fresh seeds."""
+    """Run what is left of a study, and test its winners on fresh seeds."""
     from rlathlon.display.study import study_report
 
     with exiting_on_signals():
@@ -98,9 +98,10 @@ def tune(
         print(as_json_text(result))
     elif not dry_run:
         print(f"\n{study_report(result)}\nCompare the trials in MLflow: {_way_to_mlflow(store, tracking_uri)}")
-    has_failed = any(trial.state == "failed" for trial in result.trials)
+    searches = result.searches or (result,)
+    has_failed = any(each.best_trial is None or any(t.state == "failed" for t in each.trials) for each in searches)
     has_failed |= any(line.not_counted or line.diverged for line in result.test)
-    raise typer.Exit(1 if not dry_run and (has_failed or result.best_trial is None) else 0)
+    raise typer.Exit(1 if not dry_run and has_failed else 0)
 
 
 def evaluate(
@@ -169,6 +170,7 @@ def record(
 
 
 def _run(suite: "Suite", launch: "Launch", as_json: bool) -> None:
+    from rlathlon.display.answers import answers
     from rlathlon.display.progress import show_progress
     from rlathlon.display.tables import plan_table, results_table
     from rlathlon.suites.running import run_suite
@@ -177,11 +179,13 @@ def _run(suite: "Suite", launch: "Launch", as_json: bool) -> None:
     with exiting_on_signals(), show_progress() as observer:
         rows = run_suite(suite, launch, observer)
     if as_json:
-        print(as_json_text(rows))
+        print(as_json_text([row.to_json() for row in rows]))
     elif launch.dry_run:
         print(plan_table(cast("list[EstimatedRow]", rows), observer.cores))
     else:
         print(f"\n{results_table(Store(launch.store), rows)}\n")
+        for paragraph in answers(Store(launch.store), suite.settings.name):
+            print(f"{paragraph}\n")
         if len(rows) == 1:
             print(f"Run {rows[0].id} is in {rows[0].dir}")
         print(f"Compare the curves in MLflow: {_way_to_mlflow(launch.store, launch.tracking_uri)}")
@@ -198,7 +202,7 @@ def _debug(suite: "Suite", launch: "Launch", as_json: bool) -> None:
     with output_to_stderr() if as_json else nullcontext():
         rows = debug_suite(suite, launch, partial(print, file=sys.stderr))
     if as_json:
-        print(as_json_text(rows))
+        print(as_json_text([row.to_json() for row in rows]))
     raise typer.Exit(0 if all(row.state == "done" for row in rows) else 1)
 
 

@@ -62,7 +62,7 @@ class Lines:
     def planned(self, plan: Plan, rows: list[RunRow], cores: int) -> None:
         self._rows = {row.id: row for row in rows}
         self._time_left, self.cores = TimeLeft(rows, cores), cores
-        self._to_do = sum(not row.is_settled for row in self._rows.values())
+        self._ended, self._to_do = 0, sum(not row.is_settled for row in self._rows.values())
         done = len(self._rows) - self._to_do
         runs = counted(len(self._rows), "run")
         self.note(f"{plan.manifest.name}: {runs}, {done} done already, on {counted(cores, 'core')}")

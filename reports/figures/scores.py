@@ -84,7 +84,7 @@ class Figures:
         figure, below = self.with_legend({name: self._marked(name) for name in scores}, bands)
         axes = figure.subplots()
         for name, tasks in scores.items():
-            profile, style = performance_profile(tasks, thresholds), self.styles[name]
+            profile, style = performance_profile(tasks, thresholds, self._analysis.looks), self.styles[name]
             axes.plot(thresholds, profile.share, color=style.colour, linestyle=style.dashes)
             if profile.low is not None and profile.high is not None:
                 axes.fill_between(thresholds, profile.low, profile.high, color=style.colour, alpha=0.12, linewidth=0)
@@ -155,7 +155,7 @@ def _draw_seeds(axes: Axes, cell: Cell, axis: Axis, style: Style) -> None:
 
 def _draw_mean(axes: Axes, cell: Cell, axis: Axis, style: Style) -> None:
     if cell.curves:
-        curve = mean_curve(cell.curves, axis)
+        curve = mean_curve(cell.curves, axis, cell.condition.looks)
         axes.plot(curve.x, curve.mean, color=style.colour, linestyle=style.dashes, linewidth=1.8)
         if (band := curve.band(cell.condition.score_range)) is not None:
             axes.fill_between(curve.x, *band, color=style.colour, alpha=0.13, linewidth=0)

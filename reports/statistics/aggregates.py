@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from rlathlon.common.errors import InputError
-from rlathlon.reports.statistics.summary import Estimate
+from rlathlon.reports.statistics.summary import Estimate, t_factor
 
 AGGREGATE_METHOD = "95% stratified bootstrap interval over seeds, with Student's t for small samples"
 RESAMPLES = 2000
@@ -67,7 +66,9 @@ def by_task(scores: Any) -> list[np.ndarray]:
     return tasks
 
 
-def bootstrapped(statistic: Callable[[Scores], np.ndarray], tasks: Scores, resamples: int = RESAMPLES) -> Estimate:
+def bootstrapped(
+    statistic: Callable[[Scores], np.ndarray], tasks: Scores, resamples: int = RESAMPLES, looks: int = 1
+) -> Estimate:
     """There is no interval if any task has only one seed. The same scores always give the same one."""
     value, seeds = float(statistic(tasks)), min(map(len, tasks))
     if seeds < 2:
@@ -78,7 +79,7 @@ def bootstrapped(statistic: Callable[[Scores], np.ndarray], tasks: Scores, resam
     ]
     drawn = [task[generator.integers(len(task), size=(resamples, len(task)))] for task in widened]
     values = statistic(drawn)
-    half = float(values.std(ddof=1) * stdtrit(_degrees_of_freedom(values, drawn), 0.975))
+    half = float(values.std(ddof=1) * t_factor(_degrees_of_freedom(values, drawn), looks))
     low = max(0.0, value - half) if statistic is optimality_gap else value - half
     return Estimate(value, low, value + half, seeds)
 
@@ -103,12 +104,12 @@ class Profile:
     high: np.ndarray | None
 
 
-def performance_profile(tasks: Scores, thresholds: np.ndarray) -> Profile:
+def performance_profile(tasks: Scores, thresholds: np.ndarray, looks: int = 1) -> Profile:
     above = [(task[:, None] > thresholds).mean(0) for task in tasks]
     share: np.ndarray = np.mean(above, 0)
     if min(map(len, tasks)) < 2:
         return Profile(share, None, None)
     # What the widened bootstrap's variance comes to, for a mean of indicators.
     variance = sum(p * (1 - p) / (len(task) - 1) for p, task in zip(above, tasks, strict=True)) / len(tasks) ** 2
-    half = np.sqrt(variance) * stdtrit(sum(len(task) - 1 for task in tasks), 0.975)
+    half = np.sqrt(variance) * t_factor(sum(len(task) - 1 for task in tasks), looks)
     return Profile(share, np.clip(share - half, 0, 1), np.clip(share + half, 0, 1))

@@ -3,19 +3,18 @@
 import dataclasses
 import itertools
 import math
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
-from scipy.stats import ttest_ind
+from scipy.special import nctdtrinc, stdtr
 
 from rlathlon.adapters.task import UNBOUNDED, ScoreRange
+from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.statistics.aggregates import Scores
-from rlathlon.reports.statistics.summary import Estimate
+from rlathlon.reports.statistics.summary import LEVEL, Estimate, t_factor
 
-LEVEL = 0.05
+POWER = 0.8
 MOST_IN_ALL_PAIRS = 12  # with more algorithms, each is compared with the first
 IMPROVEMENT_METHOD = "95% Student's t interval from the variance of the ranks within tasks (Brunner and Munzel)"
 _PERMUTATIONS = 20_000
@@ -30,6 +29,14 @@ class Comparison:
     p: float | None  # None with a single seed
     adjusted_p: float | None = None  # by Holm's method
     lacks_runs: bool = False  # it then has no `p`
+    detectable: float | None = None  # on a task: the true difference that these seeds show with the chance POWER
+
+    @property
+    def outcome(self) -> str:
+        """For the first, in a word."""
+        if self.adjusted_p is None or self.adjusted_p >= LEVEL:
+            return "unfinished" if self.lacks_runs else f"undecided at {counted(self.effect.seeds, 'seed')}"
+        return "better" if self.effect.value > (0.5 if self.task is None else 0) else "worse"
 
     @property
     def verdict(self) -> str:
@@ -41,57 +48,80 @@ class Comparison:
             return f"{self.first} and {self.second} differ with no spread, on too few seeds for a rank test to tell."
         if self.adjusted_p >= LEVEL:
             return f"The data shows no difference between {self.first} and {self.second}."
-        leads = self.effect.value > (0.5 if self.task is None else 0)
-        better, worse = (self.first, self.second) if leads else (self.second, self.first)
+        better, worse = (self.first, self.second) if self.outcome == "better" else (self.second, self.first)
         return f"{better} scores higher than {worse}."
 
 
-def pairs(names: Sequence[str]) -> list[tuple[str, str]]:
-    if len(names) > MOST_IN_ALL_PAIRS:
-        return [(names[0], other) for other in names[1:]]
-    return list(itertools.combinations(names, 2))
+def pairs(names: Sequence[str], wholes: Mapping[str, str] | None = None) -> list[tuple[str, str]]:
+    """`wholes` has, for each name that is an ablation, the one name that it is compared with."""
+    ablations = {name: whole for name, whole in (wholes or {}).items() if name in names and whole in names}
+    rivals = [name for name in names if name not in ablations]
+    is_crowded = len(rivals) > MOST_IN_ALL_PAIRS
+    among = [(rivals[0], other) for other in rivals[1:]] if is_crowded else itertools.combinations(rivals, 2)
+    return [*among, *ablations.items()]
 
 
 def compare_on_tasks(
     scores: Mapping[str, Mapping[str, np.ndarray]],
     lacking: Collection[tuple[str, str]] = (),
     possible: Mapping[str, ScoreRange] | None = None,
+    wholes: Mapping[str, str] | None = None,
+    looks: int = 1,
 ) -> list[Comparison]:
     """`scores` and `lacking` are by task and algorithm. The correction is for all pairs on all tasks together."""
+    compared = [(task, *pair) for task, by_name in scores.items() for pair in pairs(list(by_name), wholes)]
 
     def compare(task: str, first: str, second: str) -> Comparison:
-        effect, p = welch(*(samples := (scores[task][first], scores[task][second])))
+        effect, p = welch(*(samples := (scores[task][first], scores[task][second])), looks)
         low, high = (possible or {}).get(task, UNBOUNDED).widened_to(np.concatenate(samples))
         lacks_runs = (task, first) in lacking or (task, second) in lacking
         effect = effect.within(ScoreRange(low - high, high - low))
-        return Comparison(task, first, second, effect, None if lacks_runs else p, lacks_runs=lacks_runs)
+        detectable = detectable_difference(*samples, looks * len(compared))
+        return Comparison(task, first, second, effect, None if lacks_runs else p, None, lacks_runs, detectable)
 
-    return holm([compare(task, *pair) for task, by_name in scores.items() for pair in pairs(list(by_name))])
+    return holm([compare(*each) for each in compared])
 
 
-def compare_across_tasks(scores: Mapping[str, Scores], lacking: Collection[str] = ()) -> list[Comparison]:
+def compare_across_tasks(
+    scores: Mapping[str, Scores], lacking: Collection[str] = (), wholes: Mapping[str, str] | None = None, looks: int = 1
+) -> list[Comparison]:
     """`scores` is by algorithm. Only ranks within a task count, so no normalisation plays a part."""
 
     def compare(first: str, second: str) -> Comparison:
-        effect = probability_of_improvement(scores[first], scores[second])
+        effect = probability_of_improvement(scores[first], scores[second], looks)
         lacks_runs = first in lacking or second in lacking
         p = None if lacks_runs else rank_test(scores[first], scores[second])
-        return Comparison(None, first, second, effect, p, lacks_runs=lacks_runs)
+        return Comparison(None, first, second, effect, p and min(1.0, p * looks), lacks_runs=lacks_runs)
 
-    return holm([compare(*pair) for pair in pairs(list(scores))])
+    return holm([compare(*pair) for pair in pairs(list(scores), wholes)])
 
 
-def welch(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float | None]:
+def welch(first: np.ndarray, second: np.ndarray, looks: int = 1) -> tuple[Estimate, float | None]:
+    """The interval and the p-value hold for so many looks at once."""
     difference, seeds = float(first.mean() - second.mean()), min(len(first), len(second))
     if seeds < 2:
         return Estimate(difference, None, None, seeds), None
     if np.ptp(first) == np.ptp(second) == 0:  # as on a task with a ceiling: only the ranks can speak
         p = 1.0 if first[0] == second[0] else 2 / math.comb(len(first) + len(second), len(first))
-        return Estimate(difference, None, None, seeds), p
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of one sample that has no spread
-        test = ttest_ind(first, second, equal_var=False)
-    low, high = test.confidence_interval()
-    return Estimate(difference, float(low), float(high), seeds), float(test.pvalue)
+        return Estimate(difference, None, None, seeds), min(1.0, p * looks)
+    error, freedom = _standard_error(first, second)
+    half, p = t_factor(freedom, looks) * error, 2 * float(stdtr(freedom, -abs(difference) / error))
+    return Estimate(difference, difference - half, difference + half, seeds), min(1.0, p * looks)
+
+
+def _standard_error(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """Of the difference of the means, with Satterthwaite's degrees of freedom."""
+    one, other = (float(sample.var(ddof=1)) / len(sample) for sample in (first, second))
+    share = one / (one + other)
+    return math.sqrt(one + other), 1 / (share**2 / (len(first) - 1) + (1 - share) ** 2 / (len(second) - 1))
+
+
+def detectable_difference(first: np.ndarray, second: np.ndarray, tests: int) -> float | None:
+    """By Welch's test at the strictest level of so many `tests`, if the spreads are as they were seen."""
+    if min(len(first), len(second)) < 2 or np.ptp(first) == np.ptp(second) == 0:
+        return None
+    error, freedom = _standard_error(first, second)
+    return float(nctdtrinc(freedom, 1 - POWER, t_factor(freedom, tests))) * error
 
 
 def _wins(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -99,7 +129,7 @@ def _wins(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (np.sign(first[:, None] - second) + 1) / 2  # type: ignore[no-any-return]
 
 
-def probability_of_improvement(first: Scores, second: Scores) -> Estimate:
+def probability_of_improvement(first: Scores, second: Scores, looks: int = 1) -> Estimate:
     """That a run of the first beats one of the second, on a task drawn at random.
 
     There is no interval when no task's runs are mixed, because the data then shows no spread to go by.
@@ -113,7 +143,7 @@ def probability_of_improvement(first: Scores, second: Scores) -> Estimate:
     if variances.sum() < 1e-20:
         return Estimate(value, None, None, seeds)
     freedom = variances.sum() ** 2 / (variances**2 / [len(part) - 1 for part in parts]).sum()  # Satterthwaite's
-    half = float(stdtrit(freedom, 0.975)) * math.sqrt(variances.sum())
+    half = t_factor(freedom, looks) * math.sqrt(variances.sum())
     return Estimate(value, max(0.0, value - half), min(1.0, value + half), seeds)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
 
 from rlathlon.adapters.task import ScoreRange
+from rlathlon.reports.statistics.summary import t_factor
 from rlathlon.tracking.run_folder import RunFolder
 
 Axis = Literal["steps", "cpu_seconds"]
@@ -65,7 +65,7 @@ class MeanCurve:
         return np.maximum(self.mean - self.half_width, low), np.minimum(self.mean + self.half_width, high)
 
 
-def mean_curve(curves: Sequence[Curve], axis: Axis = "steps") -> MeanCurve:
+def mean_curve(curves: Sequence[Curve], axis: Axis = "steps", looks: int = 1) -> MeanCurve:
     """It ends with the shortest, so that every point is of the same seeds."""
     xs = [getattr(curve, axis) for curve in curves]
     end = min(x[-1] for x in xs)
@@ -75,5 +75,5 @@ def mean_curve(curves: Sequence[Curve], axis: Axis = "steps") -> MeanCurve:
         grid = np.linspace(0, end, _MOST_POINTS + 1)
     heights = np.array([np.interp(grid, x, curve.scores) for x, curve in zip(xs, curves, strict=True)])
     count = len(curves)
-    half = heights.std(0, ddof=1) * stdtrit(count - 1, 0.975) / np.sqrt(count) if count > 1 else None
+    half = heights.std(0, ddof=1) * t_factor(count - 1, looks) / np.sqrt(count) if count > 1 else None
     return MeanCurve(grid, heights.mean(0), half)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rlathlon.adapters.task import UNBOUNDED, ScoreRange
 from rlathlon.common.settings.quantities import number
 
+LEVEL = 0.05
 INTERVAL_METHOD = "95% Student's t interval over seeds"
 DIVERGENCE_RULE = "A run that diverged counts at random play's score, or at the task's worst run's if that is lower."
 
@@ -45,23 +46,31 @@ class Seeds(NamedTuple):
         return f"{self.counted:,}" if self.are_all_there else f"{self.counted:,} of {self.planned:,}"
 
 
-def mean_estimate(values: Sequence[float], possible: ScoreRange = UNBOUNDED) -> Estimate | None:
+def t_factor(freedom: float, looks: int = 1) -> float:
+    """Standard errors in half of a 95% interval. It holds at all of so many `looks` at once, by Bonferroni's bound.
+
+    So it also holds at whichever look the seeds have stopped, for whatever reason.
+    """
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - LEVEL / 2 / looks))
+
+
+def mean_estimate(values: Sequence[float], possible: ScoreRange = UNBOUNDED, looks: int = 1) -> Estimate | None:
     """With Student's t interval."""
     if not len(values):
         return None
-    mean, half = fmean(values), t_half_width(values)
+    mean, half = fmean(values), t_half_width(values, looks)
     if half is None:
         return Estimate(mean, None, None, len(values))
     return Estimate(mean, mean - half, mean + half, len(values)).within(possible.widened_to(values))
 
 
-def t_half_width(scores: Sequence[float]) -> float | None:
+def t_half_width(scores: Sequence[float], looks: int = 1) -> float | None:
     """Half the 95% interval of the mean. One score gives none."""
-    from scipy.special import stdtrit
-
     if len(scores) < 2:
         return None
-    return float(stdtrit(len(scores) - 1, 0.975)) * stdev(scores) / math.sqrt(len(scores))
+    return t_factor(len(scores) - 1, looks) * stdev(scores) / math.sqrt(len(scores))
 
 
 def score_of_divergence(random_scores: Iterable[float | None], scores: Iterable[float | None]) -> float | None:

@@ -17,6 +17,7 @@ from rlathlon.suites.files.schema import SuiteFile
 from rlathlon.suites.files.validation import validate
 
 TRAIN_SUITE, TRAIN_STEPS = "train", 100_000
+STUDY_KEYS = frozenset({"trials", "time_limit", "sampler", "space"})  # every study has one of these
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def as_data(value: Mapping[str, Any]) -> Any:
 def _validate(document: Document, folder: Path, name: str, overrides: Mapping[str, Any] | None) -> Suite:
     if not isinstance(document.data, dict):
         raise document.error((), "is not a suite. It needs at least the keys tasks, algorithms and steps.")
-    if "trials" in document.data and "algorithms" not in document.data:
+    if document.data.keys() & STUDY_KEYS:
         raise document.error((), "is a study. Run it with `rlathlon tune`.")
     apply_overrides(document, as_data(overrides or {}))
     variables = fill_in_variables(document)

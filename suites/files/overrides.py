@@ -37,7 +37,9 @@ def apply_overrides(document: Document, overrides: Mapping[str, Any]) -> None:
 def _assign(container: Any, parts: list[str], value: Any, path: KeyPath, key: str) -> KeyPath:
     if not isinstance(container, dict | list):
         raise InputError(f"--set {key}: {'.'.join(map(str, path))} is a single value and has no parts. Set it whole.")
-    if path == ("space",) and isinstance(container, dict):  # its keys have dots of their own
+    if (
+        path[-1:] in (("space",), ("sweep",), ("ablate",)) and len(path) in (1, 3) and isinstance(container, dict)
+    ):  # its keys have dots of their own
         length = len(parts) - (len(parts) > 1 and ".".join(parts[:-1]) in container)
         parts = [".".join(parts[:length]), *parts[length:]]
     name = parts[0] if isinstance(container, dict) else _position(container, parts[0], key)

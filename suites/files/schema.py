@@ -1,6 +1,6 @@
 """What a suite file may say."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,6 +19,7 @@ class TaskEntry(Section):
     options: values.Data = key("For training and evaluation alike. `rlathlon describe` names them.", {})
     steps: values.Count | None = key("Its budget, in place of the file's `steps`.", None)
     grid: values.OptionGrid = key("In place of `evaluation.grid`.", None)
+    sweep: values.Sweep = key("Lists of values for its options. Every combination is a task.", {})
 
 
 class AlgorithmEntry(Section):
@@ -28,6 +29,11 @@ class AlgorithmEntry(Section):
     preset: values.Preset = key("false for none, laptop, or whose presets to borrow.", True)
     zoo: values.FilePath | None = key("One of RL Zoo's files, in place of the preset.", None)
     cores: values.Count = key("For each run. More than one helps only with pictures.", 1)
+    sweep: values.Sweep = key("Lists of values, by dotted key of `params`. Every combination is run.", {})
+    ablate: values.Changes = key("Other values, by dotted key of `params`. Each is run beside the whole.", {})
+    task_params: Annotated[dict[str, values.Data], values.section_of(dict[str, Any])] = key(
+        "By a task's label: params for that task alone.", {}
+    )
 
 
 class EvaluationSection(Section):
@@ -50,7 +56,7 @@ class RunKeys(Section):
     description: values.FreeText = key("Free text.", "")
     folder: values.FilePath | None = key("Where modules and files are looked for. Default: the file's own.", None)
     tasks: Annotated[tuple[TaskEntry, ...], entries_of(TaskEntry)] = key("Each an id, or a mapping with one.")
-    seeds: values.Seeds = key("A count, or a list.", (0,))
+    seeds: values.Seeds = key("A count, a list, or batches like {batch: 5, max: 30}.", values.SeedList([0]))
     steps: values.Count | None = key("The budget in environment steps, like 20000, 20k or 1.5M.", None)
     evaluation: Annotated[EvaluationSection, section_of(EvaluationSection)] = key(
         "How curves and final scores are made.", EvaluationSection()

@@ -6,17 +6,19 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import combinations
 from types import GenericAlias
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, StrictBool, WithJsonSchema
+from pydantic import BeforeValidator, Field, JsonValue, PlainValidator, StrictBool, WithJsonSchema
 
 from rlathlon.common.errors import suggest
 from rlathlon.common.settings.documents import plain_scalar
+from rlathlon.common.settings.dotted import as_label, overlap
 from rlathlon.common.settings.quantities import TRUTH_WORDS, parse_count, parse_seconds
 from rlathlon.training.spec import Checkpointing
 
-MAX_SEEDS, MAX_RETRIES, MAX_GRID_POINTS = 10_000, 100, 1000
+MAX_SEEDS, MAX_BATCHES, MAX_RETRIES, MAX_GRID_POINTS = 10_000, 100, 100, 1000
 
 
 def _positive(value: object) -> int:
@@ -34,7 +36,36 @@ def _text(value: object) -> str:
     return text
 
 
+class SeedList(tuple[int, ...]):
+    batch: int | None = None  # they are added so many at a time, for as long as a comparison is undecided
+
+    @property
+    def looks(self) -> tuple[int, ...]:
+        """How many there are after each batch."""
+        return (*range(self.batch, len(self), self.batch), len(self)) if self.batch else ()
+
+    def written(self) -> Any:
+        """As a file would have them."""
+        return {"batch": self.batch, "max": len(self), "first": self[0]} if self.batch else list(self)
+
+
+def seeds_or_batches(value: object, first: int = 0) -> SeedList:
+    """A count starts at `first`."""
+    if not isinstance(value, dict):
+        return SeedList(read_seeds(value) if isinstance(value, list) else (first + seed for seed in read_seeds(value)))
+    if not {"batch", "max"} <= value.keys() <= {"batch", "max", "first"}:
+        raise ValueError("in batches need the keys batch and max, like {batch: 5, max: 30}, and may have `first`.")
+    batch, most, first = _positive(value["batch"]), _positive(value["max"]), _natural(value.get("first", first))
+    if not 2 <= batch <= most <= MAX_BATCHES * batch:
+        raise ValueError(f"need a batch of 2 or more, and a max from that up to {MAX_BATCHES} batches.")
+    seeds = SeedList(read_seeds([first + seed for seed in read_seeds(most)]))
+    seeds.batch = batch
+    return seeds
+
+
 def read_seeds(value: object) -> tuple[int, ...]:
+    if isinstance(value, dict):
+        raise ValueError("cannot come in batches here. Give a count, or a list such as [7].")
     count = len(value) if isinstance(value, list) else _positive(value)
     if not 0 < count <= MAX_SEEDS:
         raise ValueError(f"asks for {count:,} seeds. Give a count up to {MAX_SEEDS:,}, or a list such as [7].")
@@ -98,6 +129,37 @@ def _entries(value: object) -> list[object]:
 
 def _mapping(value: object) -> object:
     return {} if value is None else value
+
+
+def _by_dotted_key(value: object, prefix: str = "") -> list[tuple[str, Any]]:
+    if not isinstance(value := _mapping(value), dict):
+        raise ValueError(f"{value!r} does not fit. Give a mapping from settings to their values.")
+    found: list[tuple[str, Any]] = []
+    for name, given in value.items():
+        is_group = isinstance(given, dict) and given
+        found += _by_dotted_key(given, f"{prefix}{name}.") if is_group else [(f"{prefix}{name}", given)]
+    return found
+
+
+def _changes(value: object) -> dict[str, Any]:
+    found = _by_dotted_key(value)
+    for (one, _), (other, _) in combinations(found[:MAX_GRID_POINTS], 2):
+        if overlap(one, other):
+            raise ValueError(f"has {min(one, other, key=len)} twice. Keep one.")
+    return dict(found)
+
+
+def _sweep(value: object) -> dict[str, list[Any]]:
+    """One value may stand for a list of one."""
+    sweep = {
+        name: [*map(_number, given if isinstance(given, list) else [given])] for name, given in _changes(value).items()
+    }
+    for name, given in sweep.items():
+        if not given:
+            raise ValueError(f"{name} has no values. List some, or remove it.")
+        if len({*map(as_label, given)}) < len(given):
+            raise ValueError(f"{name} has a value twice. Keep one.")
+    return sweep
 
 
 def _grids(value: object) -> list[dict[str, list[Any]]] | None:
@@ -170,7 +232,14 @@ Truth = Annotated[StrictBool, read_by(_truth, _WrittenTruth)]
 Duration = Annotated[float, read_by(_duration, _WrittenTime)]
 Data = Annotated[dict[str, JsonValue], read_by(_mapping, _Mapping | None)]
 OptionGrid = Annotated[Any, read_by(_grids, one_or_more(_Mapping) | None)]
-Seeds = Annotated[tuple[int, ...], read_by(read_seeds, one_or_more(WrittenCount))]
+Sweep = Annotated[dict[str, list[JsonValue]], read_by(_sweep, _Mapping | None)]
+Changes = Annotated[dict[str, JsonValue], read_by(_changes, _Mapping | None)]
+WrittenSeeds = one_or_more(WrittenCount) | dict[Literal["batch", "max", "first"], WrittenCount]  # type: ignore[valid-type]
+Seeds = Annotated[SeedList, PlainValidator(lambda value: seeds_or_batches(value), json_schema_input_type=WrittenSeeds)]
+FixedSeeds = Annotated[
+    SeedList,
+    PlainValidator(lambda value: SeedList(read_seeds(value)), json_schema_input_type=one_or_more(WrittenCount)),
+]
 FilePath = Annotated[str, read_by(_path, str)]
 Preset = Annotated[Any, read_by(_preset, bool | str)]
 Interval = Annotated[Checkpointing, read_by(_interval, _WrittenTime)]

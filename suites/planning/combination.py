@@ -1,5 +1,6 @@
 """One algorithm on one task: its settings from a preset or a Zoo file and from the suite, and its budget."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from rlathlon.adapters.abilities import HasOpponents, scoring_options_of
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.settings.documents import Document, KeyPath
+from rlathlon.common.settings.dotted import overlap
 from rlathlon.suites.files.schema import AlgorithmEntry
 from rlathlon.suites.files.zoo import ZooEntry, find_entry, read_zoo_file
 from rlathlon.suites.files.zoo_keys import read_expressions, translate
@@ -45,9 +47,21 @@ class AlgorithmSettings:
         self.base, self.own_keys = name, frozenset[str]()  # whose presets it gets, and what it does not take from them
         self.is_for_laptop = str(entry.preset).lower() == LAPTOP
         self.follows_its_class = (entry.preset is True or self.is_for_laptop) and entry.zoo is None
-        self._locate = locate
+        self._locate, self._places = locate, dict[str, KeyPath]()
         self._own = read_expressions(locate(entry.params))
         self._zoo_file = cache(lambda: read_zoo_file(folder / Path(str(entry.zoo)).expanduser()))
+
+    def with_params(self, params: dict[str, Any], places: dict[str, KeyPath]) -> "AlgorithmSettings":
+        """`places` has, by dotted key, where in the entry those are written that are not under `params`."""
+        other = copy.copy(self)
+        other.entry, other._places = self.entry.model_copy(update={"params": params}), self._places | places
+        other._own = read_expressions(self._locate(params))
+        return other
+
+    def for_task(self, label: str | None) -> "AlgorithmSettings":
+        if label is None or not (own := self.entry.task_params.get(label)):
+            return self
+        return self.with_params(overlay(self.entry.params, own), {key: ("task_params", label, key) for key in own})
 
     def source_problems(self) -> list[str]:
         entry = self.entry
@@ -121,6 +135,8 @@ class AlgorithmSettings:
         zoo = combination.zoo
         if not key:
             return self._document.problem(self.path, text)
+        if place := next((place for own, place in self._places.items() if overlap(key, own)), None):
+            return self._document.problem((*self.path, *place), text)
         if zoo is not None and parts[0] in zoo.params and not _has(self._own.params, parts, self.entry.params):
             return zoo.document.problem((*zoo.path, *parts), text)
         return self._document.problem((*self.path, "params", *parts), text)

@@ -1,6 +1,6 @@
 """A suite's tasks and algorithms, each checked by itself and given its label."""
 
-import json
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +9,10 @@ from typing import Any
 
 from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import catalogue_entry, find_algorithm
-from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.inputs.watching import Reads
 from rlathlon.common.settings.documents import KeyPath
+from rlathlon.common.settings.dotted import ABSENT, as_label, value_at
 from rlathlon.common.settings.paths import with_absolute_paths
 from rlathlon.common.settings.secrets import masked
 from rlathlon.execution.jobs import InWorker
@@ -21,6 +22,8 @@ from rlathlon.suites.files.validation import UNUSABLE
 from rlathlon.suites.planning.combination import AlgorithmSettings
 from rlathlon.suites.planning.findings import Findings
 from rlathlon.suites.planning.identities import Identities
+from rlathlon.suites.planning.sweeps import Variant, conflicts, variants
+from rlathlon.tracking.design import Design, Variation
 from rlathlon.training.grid import Grid
 
 
@@ -39,45 +42,85 @@ class Entries:
         self._suite, self._worker, self._identities, self._findings = suite, worker, identities, findings
         self.tasks: dict[str, CheckedTask] = {}
         self.algorithms: dict[str, AlgorithmSettings] = {}
+        self.design = Design(looks=suite.settings.seeds.looks)
+        self._families = defaultdict[object, set[str]](set)  # of the tasks, and of the algorithms
         for index, task in enumerate(suite.settings.tasks):
             if task.id != UNUSABLE:
                 with findings.checking(("tasks", index)):
-                    self._add_task(("tasks", index), task)
+                    self._add_tasks(("tasks", index), task)
         for index, algorithm in enumerate(suite.settings.algorithms):
             if algorithm.id != UNUSABLE:
                 with findings.checking(("algorithms", index)):
-                    self._add_algorithm(("algorithms", index), algorithm)
+                    self._add_algorithms(("algorithms", index), algorithm)
 
-    def _add_task(self, path: KeyPath, entry: TaskEntry) -> None:
+    def _add_tasks(self, path: KeyPath, entry: TaskEntry) -> None:
         if ":" in entry.id:
             self._worker.import_task(entry.id)
-        task = find_task(entry.id, self._located(entry.options, Reads()))
-        label = entry.label or self._made_label(task.id, entry.options)
-        self._require_free(path, label, self.tasks)
+        name = find_task(entry.id, self._located(entry.options, Reads())).id
+        label = entry.label or self._made_label(name, entry.options)
+        for variant in self._variants(path, label, entry.options, entry.sweep, {}, self.design.tasks):
+            with self._findings.checking(path, variant.sections):
+                self._add_task(path, entry, variant)
+
+    def _add_task(self, path: KeyPath, entry: TaskEntry, variant: Variant) -> None:
+        task = find_task(entry.id, self._located(variant.settings, Reads()))
+        self._require_free(path, variant.label, self.tasks)
         if (reads := self._worker.inspect_task(task)).written:
-            task = find_task(entry.id, self._located(entry.options, reads))
+            task = find_task(entry.id, self._located(variant.settings, reads))
         self._findings.notes += task.notes
         steps = entry.steps or self._suite.settings.steps
-        self.tasks.setdefault(label, CheckedTask(task, label, steps, self._grid(path, entry, task)))
+        self.tasks.setdefault(variant.label, CheckedTask(task, variant.label, steps, self._grid(path, entry, task)))
 
-    def _add_algorithm(self, path: KeyPath, entry: AlgorithmEntry) -> None:
+    def _add_algorithms(self, path: KeyPath, entry: AlgorithmEntry) -> None:
         shown, name = find_algorithm(entry.id)
         changes = entry.params | entry.model_dump(include={"preset", "zoo", "cores"}, exclude_defaults=True)
-        label = entry.label or self._made_label(shown, changes)
-        self._require_free(path, label, self.algorithms)
-        locate = partial(self._located, reads=Reads())
+        label, locate = entry.label or self._made_label(shown, changes), partial(self._located, reads=Reads())
         algorithm = AlgorithmSettings(entry, name, self._suite.document, path, self._suite.folder, locate)
         if algorithm.follows_its_class and catalogue_entry(name) is None:
             algorithm.base, algorithm.own_keys = self._worker.inheritance_of(name) or (name, frozenset())
-        if problems := algorithm.source_problems():
-            self._findings.problems += problems
-        else:
-            self.algorithms.setdefault(label, algorithm)
+        self._findings.problems += (problems := algorithm.source_problems())
+        self._check_task_params(path, entry)
+        if entry.sweep and self._suite.settings.seeds.batch:
+            mend = "Give a count of seeds, or let a study with `sampler: grid` choose, and its `test_seeds` decide."
+            self._findings.problem((*path, "sweep"), f"cannot go with seeds in batches. {mend}")
+        for variant in self._variants(path, label, entry.params, entry.sweep, entry.ablate, self.design.algorithms):
+            self._require_free(path, variant.label, self.algorithms)
+            if not problems:
+                places: dict[str, KeyPath] = {key: (section, key) for key, section in variant.sections.items()}
+                self.algorithms.setdefault(variant.label, algorithm.with_params(variant.settings, places))
+
+    def _check_task_params(self, path: KeyPath, entry: AlgorithmEntry) -> None:
+        for label, params in entry.task_params.items():
+            if label not in self.tasks and not self._findings.problems:
+                problem = f"no task of this suite is called '{label}'. {suggest(label, self.tasks)}"
+                self._findings.problem((*path, "task_params", label), problem)
+            for key in (key for key in (*entry.sweep, *entry.ablate) if value_at(params, key) is not ABSENT):
+                self._findings.problem((*path, "task_params", label), f"sets {key}, which the entry varies. Keep one.")
+
+    def _variants(
+        self,
+        path: KeyPath,
+        label: str,
+        given: dict[str, Any],
+        sweep: dict[str, list[Any]],
+        ablate: dict[str, Any],
+        variations: dict[str, Variation],
+    ) -> list[Variant]:
+        """They join `variations`."""
+        for key, text in conflicts(given, sweep, ablate).items():
+            self._findings.problem((*path, "sweep", key), text)
+        found = list(variants(label, given, sweep, ablate, self._suite.variables))
+        families = self._families[path[0]]
+        for family in dict.fromkeys(each.variation.family if each.variation else label for each in found):
+            self._require_free(path, family, families)
+            families.add(family)
+        variations.update({each.label: each.variation for each in found if each.variation})
+        return found
 
     def _made_label(self, name: str, changes: Mapping[str, Any]) -> str:
         """It shows the settings if the entry will stand beside earlier runs, which had others."""
         shown = masked(changes, self._suite.variables) if self._suite.adds_to_earlier else {}
-        return " ".join([name, *(f"{key}={_brief(value)}" for key, value in sorted(shown.items()))])
+        return " ".join([name, *(f"{key}={as_label(value)}" for key, value in sorted(shown.items()))])
 
     def _require_free(self, path: KeyPath, label: str, taken: Collection[str]) -> None:
         if label in taken:
@@ -100,7 +143,3 @@ class Entries:
         except InputError as error:
             self._findings.problem(path, str(error))
         return grid
-
-
-def _brief(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

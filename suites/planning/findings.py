@@ -1,6 +1,6 @@
 """The problems and the notes that a plan collects, so that the user hears all of them at once."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from rlathlon.common.errors import InputError, SettingsError
@@ -19,13 +19,13 @@ class Findings:
         self.problems.append(self._suite.document.problem(path, text))
 
     @contextmanager
-    def checking(self, entry: KeyPath) -> Iterator[None]:
+    def checking(self, entry: KeyPath, swept: Collection[str] = ()) -> Iterator[None]:
         """An InputError within the block becomes a problem of this entry. A SettingsError is about its options."""
         try:
             yield
         except SettingsError as error:
             for key, text in error.by_key.items():
-                self.problem((*entry, "options", *key.split(".")), text)
+                self.problem((*entry, "sweep", key) if key in swept else (*entry, "options", *key.split(".")), text)
         except InputError as error:
             for text in error.problems:
                 self.problem(entry, text)
@@ -33,7 +33,8 @@ class Findings:
     def conclude(self) -> tuple[str, ...]:
         """The notes, without secrets. Raises InputError if there is any problem."""
         settings = self._suite.settings
-        given = [[task.options for task in settings.tasks], [each.params for each in settings.algorithms]]
+        given = [[task.options, task.sweep] for task in settings.tasks]
+        given += [[each.params, each.sweep, each.ablate, each.task_params] for each in settings.algorithms]
         secrets = secrets_in(given) | self._suite.variables.keys()
         if self.problems:
             raise InputError(*(masked_text(text, secrets) for text in self.problems))

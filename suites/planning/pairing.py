@@ -66,7 +66,7 @@ class Pairing:
         if labels not in self._checked:
             self._under_way.add(labels)
             with self._findings.checking(algorithm.path):
-                self._checked[labels] = self._check(entry, algorithm, label)
+                self._checked[labels] = self._check(entry, algorithm.for_task(labels[0]), label)
             self._under_way.remove(labels)
         return self._checked.setdefault(labels, None)
 

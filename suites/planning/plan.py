@@ -11,6 +11,7 @@ from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.planning.findings import Findings
 from rlathlon.suites.planning.pairing import Pair, Pairing
+from rlathlon.suites.planning.sweeps import run_count
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.store import Store
 from rlathlon.training.provenance import git_state
@@ -30,12 +31,23 @@ class Plan:
 def make_plan(suite: Suite, worker: InWorker, store: Store | None = None) -> Plan:
     """Raises InputError with every problem found. `store` has the runs that the suite names by their ids."""
     settings, findings = suite.settings, Findings(suite)
-    if (runs := len(settings.tasks) * len(settings.algorithms) * len(settings.seeds)) > MAX_RUNS:
-        findings.problem(("seeds",), f"the plan has {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the suite.")
+    if (runs := run_count(settings)) > MAX_RUNS:
+        entries = [
+            ((kind, index), each)
+            for kind in ("algorithms", "tasks")
+            for index, each in enumerate(getattr(settings, kind))
+        ]
+        place, mend = next(
+            (((*path, "sweep"), "Sweep fewer values.") for path, each in entries if each.sweep),
+            (("seeds",), "Split the suite."),
+        )
+        findings.problem(place, f"the plan has {runs:,} runs, and the limit is {MAX_RUNS:,}. {mend}")
         findings.conclude()
     with searching(suite.folder):
         pairs = (pairing := Pairing(suite, worker, store, findings)).pairs()
     _review(pairs, findings)
+    if settings.seeds.batch and not findings.problems and len({pair.entry.label for pair in pairs}) == len(pairs):
+        findings.problem(("seeds",), "in batches need two algorithms to compare. Add one, or give a count.")
     notes, origin = findings.conclude(), {"folder": str(suite.folder), "git": git_state(suite.folder)}
 
     specs, members = {}, []
@@ -49,7 +61,7 @@ def make_plan(suite: Suite, worker: InWorker, store: Store | None = None) -> Pla
             members.append(Member(spec.id, *labels, spec.seed, spec.steps, *keys, pair.combination.source))
     order = {labels: index for index, labels in enumerate(product(pairing.entries.tasks, pairing.entries.algorithms))}
     members.sort(key=lambda member: order[member.task, member.algorithm])
-    return Plan(Manifest(settings.name, tuple(members)), specs, notes)
+    return Plan(Manifest(settings.name, tuple(members), design=pairing.entries.design), specs, notes)
 
 
 def _specs(suite: Suite, pair: Pair, origin: dict[str, Any]) -> Iterator[RunSpec]:

@@ -75,7 +75,7 @@ class Team:
     """`execute` must have been compiled."""
 
     def __init__(self, jobs: np.ndarray, threads: int) -> None:
-        give_way = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+        give_way = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
         self._addresses = address_of(execute, (numba.int64,) * 6), ctypes.cast(give_way, ctypes.c_void_p).value or 0
         self._jobs, self._threads = jobs, threads
         precompile(partial(work, jobs, np.empty(0, np.int64), *self._addresses, True))

@@ -113,7 +113,8 @@ def _tiling_window(kernel: Sequence[int], stride: Sequence[int], padding: Sequen
 def _in_windows(x: Tensor, window: Sequence[int]) -> Tensor:
     """A view, whose last four axes are the windows' rows, the rows within one, and the same for columns."""
     rows, columns = x.shape[-2] // window[0], x.shape[-1] // window[1]
-    return x[..., : rows * window[0], : columns * window[1]].unflatten(-1, (columns, -1)).unflatten(-3, (rows, -1))
+    covered = x[..., : rows * window[0], : columns * window[1]]
+    return covered.view(*x.shape[:-2], rows, window[0], columns, window[1])
 
 
 def _average_pool(

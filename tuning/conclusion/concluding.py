@@ -1,20 +1,19 @@
 """What follows the search: the final test, the warnings and the files."""
 
 import dataclasses
-import json
 from collections.abc import Mapping, Sequence
 
 from optuna import Study
 from optuna.trial import FrozenTrial
 
-from rlathlon.common.files import write_bytes
 from rlathlon.common.settings.variables import as_written
 from rlathlon.reports.statistics.scales import Scale
 from rlathlon.suites.coordinator import Coordinator
 from rlathlon.suites.running import run_plan
+from rlathlon.tracking.store import RunRow
 from rlathlon.training.spec import TOLERATED_OVERSHOOT
-from rlathlon.tuning.conclusion.final_test import judge_final_test, plan_final_test
-from rlathlon.tuning.conclusion.write_up import best_suite, methods, overshoot_sentence
+from rlathlon.tuning.conclusion.final_test import failures, judge_final_test, plan_final_test, verdicts_of
+from rlathlon.tuning.conclusion.write_up import best_suite, methods, overshoot_sentence, with_files
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import best_trial, score_of, study_manifest, trial_record
 from rlathlon.tuning.result import TUNED, StudyResult, Tested
@@ -23,25 +22,26 @@ from rlathlon.tuning.scores import with_comparable_curves
 _TESTED = "winners_tested"
 
 
-def conclude(plan: StudyPlan, study: Study, scales: Mapping[str, Scale], coordinator: Coordinator) -> StudyResult:
+def conclude(
+    plan: StudyPlan, study: Study, scales: Mapping[str, Scale], coordinator: Coordinator, *, is_tested: bool = True
+) -> StudyResult:
+    """Unless it `is_tested` here, its winner will meet those of other searches."""
     settings, store, trials = plan.settings, coordinator.store, study.get_trials(deepcopy=False)
     result = StudyResult(settings.name, settings.objective, plan.space.to_json(), tuple(map(trial_record, trials)))
     if (best := best_trial(trials)) is None:
         store.save_manifest(study_manifest(plan, trials, done=True))
         return result
     winner = plan.space.values(best.params)
-    test: list[Tested] = []
-    runs = plan.example
+    runs, rows, test = plan.example, list[RunRow](), list[Tested]()
     if settings.test_seeds:
+        _remember_test(study, best.number, settings.test_seeds)
+    if settings.test_seeds and is_tested:
         runs = plan_final_test(plan, winner)
         runs = with_comparable_curves(runs, store) if settings.metric == "auc" else runs
-        _remember_test(study, best.number, settings.test_seeds)
-        coordinator.observer.planned(runs, store.rows(runs.manifest), coordinator.executor.cores)
-        run_plan(runs, coordinator)
-        test = judge_final_test(runs, store, settings.metric, scales)
+        test = judge_final_test(runs, rows := run_plan(runs, coordinator), store, settings.metric, scales)
     of_any = max(trial.user_attrs.get("overshoot", 0) for trial in trials)
     longest = {"a trial": of_any, "the winner": best.user_attrs["overshoot"]}
-    for row in store.rows(runs.manifest) if test else ():
+    for row in rows:
         if row.algorithm != TUNED:
             longest[f"the {row.algorithm}"] = max(longest.get(f"the {row.algorithm}", 0), row.steps / row.budget - 1)
     overshoots = {who: share for who, share in longest.items() if share > TOLERATED_OVERSHOOT}
@@ -54,6 +54,8 @@ def conclude(plan: StudyPlan, study: Study, scales: Mapping[str, Scale], coordin
         test=tuple(test),
         front=_front(study) if settings.counts_cost else (),
         warnings=(*_warnings(plan, best, test, overshoots), *(runs.notes if test else ())),
+        verdicts=verdicts_of(store, runs.manifest.name) if test and settings.test_seeds.batch else (),
+        winners_tested=_winners_tested(study, settings.test_seeds),
     )
 
     from rlathlon.tuning.conclusion.plots import draw_plots  # matplotlib is slow to import
@@ -61,16 +63,12 @@ def conclude(plan: StudyPlan, study: Study, scales: Mapping[str, Scale], coordin
     score_name = {"final": "final score", "auc": "mean curve height"}[settings.metric]
     score_name = f"normalised {score_name}" if len(scales) > 1 else score_name
     contents = draw_plots(study, plan.space, result, score_name) | {
-        "best.yaml": best_suite(plan, winner).encode(),
-        "methods.md": methods(plan, result, scales, _winners_tested(study, settings.test_seeds), overshoots).encode(),
-        "result.json": json.dumps(dataclasses.asdict(result), indent=1).encode(),
+        "best.yaml": best_suite(plan.study, [plan.entry(winner, label=TUNED)], [plan]).encode(),
+        "methods.md": methods(plan, result, scales, overshoots, is_tested=is_tested).encode(),
     }
-    folder = store.study_folder(settings.name)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in contents.items():
-        write_bytes(folder / name, content)
+    result = with_files(result, contents, store)
     store.save_manifest(study_manifest(plan, trials, _headlines(result), done=True))
-    return dataclasses.replace(result, files={name: str(folder / name) for name in sorted(contents)})
+    return result
 
 
 def _remember_test(study: Study, winner: int, seeds: Sequence[int]) -> None:
@@ -96,12 +94,7 @@ def _warnings(plan: StudyPlan, best: FrozenTrial, test: Sequence[Tested], oversh
     ]
     if overshoots:
         warnings.append(overshoot_sentence(overshoots))
-    for line in test:
-        if line.task == test[0].task and line.not_counted:
-            warnings.append(f"{line.algorithm} failed on {line.not_counted} test seeds, which its score leaves out.")
-        if line.task == test[0].task and line.diverged:
-            warnings.append(f"{line.algorithm} diverged on {line.diverged} test seeds, which count as random play.")
-    return warnings
+    return warnings + failures([line for line in test if line.task == test[0].task])
 
 
 def _headlines(result: StudyResult) -> dict[str, float]:

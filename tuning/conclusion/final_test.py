@@ -1,7 +1,8 @@
 """The winner, the preset and the library's defaults, trained on seeds that played no part in the search."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,10 @@ from rlathlon.common.files import read_json
 from rlathlon.reports.statistics.scales import Scale
 from rlathlon.reports.statistics.summary import mean_estimate, score_of_divergence
 from rlathlon.suites.planning.plan import Plan
-from rlathlon.tracking.store import Store
+from rlathlon.tracking.design import Variation
+from rlathlon.tracking.store import RunRow, Store
 from rlathlon.tuning.plan import StudyPlan
-from rlathlon.tuning.result import ALL_TASKS, DEFAULTS, TUNED, Tested
+from rlathlon.tuning.result import ALL_TASKS, DEFAULTS, TUNED, Tested, Verdict
 from rlathlon.tuning.scores import mean_score, run_score
 from rlathlon.tuning.trial_runs import PRESET
 
@@ -38,12 +40,32 @@ def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
     except InputError as error:
         runs = planned(entries)
         notes.append(f"the library's defaults are not tested, because they cannot be built: {error.problems[0]}")
-    return Plan(dataclasses.replace(runs.manifest, is_final_test=True), runs.specs, tuple(notes))
+    wholes = {member.algorithm: TUNED for member in runs.manifest.members if member.algorithm != TUNED}
+    metric = plan.settings.metric if plan.settings.test_seeds.batch else "final"
+    return dataclasses.replace(as_final_test(runs, wholes, {TUNED: [plan.settings.name]}, metric), notes=tuple(notes))
 
 
-def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str, Scale]) -> list[Tested]:
-    """With several tasks, the lines for all of them together come first."""
-    rows = store.rows(runs.manifest)
+def as_final_test(runs: Plan, wholes: Mapping[str, str], searches: dict[str, list[str]], metric: str) -> Plan:
+    """`wholes` has the tuned entry that each untuned one is compared with."""
+    variations = {label: Variation(label, whole=whole) for label, whole in wholes.items()}
+    design = dataclasses.replace(runs.manifest.design, algorithms=variations, searches=searches, metric=metric)
+    return dataclasses.replace(runs, manifest=dataclasses.replace(runs.manifest, is_final_test=True, design=design))
+
+
+def verdicts_of(store: Store, name: str) -> tuple[Verdict, ...]:
+    from rlathlon.reports.analysis import Analysis  # SciPy is slow to import
+
+    return tuple(
+        Verdict(each.task, each.first, each.second, each.effect, each.adjusted_p, each.outcome)
+        for each in Analysis(store, [name]).comparisons
+    )
+
+
+def judge_final_test(
+    runs: Plan, rows: Sequence[RunRow], store: Store, metric: str, scales: Mapping[str, Scale]
+) -> list[Tested]:
+    """With several tasks that have `scales`, the lines for all of them together come first."""
+    looks = len(runs.manifest.design.looks) or 1
     scores: dict[str, dict[str, dict[int, float]]] = {}  # by task, algorithm and seed
     for task in dict.fromkeys(row.task for row in rows):
         own = [row for row in rows if row.task == task]
@@ -58,7 +80,7 @@ def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str,
     for row in rows:
         if ends := (read_json(store.run(row.id).score(row.score_key)) or {}).get("score_range"):
             bounds[row.task] = ScoreRange(*ends)
-    if len(scores) > 1:
+    if len(scales) > 1:
         together = {
             algorithm: {
                 seed: mean_score([(task, of_task[algorithm][seed]) for task, of_task in scores.items()], scales)
@@ -70,12 +92,25 @@ def judge_final_test(runs: Plan, store: Store, metric: str, scales: Mapping[str,
         scores = {ALL_TASKS: together} | scores
 
     def tested(task: str, algorithm: str) -> Tested:
-        own, tuned = scores[task][algorithm], scores[task][TUNED]
-        is_whole = algorithm != TUNED and len(own) == len(tuned) == len(seeds)
+        own, tuned = scores[task][algorithm], scores[task].get(TUNED, {})
+        is_whole = algorithm != TUNED and looks == 1 and len(own) == len(tuned) == len(seeds)
         lead = mean_estimate([tuned[seed] - own[seed] for seed in seeds]) if is_whole else None
         own_rows = [row for row in rows if row.algorithm == algorithm and task in (row.task, ALL_TASKS)]
         diverged = {row.seed for row in own_rows if row.diverged}
-        score = mean_estimate(list(own.values()), bounds.get(task, UNBOUNDED))
-        return Tested(algorithm, task, score, lead, len(seeds) - len(own), len(diverged & own.keys()))
+        score = mean_estimate(list(own.values()), bounds.get(task, UNBOUNDED), looks)
+        planned = min(Counter(row.task for row in own_rows).values())
+        return Tested(algorithm, task, score, lead, planned - len(own), len(diverged & own.keys()))
 
     return [tested(task, algorithm) for task, of_task in scores.items() for algorithm in of_task]
+
+
+def failures(test: Sequence[Tested]) -> list[str]:
+    """As warnings."""
+    warnings, has_several_tasks = [], len({line.task for line in test}) > 1
+    for line in test:
+        who = f"{line.algorithm} on {line.task}" if has_several_tasks else line.algorithm
+        if line.not_counted:
+            warnings.append(f"{who} failed on {line.not_counted} test seeds, which its score leaves out.")
+        if line.diverged:
+            warnings.append(f"{who} diverged on {line.diverged} test seeds, which count as random play.")
+    return warnings

@@ -2,8 +2,11 @@
 
 from typing import Annotated
 
+from pydantic import PlainValidator
+
 from rlathlon.suites.files import values
 from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys
+from rlathlon.suites.files.validation import UNUSABLE
 from rlathlon.suites.files.values import key
 from rlathlon.tuning.pruners import Pruner
 from rlathlon.tuning.pruners.none import NoPruning
@@ -18,16 +21,13 @@ FIRST_TEST_SEED = 100
 
 def _one_algorithm(value: object) -> object:
     if isinstance(value, list) and len(value) != 1:
-        raise ValueError("a study tunes one algorithm. Write a study for each.")
+        raise ValueError("takes one. For several, write `algorithms`.")
     entry = value[0] if isinstance(value, list) else value
     return entry if isinstance(entry, dict) else {"id": entry}
 
 
-def _test_seeds(value: object) -> tuple[int, ...]:
-    if value in ([], 0):
-        return ()
-    seeds = values.read_seeds(value)
-    return seeds if isinstance(value, list) else tuple(FIRST_TEST_SEED + seed for seed in seeds)
+def _test_seeds(value: object) -> values.SeedList:
+    return values.SeedList() if value in ([], 0) else values.seeds_or_batches(value, FIRST_TEST_SEED)
 
 
 def _objective(value: object) -> tuple[str, ...]:
@@ -44,11 +44,26 @@ _Goal = values.words(*METRICS, COST)
 _OneAlgorithm = values.one_or_more(str | AlgorithmEntry)
 
 
+class Entrant(AlgorithmEntry):
+    space: values.Data | None = key("Its own, in place of the study's.", None)
+
+
 class StudyFile(RunKeys):
-    algorithm: Annotated[AlgorithmEntry, values.read_by(_one_algorithm, _OneAlgorithm)] = key("Its params stay fixed.")
-    seeds: values.Seeds = key("Every trial is judged on these: a count, or a list. Default: 3.", (0, 1, 2))
-    test_seeds: Annotated[tuple[int, ...], values.read_by(_test_seeds, values.one_or_more(values.WrittenCount))] = key(
-        "For the winner's final test: a count from 100, or a list. Default: 5.", _test_seeds(5)
+    algorithm: Annotated[AlgorithmEntry, values.read_by(_one_algorithm, _OneAlgorithm)] = key(
+        "Its params stay fixed.", AlgorithmEntry(id=UNUSABLE)
+    )
+    algorithms: Annotated[tuple[Entrant, ...], values.entries_of(Entrant)] = key(
+        "In place of `algorithm`: several, which are tuned equally and then compared.", ()
+    )
+    per_task: values.Truth = key("Whether each task gets settings of its own. Default: one set for all.", False)
+    seeds: values.FixedSeeds = key(
+        "Every trial is judged on these: a count, or a list. Default: 3.", values.SeedList(range(3))
+    )
+    test_seeds: Annotated[values.SeedList, PlainValidator(_test_seeds, json_schema_input_type=values.WrittenSeeds)] = (
+        key(
+            "For the final test: a count from 100, a list, or batches like {batch: 5, max: 30}. Default: 5.",
+            _test_seeds(5),
+        )
     )
     trials: values.Count | None = key("How many in all, pruned and failed ones included.", None)
     time_limit: values.Duration | None = key("No trial starts once the search has taken this long.", None)
@@ -60,6 +75,10 @@ class StudyFile(RunKeys):
     space: values.Data | None = key(
         "Ranges and choices, by key of `params`. Default: the algorithm's built-in space.", None
     )
+
+    @property
+    def has_several_searches(self) -> bool:
+        return bool(self.algorithms or self.per_task)
 
     @property
     def metric(self) -> str:

@@ -2,12 +2,15 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import optuna
 from optuna.trial import FrozenTrial
 
 from rlathlon.common.seeding import Role, derive_seed
+from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.values import Natural, key
 from rlathlon.tuning.spaces.space import Space
 from rlathlon.tuning.strategies import Strategy
@@ -18,6 +21,7 @@ class Sampler(Strategy):
 
     title: ClassVar[str]  # completes "We tuned ppo, using ..." in methods.md
     is_exhaustive: ClassVar[bool] = False  # it goes through all points in turn, so the space must have a list of them
+    needs_torch: ClassVar[bool] = False  # it then draws in a worker
     seed: Natural = key("Of the sampler.", 0)
 
     @abstractmethod
@@ -35,14 +39,26 @@ class Sampler(Strategy):
         """For the plan."""
         return []
 
-    def draw(self, study: optuna.Study, space: Space, preset: dict[str, Any]) -> FrozenTrial:
+    def draw(self, study: optuna.Study, space: Space, preset: dict[str, Any], worker: InWorker) -> FrozenTrial:
         """A running trial that is not yet in the study, so that it can be added whole or not at all."""
         earlier = study.get_trials(deepcopy=False)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            sampler = self.for_optuna(derive_seed(self.seed, Role.SAMPLER, len(earlier)))
-        copy = optuna.create_study(directions=study.directions, sampler=sampler)
-        copy.add_trials(self.history(earlier))
-        if fixed := self.fixed_points(len(earlier), space, preset):
-            copy.enqueue_trial(fixed)
-        copy.ask(space.distributions())
-        return copy.get_trials(deepcopy=False)[-1]
+        new = partial(self.for_optuna, derive_seed(self.seed, Role.SAMPLER, len(earlier)))
+        fixed = self.fixed_points(len(earlier), space, preset)
+        ask = partial(_ask, new, study.directions, self.history(earlier), fixed, space.distributions())
+        return worker.call(ask) if self.needs_torch else ask()
+
+
+def _ask(
+    new_sampler: Callable[[], optuna.samplers.BaseSampler],
+    directions: list[optuna.study.StudyDirection],
+    history: list[FrozenTrial],
+    fixed: dict[str, Any],
+    distributions: dict[str, optuna.distributions.BaseDistribution],
+) -> FrozenTrial:
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        copy = optuna.create_study(directions=directions, sampler=new_sampler())
+    copy.add_trials(history)
+    if fixed:
+        copy.enqueue_trial(fixed)
+    copy.ask(distributions)
+    return copy.get_trials(deepcopy=False)[-1]

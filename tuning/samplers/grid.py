@@ -5,8 +5,9 @@ from typing import Any, Literal
 import numpy as np
 from optuna.samplers import RandomSampler
 
+from rlathlon.common.settings.dotted import ABSENT
 from rlathlon.tuning.samplers import Sampler
-from rlathlon.tuning.spaces.space import ABSENT, Space
+from rlathlon.tuning.spaces.space import Space
 
 
 class Grid(Sampler):

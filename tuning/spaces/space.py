@@ -13,12 +13,12 @@ from optuna.distributions import BaseDistribution
 
 from rlathlon.common.errors import suggest
 from rlathlon.common.settings.documents import KeyPath, read_document
+from rlathlon.common.settings.dotted import overlap
 from rlathlon.common.settings.quantities import LINEAR, TRUTH_WORDS, parse_count
 from rlathlon.tuning.spaces.dimensions import ONE_MINUS, Choices, Dimension, Range
 
 _FLAGS = ("log", "powers_of_two", "linear")
 _KEYS = ("low", "high", "step", "type", "choices", *_FLAGS)
-ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -45,24 +45,6 @@ class Space:
         return {dimension.written_key: dimension.to_json() for dimension in self.dimensions}
 
 
-def nested(params: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """`params` with each value put at its dotted key."""
-    result = dict(params)
-    for key, value in values.items():
-        first, dot, rest = key.partition(".")
-        inner = result.get(first)
-        result[first] = nested(inner if isinstance(inner, dict) else {}, {rest: value}) if dot else value
-    return result
-
-
-def value_at(params: Any, key: str) -> Any:
-    for part in key.split("."):
-        if not isinstance(params, dict) or part not in params:
-            return ABSENT
-        params = params[part]
-    return params
-
-
 def read_space(
     data: Mapping[str, Any], kinds: Mapping[str, str | None]
 ) -> tuple[dict[KeyPath, Dimension], dict[KeyPath, str]]:
@@ -78,10 +60,6 @@ def read_space(
         except ValueError as error:
             problems[path] = str(error)
     return dimensions, problems
-
-
-def overlap(one: str, other: str) -> bool:
-    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
 def builtin_space(lineage: list[str], kinds: Mapping[str, str | None]) -> list[Dimension]:

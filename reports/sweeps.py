@@ -1,0 +1,106 @@
+"""Sweeps in a report. Each counts as one algorithm, whose cell is chosen on some seeds and scored on the others.
+
+The best of many cells is partly the luckiest. On seeds that played no part in choosing it, that luck is gone.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from rlathlon.common.settings.dotted import as_label
+from rlathlon.reports.cells import Cell
+from rlathlon.tracking.design import Design, Variation
+
+
+class Point(NamedTuple):
+    settings: dict[str, Any]
+    cell: Cell
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Of one algorithm on one task."""
+
+    family: str
+    points: list[Point]
+    choosing: list[int]  # the seeds. With none, it has no headline, and its cells stand for themselves
+    chosen: Point | None
+    headline: Cell | None  # the chosen cell's runs on the other seeds
+
+    @property
+    def sentence(self) -> str:
+        place = f"{self.family} on {self.points[0].cell.condition.name}"
+        if self.chosen is None or self.headline is None:
+            return f"{place}: the best of its {len(self.points)} cells is partly the luckiest. Add a seed to tell."
+        settings = ", ".join(f"{key} {as_label(value)}" for key, value in self.chosen.settings.items())
+        seeds = f"seed {self.choosing[0]}" if len(self.choosing) == 1 else f"the first {len(self.choosing)} seeds"
+        others = "the other seed" if len(self.headline.runs) == 1 else f"the other {len(self.headline.runs)}"
+        score = self.headline.score or "nothing yet"
+        return f"{place}: of {len(self.points)} cells, {seeds} chose {settings}. On {others} it scores {score}."
+
+
+def choose(scores: Sequence[Mapping[int, float]], seeds: Sequence[int]) -> tuple[list[int], int]:
+    """The seeds that choose, which are the first half, and the number of the cell that does best on them."""
+    choosing = list(seeds[: len(seeds) // 2])
+    seen = [[own[seed] for seed in choosing if seed in own] for own in scores]
+    return choosing, max(range(len(scores)), key=lambda index: fmean(seen[index]) if seen[index] else -math.inf)
+
+
+def variation_of(cell: Cell, designs: Mapping[str, Design]) -> Variation | None:
+    row = cell.runs[0].row
+    return designs[row.suite].algorithms.get(row.algorithm)
+
+
+def find_sweeps(cells: Sequence[Cell], designs: Mapping[str, Design]) -> list[Sweep]:
+    """`designs` is by suite."""
+    groups: dict[tuple[str, str, str], list[Point]] = defaultdict(list)
+    for cell in cells:
+        if (variation := variation_of(cell, designs)) and variation.swept:
+            groups[cell.condition.name, cell.runs[0].row.suite, variation.family].append(Point(variation.swept, cell))
+    suites = Counter(family for _, family in {key[1:] for key in groups})
+    return [
+        _sweep(f"{family} ({suite})" if suites[family] > 1 else family, points)
+        for (_, suite, family), points in groups.items()
+        if len(points) > 1
+    ]
+
+
+def _sweep(family: str, points: list[Point]) -> Sweep:
+    seeds = [run.row.seed for run in max((point.cell.runs for point in points), key=len)]
+    choosing, best = choose([point.cell.scores_by_seed() for point in points], seeds)
+    cell = points[best].cell
+    if not choosing or not (others := [run for run in cell.runs if run.row.seed not in choosing]):
+        return Sweep(family, points, [], None, None)
+    headline = Cell(cell.condition, f"{family}, best of {len(points)}", others, cell.threshold)
+    return Sweep(family, points, choosing, points[best], headline)
+
+
+def with_headlines(cells: Sequence[Cell], sweeps: Sequence[Sweep]) -> list[Cell]:
+    """Each sweep's headline takes the place of its cells."""
+    replaced = {id(point.cell): sweep.headline for sweep in sweeps for point in sweep.points if sweep.headline}
+    return list({id(each): each for each in (replaced.get(id(cell), cell) for cell in cells)}.values())
+
+
+def wholes_of(cells: Sequence[Cell], designs: Mapping[str, Design]) -> dict[str, str]:
+    """For each algorithm that is an ablation, the one that it is compared with."""
+    names: dict[tuple[str, str], set[str]] = defaultdict(set)
+    wanted = {}
+    for cell in cells:
+        row, variation = cell.runs[0].row, variation_of(cell, designs)
+        names[row.suite, variation.family if variation else row.algorithm].add(cell.algorithm)
+        if variation and variation.whole:
+            wanted[cell.algorithm] = row.suite, variation.whole
+    return {name: min(names[whole]) for name, whole in wanted.items() if len(names[whole]) == 1}
+
+
+def task_sweeps(cells: Sequence[Cell], designs: Mapping[str, Design]) -> dict[str, dict[str, list[Point]]]:
+    """By the task's family, and by algorithm."""
+    found: dict[str, dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
+    for cell in cells:
+        row = cell.runs[0].row
+        if variation := designs[row.suite].tasks.get(row.task):
+            found[variation.family][cell.algorithm].append(Point(variation.swept, cell))
+    return found
