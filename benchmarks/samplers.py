@@ -30,7 +30,7 @@ from rlathlon.tuning.files.loading import load_study
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import best_trial
 
-STEPS = {"classic/CartPole": 2048, "classic/Pendulum": 16_384}  # too few for the presets
+STEPS = {"classic/CartPole": 2048, "classic/Pendulum": 32_768}  # too few for the presets
 SAMPLERS, BUDGETS, TEST_SEEDS, EPISODES = ("random", "tpe", "gp"), (16, 48), 5, 10
 
 
