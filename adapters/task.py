@@ -128,6 +128,10 @@ class Task(ABC):
         """What its entry may be called in one of RL Zoo's settings files, in order."""
         return *self.gymnasium_ids(), self.id
 
+    def scored_options(self) -> dict[str, Any]:
+        """Scores can be compared only where these agree."""
+        return {key: value for key, value in self.options.items() if key not in self.training_only}
+
     def preset_keys(self) -> Sequence[str]:
         """Where an algorithm's presets are searched, in order."""
         return self.id, f"{self.id.partition('/')[0]}/*"

@@ -51,7 +51,7 @@ class Analysis:
         self.notes[:0] = _notes_on_missing_scores(self.every_cell)
         self.sweeps = find_sweeps(self.every_cell, self.designs)
         self.cells = with_headlines(self.every_cell, self.sweeps)
-        self.wholes = wholes_of(self.cells, self.designs)
+        self.wholes = wholes_of(self.every_cell, self.sweeps, self.designs)
         self.algorithms = list(dict.fromkeys(cell.algorithm for cell in self.cells))
         self.scores = self._by_task(lambda cell, run: cell.condition.score_of(run))
         if len(self.algorithms) - len(self.wholes) > MOST_IN_ALL_PAIRS:
@@ -121,14 +121,29 @@ class Analysis:
     def comparisons(self) -> list[Comparison]:
         """A cell that lacks a seed gets no verdict: the seeds that are missing may be the bad ones."""
         partial_cells = {(cell.condition.name, cell.algorithm) for cell in self.cells if not cell.seeds.are_all_there}
-        lacking = {name for _, name in partial_cells}
-        across = compare_across_tasks(self.normalised, lacking, self.wholes, self.looks) if len(self.common) > 1 else []
+        provisional = (sweep.headline for sweep in self.sweeps if sweep.is_provisional)
+        partial_cells |= {(cell.condition.name, cell.algorithm) for cell in provisional if cell}
+        lacking, is_by_area = {name for _, name in partial_cells}, self.design.metric == "auc"
+        ranked = (
+            {name: [_areas(cell) for cell in self._common_cells(name)] for name in self.normalised}
+            if is_by_area
+            else self.normalised
+        )
+        found = compare_across_tasks(ranked, lacking, self.wholes, self.looks) if len(self.common) > 1 else []
         if self.design.looks:
-            return [*across, *compare_in_batches(self.conditions, self.design)]
-        scores = self.scores if self.design.metric == "final" else self._by_task(Cell.area_of)
-        possible = {condition.name: condition.score_range for condition in self.conditions}
-        # Beside another suite, each side may have stopped at any of its looks.
-        return across + compare_on_tasks(scores, partial_cells, possible, self.wholes, self.looks**2)
+            found += compare_in_batches(self.conditions, self.design)
+        else:
+            scores = self._by_task(Cell.area_of) if is_by_area else self.scores
+            possible = {condition.name: condition.score_range for condition in self.conditions}
+            # Beside another suite, each side may have stopped at any of its looks.
+            found += compare_on_tasks(scores, partial_cells, possible, self.wholes, self.looks**2)
+        runs = {(cell.condition.name, cell.algorithm): {run.row.id for run in cell.runs} for cell in self.cells}
+
+        def shares_runs(each: Comparison) -> bool:
+            tasks = [condition.name for condition in self.common] if each.task is None else [each.task]
+            return all(runs[task, each.first] == runs[task, each.second] for task in tasks)
+
+        return [each.of_the_same_runs() if shares_runs(each) else each for each in found]
 
     def _algorithms_across_tasks(self) -> list[str]:
         """All that have a score. If no task was meant for them all, such as DQN and SAC, those meant for every task."""
@@ -175,6 +190,10 @@ class Analysis:
 
 def _scores(cell: Cell) -> np.ndarray:
     return np.array([cell.condition.score_of(run) for run in cell.counted], float)
+
+
+def _areas(cell: Cell) -> np.ndarray:
+    return np.array([area for run in cell.runs if (area := cell.area_of(run)) is not None], float)
 
 
 def _notes_on_missing_scores(cells: Sequence[Cell]) -> list[str]:

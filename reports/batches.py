@@ -49,13 +49,16 @@ def _looks(
             *(row.random_score for row in rows),
         ]
         floor = score_of_divergence(random_scores, (row.score for row in rows))
-        first, second = ([floor if run.row.diverged else _score(run, metric) for run in runs[:seeds]] for runs in sides)
+        first, second = ([_score(run, metric, floor) for run in runs[:seeds]] for runs in sides)
         if None in first + second:
             return
         yield np.array(first, float), np.array(second, float)
 
 
-def _score(run: Run, metric: str) -> float | None:
-    if metric == "final" or run.row.score is None:
-        return run.row.score
-    return run.curve.mean_height(run.row.budget) if run.curve.reaches(run.row.budget) else None
+def _score(run: Run, metric: str, floor: float | None) -> float | None:
+    row = run.row
+    if (final := floor if row.diverged else row.score) is None or metric == "final":
+        return final
+    if row.diverged:
+        return run.curve.height_with_divergence(final, row.steps, row.budget)
+    return run.curve.mean_height(row.budget) if run.curve.reaches(row.budget) else None

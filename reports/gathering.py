@@ -63,6 +63,9 @@ class Condition:
     score_range: ScoreRange = UNBOUNDED
     runs: dict[str, list[Run]] = field(default_factory=dict)  # by algorithm
     looks: int = 1  # how many numbers of seeds its suites could have stopped at
+    origins: dict[str, dict[str, str]] = field(
+        default_factory=dict
+    )  # by algorithm: its label in each suite that has it
 
     @property
     def game(self) -> str:
@@ -100,7 +103,7 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
     if looks > 1:
         notes.append(
             "Seeds were added in batches until the comparisons were decided. Every interval and p-value allows for "
-            f"the {looks} points at which that could have stopped. A mean at which it stopped early tends to "
+            "all the points at which that could have stopped. A mean at which it stopped early tends to "
             "overstate the lead, so go by the intervals."
         )
     for group in grouped.values():
@@ -114,6 +117,7 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
         unique: dict[tuple[str, str, int], Run] = {}
         for run in (runs[index] for index in group):
             key = names[_source(run.row)], run.row.setup, run.row.seed
+            condition.origins.setdefault(key[0], {})[run.row.suite] = run.row.algorithm
             unique[key] = max(run, unique.get(key, run), key=_completeness)
         for (name, _, _), run in unique.items():
             condition.runs.setdefault(name, []).append(run)

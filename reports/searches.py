@@ -49,7 +49,7 @@ def searches_table(searches: Sequence[Search]) -> Table:
         states = Counter(trial.state for trial in search.record.trials if trial.state != "complete")
         rows.append(
             {"Algorithm": search.algorithm, "Tasks": search.tasks, "Trials": len(search.record.trials)}
-            | {"Of these": ", ".join(f"{count} {state}" for state, count in states.items())}
+            | {"Not complete": ", ".join(f"{count} {state}" for state, count in states.items()) or "none"}
             | {"Runs": search.runs, "Steps": search.steps, "CPU s": search.cpu_seconds}
             | {"Tuning score": (search.best_so_far() or [None])[-1]}
         )

@@ -5,7 +5,7 @@ The best of many cells is partly the luckiest. On seeds that played no part in c
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -25,10 +25,16 @@ class Sweep:
     """Of one algorithm on one task."""
 
     family: str
+    origin: tuple[str, str]  # its suite, and its label there
     points: list[Point]
     choosing: list[int]  # the seeds. With none, it has no headline, and its cells stand for themselves
     chosen: Point | None
     headline: Cell | None  # the chosen cell's runs on the other seeds
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether runs are missing that could change the choice."""
+        return any(not point.cell.scores_by_seed().keys() >= set(self.choosing) for point in self.points)
 
     @property
     def sentence(self) -> str:
@@ -39,7 +45,8 @@ class Sweep:
         seeds = f"seed {self.choosing[0]}" if len(self.choosing) == 1 else f"the first {len(self.choosing)} seeds"
         others = "the other seed" if len(self.headline.runs) == 1 else f"the other {len(self.headline.runs)}"
         score = self.headline.score or "nothing yet"
-        return f"{place}: of {len(self.points)} cells, {seeds} chose {settings}. On {others} it scores {score}."
+        text = f"{place}: of {len(self.points)} cells, {seeds} chose {settings}. On {others} it scores {score}."
+        return text + " That choice is provisional, because some of those runs have no score." * self.is_provisional
 
 
 def choose(scores: Sequence[Mapping[int, float]], seeds: Sequence[int]) -> tuple[list[int], int]:
@@ -49,50 +56,56 @@ def choose(scores: Sequence[Mapping[int, float]], seeds: Sequence[int]) -> tuple
     return choosing, max(range(len(scores)), key=lambda index: fmean(seen[index]) if seen[index] else -math.inf)
 
 
-def variation_of(cell: Cell, designs: Mapping[str, Design]) -> Variation | None:
-    row = cell.runs[0].row
-    return designs[row.suite].algorithms.get(row.algorithm)
+def _variations(cell: Cell, designs: Mapping[str, Design]) -> Iterator[tuple[str, Variation]]:
+    """In each suite that has it."""
+    for suite, label in cell.condition.origins[cell.algorithm].items():
+        yield suite, designs[suite].algorithms.get(label) or Variation(label)
 
 
 def find_sweeps(cells: Sequence[Cell], designs: Mapping[str, Design]) -> list[Sweep]:
     """`designs` is by suite."""
     groups: dict[tuple[str, str, str], list[Point]] = defaultdict(list)
     for cell in cells:
-        if (variation := variation_of(cell, designs)) and variation.swept:
-            groups[cell.condition.name, cell.runs[0].row.suite, variation.family].append(Point(variation.swept, cell))
+        for suite, variation in _variations(cell, designs):
+            if variation.swept:
+                groups[cell.condition.name, suite, variation.family].append(Point(variation.swept, cell))
     suites = Counter(family for _, family in {key[1:] for key in groups})
     return [
-        _sweep(f"{family} ({suite})" if suites[family] > 1 else family, points)
+        _sweep(f"{family} ({suite})" if suites[family] > 1 else family, (suite, family), points)
         for (_, suite, family), points in groups.items()
         if len(points) > 1
     ]
 
 
-def _sweep(family: str, points: list[Point]) -> Sweep:
-    seeds = [run.row.seed for run in max((point.cell.runs for point in points), key=len)]
+def _sweep(name: str, origin: tuple[str, str], points: list[Point]) -> Sweep:
+    seeds = [run.row.seed for run in min((point.cell.runs for point in points), key=len)]
     choosing, best = choose([point.cell.scores_by_seed() for point in points], seeds)
     cell = points[best].cell
     if not choosing or not (others := [run for run in cell.runs if run.row.seed not in choosing]):
-        return Sweep(family, points, [], None, None)
-    headline = Cell(cell.condition, f"{family}, best of {len(points)}", others, cell.threshold)
-    return Sweep(family, points, choosing, points[best], headline)
+        return Sweep(name, origin, points, [], None, None)
+    headline = Cell(cell.condition, f"{name}, best of {len(points)}", others, cell.threshold)
+    return Sweep(name, origin, points, choosing, points[best], headline)
 
 
 def with_headlines(cells: Sequence[Cell], sweeps: Sequence[Sweep]) -> list[Cell]:
     """Each sweep's headline takes the place of its cells."""
-    replaced = {id(point.cell): sweep.headline for sweep in sweeps for point in sweep.points if sweep.headline}
-    return list({id(each): each for each in (replaced.get(id(cell), cell) for cell in cells)}.values())
+    headlines = defaultdict(list)
+    for sweep in sweeps:
+        for point in sweep.points if sweep.headline else ():
+            headlines[id(point.cell)].append(sweep.headline)
+    return list({id(each): each for cell in cells for each in headlines.get(id(cell), [cell]) if each}.values())
 
 
-def wholes_of(cells: Sequence[Cell], designs: Mapping[str, Design]) -> dict[str, str]:
-    """For each algorithm that is an ablation, the one that it is compared with."""
-    names: dict[tuple[str, str], set[str]] = defaultdict(set)
-    wanted = {}
+def wholes_of(cells: Sequence[Cell], sweeps: Sequence[Sweep], designs: Mapping[str, Design]) -> dict[str, str]:
+    """For each algorithm that is an ablation, the one that it is compared with. `cells` are all that there are."""
+    headlines = {sweep.origin: sweep.headline.algorithm for sweep in sweeps if sweep.headline}
+    names, wanted = defaultdict[tuple[str, str], set[str]](set), {}
     for cell in cells:
-        row, variation = cell.runs[0].row, variation_of(cell, designs)
-        names[row.suite, variation.family if variation else row.algorithm].add(cell.algorithm)
-        if variation and variation.whole:
-            wanted[cell.algorithm] = row.suite, variation.whole
+        for suite, variation in _variations(cell, designs):
+            name = headlines.get((suite, variation.family), cell.algorithm)
+            names[suite, variation.family].add(name)
+            if variation.whole:
+                wanted[name] = suite, variation.whole
     return {name: min(names[whole]) for name, whole in wanted.items() if len(names[whole]) == 1}
 
 

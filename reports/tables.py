@@ -118,9 +118,10 @@ def improvement_table(analysis: Analysis) -> Table:
     rows: list[dict[str, Any]] = [
         {"A": each.first, "B": each.second, "P(A beats B)": each.effect} | _judgement(each) for each in comparisons
     ]
+    by = " in AUC" if analysis.design.metric == "auc" else ""
     caption = (
-        f"The probability that a run of A beats a run of B on a random task. In brackets: {IMPROVEMENT_METHOD}, not "
-        "corrected. The verdict is that of a permutation test within tasks, with Holm's correction for "
+        f"The probability that a run of A beats a run of B{by} on a random task. In brackets: {IMPROVEMENT_METHOD}, "
+        f"{_correction(analysis)}. The verdict is that of a permutation test within tasks, with Holm's correction for "
         f"{_tests(comparisons)}, at {LEVEL:.0%}. {_NO_PROOF}"
     )
     return Table("improvement", caption, rows)
@@ -145,10 +146,10 @@ def differences_table(analysis: Analysis, task: str | None = None) -> Table:
         )
     else:
         method = (
-            "In brackets: Welch's 95% t interval, not corrected. The verdict is that of Welch's test (with no spread, "
-            f"of the exact rank test), with Holm's correction for {_tests(comparisons)} on all tasks, at {LEVEL:.0%}. "
-            f"Detectable is the true difference that these seeds would show {POWER:.0%} of the time, given the spread "
-            f"that they have. {_NO_PROOF}"
+            f"In brackets: Welch's 95% t interval, {_correction(analysis)}. The verdict is that of Welch's test (with "
+            f"no spread, of the exact rank test), with Holm's correction for {_tests(comparisons)} on all tasks, "
+            f"at {LEVEL:.0%}. Detectable is the true difference that these seeds would show {POWER:.0%} of the time, "
+            f"given the spread that they have. {_NO_PROOF}"
         )
     return Table("differences", f"Differences in {score}. {method}", rows)
 
@@ -170,6 +171,10 @@ def sweeps_table(analysis: Analysis, task: str | None = None) -> Table:
 
 def _setting(value: Any) -> Exact | None:
     return None if value is None else Exact(as_label(value) if isinstance(value, list | dict) else value)
+
+
+def _correction(analysis: Analysis) -> str:
+    return "not corrected" if analysis.looks == 1 else "corrected only for the stopping of seeds"
 
 
 def _judgement(comparison: Comparison) -> dict[str, Any]:

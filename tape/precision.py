@@ -34,13 +34,14 @@ class _Rounding(TorchFunctionMode):
     """torch's own autocast would leave the values, the logits and their distributions in bfloat16 too."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        is_layer = func in _CONVOLUTIONS or (func is functional.linear and len(args) > 1 and _is_large(*args[:2]))
-        if not is_layer or len(args) < 3 or args[0].dtype != torch.float32:
-            return func(*args, **kwargs or {})
-        x, weights, bias, *others = args
-        y = func(x.bfloat16(), weights.bfloat16(), None, *others, **kwargs or {}).float()
+        others = dict(kwargs or {})
+        is_layer = len(args) > 1 and (func in _CONVOLUTIONS or (func is functional.linear and _is_large(args[1])))
+        if not is_layer or args[0].dtype != torch.float32:
+            return func(*args, **others)
+        x, weights, bias = args[0], args[1], args[2] if args[2:] else others.pop("bias", None)
+        y = func(x.bfloat16(), weights.bfloat16(), None, *args[3:], **others).float()
         return y if bias is None else y + bias.reshape(-1, *[1] * (weights.dim() - 2))
 
 
-def _is_large(x: Tensor, weights: Tensor) -> bool:
+def _is_large(weights: Tensor) -> bool:
     return weights.dim() == 2 and len(weights) >= SHORTEST_SIDE and weights.shape[1] >= SHORTEST_DEPTH

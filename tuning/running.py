@@ -18,6 +18,7 @@ from rlathlon.tuning.conclusion.contest import conclude_contest, plan_contest
 from rlathlon.tuning.conclusion.final_test import suite_name
 from rlathlon.tuning.database import Database
 from rlathlon.tuning.files.loading import Study
+from rlathlon.tuning.files.schema import StudyFile
 from rlathlon.tuning.files.searches import Part, split
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import study_manifest
@@ -39,7 +40,7 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
         entrants = list(zip((part.algorithm for part in parts), plans, strict=True))
         if settings.has_several_searches:
             plan_contest(source, entrants, None)  # what is wrong with it should show before the searches
-        coordinator.store.require_free_name(suite_name(settings.name), "final test")
+        _require_free_names(settings, coordinator.store)
         for plan in plans:
             coordinator.executor.prepare(plan.example.specs.values(), wait=not launch.dry_run)
             _announce(plan, coordinator.executor.cores, observer.note)
@@ -54,6 +55,18 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
         if launch.dry_run:
             return StudyResult(settings.name, settings.objective, {}, searches=tuple(results))
         return conclude_contest(source, entrants, results, coordinator)
+
+
+def _require_free_names(settings: StudyFile, store: Store) -> None:
+    """A study of several searches and one of a single search would overwrite each other's results."""
+    name, test = settings.name, suite_name(settings.name)
+    store.require_free_name(test, "final test")
+    if settings.has_several_searches:
+        store.require_free_name(name, "study of several searches")
+    elif any(searches != [name] for searches in store.design(test).searches.values()):
+        raise InputError(
+            f"{store.path}: has a study of several searches called '{name}' already. Choose another `name`."
+        )
 
 
 def _plans(studies: list[Study], coordinator: Coordinator, database: Database) -> list[StudyPlan]:

@@ -12,7 +12,7 @@ from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys, SuiteFile
 from rlathlon.suites.files.values import SeedList
-from rlathlon.suites.files.zoo_keys import read_expressions
+from rlathlon.suites.files.zoo_keys import read_expressions, with_expressions_read
 from rlathlon.suites.planning.plan import Plan, make_plan
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import RunSpec
@@ -47,8 +47,7 @@ class TrialRuns:
 
     def entry(self, values: Mapping[str, Any], **changes: Any) -> AlgorithmEntry:
         """The algorithm with the fixed params and these, which have dotted keys."""
-        # A string that cannot be read stays in, for the planner to refuse.
-        params = nested(self.settings.algorithm.params | self.fixed, values)
+        params = nested(with_expressions_read(self.settings.algorithm.params), values)
         return self.settings.algorithm.model_copy(update={"params": params} | changes)
 
     def runs(self, entries: Mapping[str, AlgorithmEntry], **changes: Any) -> Plan:

@@ -237,6 +237,7 @@ class CompiledAlgorithm(WithLosses):
             # As in SB3, an unseeded model follows NumPy's global generator.
             self._generator = np.random.default_rng(np.random.randint(2**31))
         self._binding, self._workspace = Binding(), Workspace()
+        self._binding.earlier_updates = self._n_updates  # of a model that is being loaded
         if self.precision != "float32" and self._has_own_update():
             raise ValueError(
                 f"precision would have no effect on {type(self).__name__}'s own train. Override a loss instead"

@@ -30,7 +30,9 @@ def extending(stock: type[BaseAlgorithm], **defaults: Any) -> Callable[[Construc
     without images on the CPU, where the tapes are. `defaults` replace `stock`'s.
     """
     parameters = inspect.signature(stock.__init__).parameters.values()
-    inherited = [part.replace(default=defaults.get(part.name, part.default)) for part in parameters]
+    inherited = [
+        part.replace(default=defaults.get(part.name, part.default)) for part in parameters if part != _PRECISION
+    ]
 
     def decorate(constructor: Constructor) -> Constructor:
         own = [part for part in inspect.signature(constructor).parameters.values() if part.kind is part.KEYWORD_ONLY]

@@ -18,10 +18,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.base.callbacks import watches_steps
 from rlathlon.algorithms.base.compiled import CompiledAlgorithm
+from rlathlon.algorithms.base.fitting_spaces import SpacesError
 from rlathlon.algorithms.base.stock import OFF_POLICY
 from rlathlon.algorithms.base.stored_files import read_replay
 from rlathlon.algorithms.binding.acting import as_rows, bounds_fitter
-from rlathlon.algorithms.binding.inputs import Observations
+from rlathlon.algorithms.binding.inputs import Observations, parts_of
 from rlathlon.algorithms.binding.limits import require_not_overridden
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, each_part, fill
@@ -43,6 +44,10 @@ class _Player(NamedTuple):
     taped: Taped
     stretch: Any  # for continuous actions, from [-1, 1] to their bounds
     exploration: Exploration | None
+
+
+def _shapes(space: spaces.Space[Any]) -> list[Any]:
+    return [part.shape for part in parts_of(space).values()]
 
 
 def _exploring_actions(policy: Any, observations: Any) -> Any:
@@ -101,6 +106,12 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         shapes = [(space if key is None else space[key]).shape for key in image_keys(space)]  # type: ignore[index]
         if self.random_shift and any(shape and shape[0] != min(shape) for shape in shapes):
             raise ValueError("random_shift needs images with their channels first")
+        if (
+            (normalizer := self._vec_normalize_env) is not None
+            and _shapes(normalizer.observation_space) != _shapes(space)
+            and image_keys(space)
+        ):
+            raise SpacesError("VecNormalize has these pictures in another shape than replay needs. Drop `normalize`.")
         is_stock = (
             self.replay_buffer_class in (None, ReplayBuffer, NStepReplayBuffer) and not self.optimize_memory_usage
         )

@@ -15,11 +15,12 @@ from sb3_contrib.qrdqn.policies import QRDQNPolicy
 from sb3_contrib.tqc.policies import TQCPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, BaseModel, BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose
 from stable_baselines3.dqn.policies import DQNPolicy
 from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
 
-from rlathlon.algorithms.binding.inputs import POLICY_RULES, Observations, is_large, parts_of
+from rlathlon.algorithms.binding.inputs import POLICY_RULES, Observations, is_large, parts_of, whole_of
 from rlathlon.algorithms.binding.limits import require_not_overridden, require_plain_policy
 from rlathlon.algorithms.binding.recurrent import our_sequences, require_traceable
 from rlathlon.algorithms.kernels import acting as kernels
@@ -51,6 +52,7 @@ class Forward:
         if is_debugging():
             raise UnsupportedError("it is being debugged")
         self._network, self._function = network, function
+        self._sees_images = any(map(is_image_space, parts_of(network.observation_space).values()))
         self._tapes: dict[int, tuple[Observations, Taped]] = {}
         self._memories: list[torch.Tensor] = []
         self._generator, self._lull = np.random.default_rng(0), Lull()
@@ -62,7 +64,9 @@ class Forward:
         """The result holds until the next call."""
         rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
         seen, taped = self._tapes.get(rows) or self.tape(rows)
-        seen.put(observations)
+        seen.put(
+            _as_the_network_sees(self._network.observation_space, observations) if self._sees_images else observations
+        )
         return taped(self._generator)["rows"]
 
     def start_again(self) -> None:
@@ -81,6 +85,12 @@ class Forward:
             prepare = partial(network.set_training_mode, False)
             self._tapes[rows] = seen, Taped(function, POLICY_RULES, self._lull, prepare=prepare)
         return self._tapes[rows]
+
+
+def _as_the_network_sees(space: spaces.Space[Any], observations: Any) -> Any:
+    """A task may give its pictures with their channels last. `predict` turns them too."""
+    parts = parts_of(observations)
+    return whole_of({key: maybe_transpose(parts[key], part) for key, part in parts_of(space).items()})
 
 
 class TapedActor:

@@ -134,7 +134,7 @@ def ablations(comparisons: Sequence[Comparison], styles: Mapping[str, Style], sc
     draw_intervals(axes, [(each.first, each.effect, styles.get(each.first, _OTHER).colour) for each in comparisons])
     axes.axvline(0, color="grey", linestyle=":", linewidth=1)
     wholes = list(dict.fromkeys(each.second for each in comparisons))
-    beside = literal(wholes[0]) if len(wholes) == 1 else "its own algorithm's"
+    beside = literal(wholes[0]) if len(wholes) == 1 else "the algorithm that it varies"
     axes.set(xlabel=f"{score} minus that of {beside}", title=literal(comparisons[0].task, 90))
     return figure
 

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import nctdtrinc, stdtr
@@ -30,16 +31,25 @@ class Comparison:
     adjusted_p: float | None = None  # by Holm's method
     lacks_runs: bool = False  # it then has no `p`
     detectable: float | None = None  # on a task: the true difference that these seeds show with the chance POWER
+    shares_runs: bool = False  # the two have the same settings
+
+    def of_the_same_runs(self) -> Self:
+        effect = dataclasses.replace(self.effect, low=None, high=None)
+        return dataclasses.replace(self, effect=effect, p=None, adjusted_p=None, detectable=None, shares_runs=True)
 
     @property
     def outcome(self) -> str:
         """For the first, in a word."""
+        if self.shares_runs:
+            return "the same runs"
         if self.adjusted_p is None or self.adjusted_p >= LEVEL:
             return "unfinished" if self.lacks_runs else f"undecided at {counted(self.effect.seeds, 'seed')}"
         return "better" if self.effect.value > (0.5 if self.task is None else 0) else "worse"
 
     @property
     def verdict(self) -> str:
+        if self.shares_runs:
+            return f"{self.first} and {self.second} have the same settings, so these are the same runs."
         if self.lacks_runs:
             return "No verdict, because some of the runs are unfinished or have failed."
         if self.adjusted_p is None:

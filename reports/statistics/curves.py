@@ -35,6 +35,10 @@ class Curve:
             np.append(self.steps[kept], steps), cpu_seconds, np.append(self.scores[kept], np.full(len(steps), score))
         )
 
+    def height_with_divergence(self, score: float, since: int, end: int) -> float:
+        """`mean_height`, for a run that has diverged at step `since` and counts at `score` from then on."""
+        return self.ending_at(score, since, end, 0.0).mean_height(end)
+
     def reaches(self, step: int) -> bool:
         return bool(len(self.steps) and self.steps[-1] >= step)
 

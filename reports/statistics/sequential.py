@@ -24,7 +24,6 @@ class SequentialComparison(Comparison):
     """Its `effect` has the seeds at which it stopped, and an interval that leaves out 0 only if it was decided."""
 
     most_seeds: int = 0
-    shares_runs: bool = False
 
     @property
     def is_decided(self) -> bool:
@@ -35,14 +34,10 @@ class SequentialComparison(Comparison):
         return not (self.is_decided or self.lacks_runs or self.shares_runs) and self.effect.seeds < self.most_seeds
 
     @property
-    def outcome(self) -> str:
-        return "the same runs" if self.shares_runs else super().outcome
-
-    @property
     def verdict(self) -> str:
         if self.is_decided:
             return f"{self.first} is {self.outcome} than {self.second}."
-        if self.lacks_runs:
+        if self.lacks_runs or self.shares_runs:
             return super().verdict
         return f"{self.first} against {self.second}: {self.outcome}."
 

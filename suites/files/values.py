@@ -131,18 +131,18 @@ def _mapping(value: object) -> object:
     return {} if value is None else value
 
 
-def _by_dotted_key(value: object, prefix: str = "") -> list[tuple[str, Any]]:
-    if not isinstance(value := _mapping(value), dict):
-        raise ValueError(f"{value!r} does not fit. Give a mapping from settings to their values.")
+def _by_dotted_key(settings: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
     found: list[tuple[str, Any]] = []
-    for name, given in value.items():
+    for name, given in settings.items():
         is_group = isinstance(given, dict) and given
         found += _by_dotted_key(given, f"{prefix}{name}.") if is_group else [(f"{prefix}{name}", given)]
     return found
 
 
-def _changes(value: object) -> dict[str, Any]:
-    found = _by_dotted_key(value)
+def _changes(value: object, *, has_groups: bool = False) -> dict[str, Any]:
+    if not isinstance(value := _mapping(value), dict):
+        raise ValueError(f"{value!r} does not fit. Give a mapping from settings to their values.")
+    found = _by_dotted_key(value) if has_groups else list(value.items())
     for (one, _), (other, _) in combinations(found[:MAX_GRID_POINTS], 2):
         if overlap(one, other):
             raise ValueError(f"has {min(one, other, key=len)} twice. Keep one.")
@@ -152,7 +152,8 @@ def _changes(value: object) -> dict[str, Any]:
 def _sweep(value: object) -> dict[str, list[Any]]:
     """One value may stand for a list of one."""
     sweep = {
-        name: [*map(_number, given if isinstance(given, list) else [given])] for name, given in _changes(value).items()
+        name: [*map(_number, given if isinstance(given, list) else [given])]
+        for name, given in _changes(value, has_groups=True).items()
     }
     for name, given in sweep.items():
         if not given:
@@ -233,7 +234,7 @@ Duration = Annotated[float, read_by(_duration, _WrittenTime)]
 Data = Annotated[dict[str, JsonValue], read_by(_mapping, _Mapping | None)]
 OptionGrid = Annotated[Any, read_by(_grids, one_or_more(_Mapping) | None)]
 Sweep = Annotated[dict[str, list[JsonValue]], read_by(_sweep, _Mapping | None)]
-Changes = Annotated[dict[str, JsonValue], read_by(_changes, _Mapping | None)]
+Changes = Annotated[dict[str, JsonValue], read_by(lambda value: _changes(value), _Mapping | None)]
 WrittenSeeds = one_or_more(WrittenCount) | dict[Literal["batch", "max", "first"], WrittenCount]  # type: ignore[valid-type]
 Seeds = Annotated[SeedList, PlainValidator(lambda value: seeds_or_batches(value), json_schema_input_type=WrittenSeeds)]
 FixedSeeds = Annotated[

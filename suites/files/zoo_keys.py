@@ -114,3 +114,8 @@ def _fold_atari_wrapper(result: Translated, task: AtariTask) -> None:
         f"AtariWrapper and frame_stack are the task's own protocol, with sticky_actions {sticky} "
         "(RL Zoo's published scores have 0) and no FIRE on reset."
     )
+
+
+def with_expressions_read(params: dict[str, Any]) -> dict[str, Any]:
+    """So that more can be put into a mapping that is written as text. What cannot be read stays, and is refused."""
+    return params | read_expressions(params).params

@@ -15,7 +15,7 @@ from rlathlon.common.settings.documents import Document, KeyPath
 from rlathlon.common.settings.dotted import overlap
 from rlathlon.suites.files.schema import AlgorithmEntry
 from rlathlon.suites.files.zoo import ZooEntry, find_entry, read_zoo_file
-from rlathlon.suites.files.zoo_keys import read_expressions, translate
+from rlathlon.suites.files.zoo_keys import read_expressions, translate, with_expressions_read
 from rlathlon.suites.presets import LAPTOP, find_preset, overlay, preset_files
 
 
@@ -61,7 +61,10 @@ class AlgorithmSettings:
     def for_task(self, label: str | None) -> "AlgorithmSettings":
         if label is None or not (own := self.entry.task_params.get(label)):
             return self
-        return self.with_params(overlay(self.entry.params, own), {key: ("task_params", label, key) for key in own})
+        return self.with_params(
+            overlay(*map(with_expressions_read, (self.entry.params, own))),
+            {key: ("task_params", label, key) for key in own},
+        )
 
     def source_problems(self) -> list[str]:
         entry = self.entry

@@ -19,6 +19,7 @@ from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, TaskEntry
 from rlathlon.suites.files.validation import UNUSABLE
+from rlathlon.suites.files.zoo_keys import with_expressions_read
 from rlathlon.suites.planning.combination import AlgorithmSettings
 from rlathlon.suites.planning.findings import Findings
 from rlathlon.suites.planning.identities import Identities
@@ -83,7 +84,9 @@ class Entries:
         if entry.sweep and self._suite.settings.seeds.batch:
             mend = "Give a count of seeds, or let a study with `sampler: grid` choose, and its `test_seeds` decide."
             self._findings.problem((*path, "sweep"), f"cannot go with seeds in batches. {mend}")
-        for variant in self._variants(path, label, entry.params, entry.sweep, entry.ablate, self.design.algorithms):
+        for variant in self._variants(
+            path, label, with_expressions_read(entry.params), entry.sweep, entry.ablate, self.design.algorithms
+        ):
             self._require_free(path, variant.label, self.algorithms)
             if not problems:
                 places: dict[str, KeyPath] = {key: (section, key) for key, section in variant.sections.items()}

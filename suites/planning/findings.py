@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rlathlon.common.errors import InputError, SettingsError
 from rlathlon.common.settings.documents import KeyPath
+from rlathlon.common.settings.dotted import nested
 from rlathlon.common.settings.secrets import masked_text, secrets_in
 from rlathlon.suites.files.loading import Suite
 
@@ -33,8 +34,11 @@ class Findings:
     def conclude(self) -> tuple[str, ...]:
         """The notes, without secrets. Raises InputError if there is any problem."""
         settings = self._suite.settings
-        given = [[task.options, task.sweep] for task in settings.tasks]
-        given += [[each.params, each.sweep, each.ablate, each.task_params] for each in settings.algorithms]
+        given = [[task.options, nested({}, task.sweep)] for task in settings.tasks]
+        given += [
+            [each.params, nested({}, each.sweep), nested({}, each.ablate), each.task_params]
+            for each in settings.algorithms
+        ]
         secrets = secrets_in(given) | self._suite.variables.keys()
         if self.problems:
             raise InputError(*(masked_text(text, secrets) for text in self.problems))

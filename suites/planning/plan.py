@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.inputs.imports import searching
 from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
@@ -46,8 +47,11 @@ def make_plan(suite: Suite, worker: InWorker, store: Store | None = None) -> Pla
     with searching(suite.folder):
         pairs = (pairing := Pairing(suite, worker, store, findings)).pairs()
     _review(pairs, findings)
-    if settings.seeds.batch and not findings.problems and len({pair.entry.label for pair in pairs}) == len(pairs):
-        findings.problem(("seeds",), "in batches need two algorithms to compare. Add one, or give a count.")
+    if settings.seeds.batch and not findings.problems:
+        meetings = {(pair.entry.label, pair.steps, digest(pair.task.scored_options())) for pair in pairs}
+        if len(meetings) == len(pairs):
+            problem = "in batches need two algorithms on one task, with the same options and budget."
+            findings.problem(("seeds",), f"{problem} Add one, or give a count.")
     notes, origin = findings.conclude(), {"folder": str(suite.folder), "git": git_state(suite.folder)}
 
     specs, members = {}, []

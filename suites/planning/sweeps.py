@@ -7,8 +7,9 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from rlathlon.common.settings.dotted import ABSENT, as_label, nested, overlap, value_at
-from rlathlon.common.settings.secrets import masked
+from rlathlon.common.settings.secrets import MASK, masked
 from rlathlon.suites.files.schema import AlgorithmEntry, SuiteFile, TaskEntry
+from rlathlon.suites.presets import overlay
 from rlathlon.tracking.design import Variation
 
 
@@ -57,13 +58,24 @@ def variants(
         return " ".join([start, *(f"{names[key]}={as_label(value)}" for key, value in values.items())])
 
     for change in ({}, *({key: value} for key, value in ablate.items())):
-        family = labelled(label, masked(change, secrets))
+        family = labelled(label, _shown(change, secrets))
         for point in product(*sweep.values()):
             cell = dict(zip(sweep, point, strict=True))
-            shown = masked(cell, secrets)
-            variation = Variation(family, shown, label if change else None, masked(usual | change, secrets))
+            shown = _shown(cell, secrets)
+            variation = Variation(family, shown, label if change else None, _shown(usual | change, secrets))
             sections = dict.fromkeys(change, "ablate") | dict.fromkeys(cell, "sweep")
-            yield Variant(labelled(family, shown), nested(given, change | cell), sections, variation)
+            yield Variant(
+                labelled(family, shown),
+                nested(given, overlay({key: usual[key] for key in change}, change) | cell),
+                sections,
+                variation,
+            )
+
+
+def _shown(values: Mapping[str, Any], secrets: Mapping[str, str]) -> dict[str, Any]:
+    """Any part of a dotted key may mark a secret."""
+    found = {key: value_at(masked(nested({}, {key: value}), secrets), key) for key, value in values.items()}
+    return {key: MASK if value is ABSENT else value for key, value in found.items()}
 
 
 def _short_names(keys: list[str]) -> dict[str, str]:

@@ -72,7 +72,8 @@ def allocate(stages: Sequence[Stage], homes: Mapping[Buffer, int]) -> np.ndarray
                     lines.starts[out] = lines.starts[replaced]
                     ending.remove(replaced)
                 for buffer in (each for each in buffers if each not in lines.starts):
-                    lines.take(buffer, own, free)
+                    is_private = len(stage) == 1 or uses[buffer][-1] < first + len(job)
+                    lines.take(buffer, *[own, free] if is_private else [free])
                 for buffer in ending:
                     own[_size(buffer)].append(lines.starts[buffer])
                 index += 1

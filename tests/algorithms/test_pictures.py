@@ -11,10 +11,12 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import NatureCNN
+from stable_baselines3.common.vec_env import VecNormalize
 
 from rlathlon import algorithms
 from rlathlon.algorithms import A2C, DQN, PPO, PQN, SAC, TD3, TRPO, SmallCNN
 from rlathlon.algorithms.binding.acting import actor
+from rlathlon.common.vec_env import LeanVecEnv
 from tests.algorithms import test_off_policy_against_sb3 as off_policy
 from tests.algorithms import test_on_policy_against_sb3 as on_policy
 from tests.helpers import Noise, box, flat_parameters, in_sb3s_loops, on_the_torch_path, relative_error
@@ -171,3 +173,38 @@ def test_a_precision_that_cannot_be_honoured_is_refused():
         PPO("MlpPolicy", "CartPole-v1", precision="float16")
     with pytest.raises(ValueError, match="no effect on OwnUpdate's own train"):
         OwnUpdate("MlpPolicy", "CartPole-v1", precision="bfloat16")
+
+
+@pytest.mark.parametrize("space", [picture(36, 38, 3), spaces.Dict(picture=picture(36, 36, 3), state=box(2))])
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_evaluation_turns_pictures_as_predict_does(space, deterministic):
+    space.seed(0)
+    policy = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy"
+    model = PPO(policy, Noise(space, spaces.Discrete(9)), n_steps=8, batch_size=8, seed=0)
+    batch = LeanVecEnv([lambda: Noise(space, model.action_space)] * 40).reset()
+    with torch.no_grad():  # so that the pictures decide, and not what they have in common
+        model.policy.action_net.weight *= 1000
+        model.policy.action_net.bias -= model.policy.get_distribution(
+            model.policy.obs_to_tensor(batch)[0]
+        ).distribution.logits.mean(0)
+    act, found = actor(model, deterministic=deterministic)(), []
+    for choose in (act, lambda seen: model.predict(seen, deterministic=deterministic)[0]):
+        torch.manual_seed(0)
+        found.append(choose(batch).tolist())
+    assert found[0] == found[1]
+    assert len(set(found[0])) > 3
+
+
+def test_a_class_that_wraps_train_is_loaded_in_bfloat16(tmp_path):
+    class Wrapping(PPO):
+        def train(self):
+            super().train()
+
+    Wrapping("MlpPolicy", "CartPole-v1", n_steps=64, precision="bfloat16").learn(64).save(tmp_path / "model.zip")
+    assert Wrapping.load(tmp_path / "model.zip").precision == "bfloat16"
+
+
+def test_replay_refuses_pictures_that_a_normaliser_would_give_it_unturned():
+    venv = VecNormalize(make_vec_env(lambda: Noise(picture(17, 15, 3), spaces.Discrete(2))), norm_obs=False)
+    with pytest.raises(ValueError, match="in another shape"):
+        DQN("CnnPolicy", venv, buffer_size=10, policy_kwargs=dict(SMALL))

@@ -1,5 +1,7 @@
 """Reports on sweeps, ablations and batches of seeds, from made-up runs."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +99,60 @@ def test_a_batch_that_lacks_a_run_gets_no_verdict_and_no_more_seeds(store):
     made_up_suite(store, "s", members, Design(looks=(5, 10)))
     [comparison] = Analysis(store, ["s"]).comparisons
     assert (comparison.outcome, comparison.wants_seeds) == ("unfinished", False)
+
+
+def swept(store, name, cells, more=()):
+    members = [run for rate, scores in cells.items() for run in runs(store, f"x {rate}", scores)]
+    made_up_suite(
+        store, name, [*members, *more], Design({f"x {rate}": Variation("x", {"rate": rate}) for rate in cells})
+    )
+
+
+def test_a_choice_that_lacks_runs_gets_no_verdict(store):
+    failed = [made_up_run(store, SWING, "x 2", seed, [-900, -900], state="failed") for seed in range(2)]
+    members = [*runs(store, "x 1", [-800, -801, -802, -803]), *failed, *runs(store, "x 2", [0, 0, -100, -101])[2:]]
+    for member in failed:
+        store.run(member.id).score("key").unlink()
+    design = Design({f"x {rate}": Variation("x", {"rate": rate}) for rate in (1, 2)})
+    made_up_suite(store, "s", members + runs(store, "y", [-500, -501, -502, -503]), design)
+    analysis = Analysis(store, ["s"])
+    assert ([each.outcome for each in analysis.comparisons], "provisional" in analysis.sweeps[0].sentence) == (
+        ["unfinished"],
+        True,
+    )
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_a_cell_that_two_suites_share_is_in_both_sweeps(store, order):
+    swept(store, "a", {1: [-700, -701], 3: [-100, -101]})
+    swept(store, "b", {3: [-100, -101], 4: [-600, -601]})
+    found = {cell.algorithm: cell.score.value for cell in Analysis(store, list(order)).cells}
+    assert found == {"x (a), best of 2": -101, "x (b), best of 2": -101}
+
+
+def test_an_ablation_that_changes_nothing_is_no_finding(store):
+    whole = runs(store, "x", [-100, -200, -300])
+    same = [dataclasses.replace(member, algorithm="x a=0") for member in whole]
+    made_up_suite(store, "s", whole + same, Design({"x a=0": Variation("x a=0", whole="x")}))
+    [comparison] = Analysis(store, ["s"]).comparisons
+    assert (comparison.outcome, comparison.effect.low, comparison.detectable) == ("the same runs", None, None)
+
+
+@pytest.mark.parametrize("looks", [(), (6,)])
+def test_every_verdict_is_about_the_area_where_that_is_the_objective(store, looks):
+    curves = {"fast": [-900, -200, -200, -200, -300], "slow": [-900, -900, -900, -900, -100]}
+    members = [
+        made_up_run(store, SWING, name, seed, np.add(curve, seed).tolist(), label=f"g {g}", options={"g": g})
+        for g in (2, 5)
+        for name, curve in curves.items()
+        for seed in range(6)
+    ]
+    for member in members[:6]:  # these diverge just before their end
+        (folder := store.run(member.id)).score("key").unlink()
+        folder.write_status(dataclasses.replace(folder.written_status(), state="failed", diverged=True, steps=990))
+    made_up_suite(store, "s", members, Design(looks=looks, metric="auc"))
+    analysis = Analysis(store, ["s"])
+    assert [each.outcome for each in analysis.comparisons] == ["better"] * 3
+    assert analysis.comparisons[1].effect.value == pytest.approx(
+        analysis.cells[0].area.value - analysis.cells[1].area.value
+    )

@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as fn
 
+from rlathlon.algorithms import TinyCNN
 from rlathlon.tape.engine import instructions as at
+from rlathlon.tape.engine.machine import execute
 from rlathlon.tape.lowering import precision, stages, windows
 from rlathlon.tape.precision import in_bfloat16
 from rlathlon.tape.tracing.trace import Rules, Trace
@@ -237,3 +240,39 @@ def test_threads_change_no_bit(monkeypatch, function):
     update.rows[-1] = -1
     with pytest.raises(IndexError):
         programs[3].run()
+
+
+@pytest.mark.parametrize(("side", "samples"), [(64, 16), (48, 32), (84, 6)])
+def test_the_jobs_of_a_stage_may_run_in_any_order(monkeypatch, side, samples):
+    """At these sizes, the room that one job converts its pictures in is as large as the result that all write."""
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(stages, "_SMALLEST_SHARED_PROGRAM", 1)
+    network = TinyCNN(spaces.Box(0, 255, (4, side, side), np.uint8))
+    pictures = torch.randint(256, (samples, 4, side, side), dtype=torch.uint8)
+    gradients = with_gradients(lambda *_: network(pictures.float() / 255), [*network.parameters()], 0)
+
+    def function():
+        with in_bfloat16():
+            return gradients()
+
+    (program := Trace(function, Rules(), ()).program).run()
+    found = []
+    for sign in (1, -1):
+        for address, _ in sorted(program._jobs.tolist(), key=lambda job: (job[1], sign * job[0])):
+            execute(address, 1, 0, 0, 0, 0)
+        found.append({name: result.copy() for name, result in program.results.items()})
+    assert program.threads == 2
+    np.testing.assert_equal(*found)
+
+
+def test_torch_rounds_a_convolution_however_it_is_called():
+    x, weights, bias = torch.randn(2, 3, 5, 5), torch.randn(4, 3, 2, 2), torch.randn(4)
+    with in_bfloat16():
+        found = (
+            fn.conv2d(x, weights, bias, 2),
+            fn.conv2d(x, weights, stride=2, bias=bias),
+            fn.conv2d(x, weights, stride=2),
+        )
+    assert torch.equal(found[0], found[1])
+    assert torch.equal(found[0], found[2] + bias[:, None, None])
+    assert not torch.equal(found[0], fn.conv2d(x, weights, bias, 2))

@@ -83,6 +83,9 @@ def test_several_algorithms_are_tuned_alike_and_meet_in_one_test(store):
     assert "mine tuned against rival tuned: better" in (folder / "methods.md").read_text()
     assert "Winner: trial 1, with level 90" in printed
 
+    with pytest.raises(InputError, match="of several searches called 's' already"):
+        library.tune(STUDY | {"trials": 1}, store.path, progress=False)
+
     tested = library.results("s-test", store.path)
     assert seeds_of(tested) == {f"{a} {b}": [*range(100, 106)] for a in ("mine", "rival") for b in ("tuned", "untuned")}
     best = plan_here(folder / "best.yaml", store=store).manifest
@@ -153,3 +156,11 @@ def test_a_study_with_the_gaussian_process_keeps_torch_out_of_the_command(store)
         "True",
         "False",
     ]
+
+
+def test_algorithms_must_meet_a_task_on_equal_terms(store):
+    entrants = [{"id": "ppo", "params": {"env_kwargs": {"g": 2}}}, "a2c"]
+    with pytest.raises(InputError, match="with different options"):
+        library.tune(
+            {"tasks": "classic/Pendulum", "steps": 64, "trials": 2, "algorithms": entrants}, store.path, progress=False
+        )

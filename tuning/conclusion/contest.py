@@ -10,6 +10,7 @@ from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys, SuiteFile
 from rlathlon.suites.planning.plan import Plan, make_plan
 from rlathlon.suites.running import run_plan
+from rlathlon.training.spec import RunSpec
 from rlathlon.tuning.conclusion.final_test import as_final_test, failures, judge_final_test, suite_name, verdicts_of
 from rlathlon.tuning.conclusion.write_up import best_suite, contest_methods, with_files
 from rlathlon.tuning.files.loading import Study
@@ -77,7 +78,7 @@ def plan_contest(
     keys |= {"name": suite_name(study.settings.name), "seeds": study.settings.test_seeds, "algorithms": tuple(entries)}
     suite = Suite(SuiteFile.model_construct(**keys), study.document, study.folder, {}, variables=study.variables)
     runs = make_plan(suite, entrants[0][1].worker, entrants[0][1].store)
-    _require_equal_budgets(study, runs)
+    _require_equal_terms(study, runs)
     return as_final_test(runs, wholes, searches, study.settings.metric), winners
 
 
@@ -87,8 +88,16 @@ def _values(plan: StudyPlan, result: StudyResult | None) -> dict[str, Any]:
     return result.trials[result.best_trial].settings
 
 
-def _require_equal_budgets(study: Study, runs: Plan) -> None:
-    """RL Zoo's entries bring budgets of their own."""
-    budgets = {(member.task, member.budget) for member in runs.manifest.members}
-    if len(budgets) > len({task for task, _ in budgets}):
-        raise study.document.error(("steps",), "is missing, and the algorithms' own budgets differ. Add one for all.")
+def _require_equal_terms(study: Study, runs: Plan) -> None:
+    """RL Zoo's entries bring budgets and options of their own, and so can an entry's params."""
+    first: dict[str, RunSpec] = {}
+    for member in runs.manifest.members:
+        spec = runs.specs[member.id]
+        other = first.setdefault(member.task, spec)
+        if spec.steps != other.steps:
+            raise study.document.error(
+                ("steps",), "is missing, and the algorithms' own budgets differ. Add one for all."
+            )
+        if spec.task.scored_options() != other.task.scored_options():
+            problem = f"they would meet {member.task} with different options. Set those under `tasks`, for all."
+            raise study.document.error(("algorithms",), problem)

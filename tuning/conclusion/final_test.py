@@ -9,8 +9,10 @@ from typing import Any
 from rlathlon.adapters.task import UNBOUNDED, ScoreRange
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
+from rlathlon.reports.statistics.curves import Curve
 from rlathlon.reports.statistics.scales import Scale
 from rlathlon.reports.statistics.summary import mean_estimate, score_of_divergence
+from rlathlon.suites.files.values import SeedList
 from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.design import Variation
 from rlathlon.tracking.store import RunRow, Store
@@ -38,6 +40,9 @@ def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
     try:
         runs = planned(entries | {DEFAULTS: plan.entry({}, preset=False, zoo=None)})
     except InputError as error:
+        if len(entries) == 1 and (seeds := plan.settings.test_seeds).batch:
+            planned = partial(planned, seeds=SeedList(seeds[: seeds.batch]))
+            notes.append("the winner has nothing to be compared with, so it gets only the first batch of test seeds.")
         runs = planned(entries)
         notes.append(f"the library's defaults are not tested, because they cannot be built: {error.problems[0]}")
     wholes = {member.algorithm: TUNED for member in runs.manifest.members if member.algorithm != TUNED}
@@ -69,11 +74,13 @@ def judge_final_test(
     scores: dict[str, dict[str, dict[int, float]]] = {}  # by task, algorithm and seed
     for task in dict.fromkeys(row.task for row in rows):
         own = [row for row in rows if row.task == task]
-        results = {row.id: run_score(runs.specs[row.id], store.run(row.id), metric) for row in own}
-        floor = score_of_divergence([row.random_score for row in own], results.values())
+        floor = score_of_divergence([row.random_score for row in own], [row.score for row in own])
         for row in own:
-            by_seed = scores.setdefault(task, {}).setdefault(row.algorithm, {})
-            if (score := floor if row.diverged else results[row.id]) is not None:
+            by_seed, folder = scores.setdefault(task, {}).setdefault(row.algorithm, {}), store.run(row.id)
+            score = floor if row.diverged else run_score(runs.specs[row.id], folder, metric)
+            if score is not None and row.diverged and metric == "auc":
+                score = Curve.of(folder).height_with_divergence(score, row.steps, row.budget)
+            if score is not None:
                 by_seed[row.seed] = score
     seeds = sorted({row.seed for row in rows})
     bounds = {row.task: runs.specs[row.id].task.score_range() for row in rows}

@@ -155,6 +155,7 @@ def _final_test(plan: StudyPlan, result: StudyResult) -> str:
     if not lines:
         return "It was not tested on other seeds."
     seeds = plan.settings.test_seeds
+    seeds = seeds if lines[1:] else SeedList(seeds[: seeds.batch])  # batches need a comparison
     parts = (
         f"Trained anew on {_seeds(seeds)}, the scores were ({_MEANS}): {_scores(lines)}.",
         _again(result.winners_tested),

@@ -3,6 +3,7 @@
 import pytest
 
 from rlathlon.common.errors import InputError
+from rlathlon.suites.planning.sweeps import variants
 from tests.helpers import plan_here, study_here
 
 SUITE = {"tasks": "classic/Pendulum", "steps": 4096}
@@ -116,3 +117,35 @@ def test_a_sweep_past_the_limit_is_refused_with_its_count_before_anything_is_bui
 def test_a_study_refuses_what_it_would_ignore(changes, message):
     with pytest.raises(InputError, match=message):
         study_here(SUITE | {"algorithm": "ppo", "trials": 2} | changes)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"ablate": {"policy_kwargs.ortho_init": False}},
+        {"ablate": {"policy_kwargs": {"ortho_init": False}}},
+        {"sweep": {"policy_kwargs.ortho_init": [False]}},
+        {"task_params": {"classic/Pendulum": {"policy_kwargs": "dict(ortho_init=False)"}}},
+    ],
+)
+def test_a_change_within_a_mapping_keeps_the_rest_even_of_one_written_as_text(change):
+    plan = plan_here(SUITE | {"algorithms": {"id": "ppo", "params": {"policy_kwargs": "dict(net_arch=[8])"}} | change})
+    assert [*plan.specs.values()][-1].setup.params["policy_kwargs"] == {"net_arch": [8], "ortho_init": False}
+
+
+def test_an_ablation_may_be_a_mapping():
+    plan = plan_here(
+        SUITE | {"algorithms": {"id": "ppo", "ablate": {"policy_kwargs.net_arch": {"pi": [4], "vf": [5]}}}}
+    )
+    assert [*params_by_label(plan)] == ["ppo", 'ppo net_arch={"pi":[4],"vf":[5]}']
+
+
+def test_a_secret_within_a_dotted_key_reaches_no_label_or_field():
+    found = list(variants("x", {"auth": {"key": "hunter2222"}}, {}, {"auth.key": "other2222"}, {}))
+    assert "2222" not in repr([(each.label, each.variation) for each in found])
+    assert found[1].settings == {"auth": {"key": "other2222"}}
+
+
+def test_batches_need_two_algorithms_under_the_same_options():
+    with pytest.raises(InputError, match="with the same options"):
+        plan_here(SUITE | {"algorithms": {"id": "ppo", "ablate": {"env_kwargs.g": 5}}, "seeds": {"batch": 2, "max": 4}})
