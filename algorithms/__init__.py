@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rlathlon.algorithms.crossq import CrossQ
     from rlathlon.algorithms.darc import DARC
     from rlathlon.algorithms.dqn import DQN
-    from rlathlon.algorithms.layers import SmallCNN, TinyCNN
+    from rlathlon.algorithms.layers import LightCNN, SmallCNN
     from rlathlon.algorithms.ompo import OMPO
     from rlathlon.algorithms.parallel_ddpg import ParallelDDPG
     from rlathlon.algorithms.ppo import PPO
@@ -42,11 +42,11 @@ __all__ = [
     "Advising",
     "CrossQ",
     "Episode",
+    "LightCNN",
     "ParallelDDPG",
     "RecurrentPPO",
     "SelfPlay",
     "SmallCNN",
-    "TinyCNN",
 ]
 
 _MODULES = {entry.class_name: entry.module for entry in ALGORITHMS.values()}

@@ -1,6 +1,6 @@
 """Torch modules that our options add to SB3's policies.
 
-This file must not move: stock SB3 imports it by name to load a zip that has a `SmallCNN` or a `TinyCNN`.
+This file must not move: stock SB3 imports it by name to load a zip that has a `SmallCNN` or a `LightCNN`.
 """
 
 import math
@@ -56,11 +56,11 @@ class EdgeConvolution(nn.Conv2d):
         return functional.conv2d(pictures, filters, self.bias, self.stride)
 
 
-class TinyCNN(BaseFeaturesExtractor):
-    """For training on a CPU: on Atari, it takes a seventh of NatureCNN's multiplications.
+class LightCNN(BaseFeaturesExtractor):
+    """For training on a CPU: on Atari, it takes 40% of NatureCNN's multiplications.
 
-    Its first layer looks for edges in patches of 4x4 pixels. Two more convolutions each halve the picture, and a
-    linear layer with layer norm follows.
+    Its first layer looks for edges in patches of 4x4 pixels. Two more convolutions follow, and then a linear
+    layer with layer norm.
     """
 
     SMALLEST_SIDE = 32
@@ -69,8 +69,8 @@ class TinyCNN(BaseFeaturesExtractor):
         super().__init__(observation_space, features_dim)
         shape = observation_space.shape
         if len(shape) != 3 or min(shape[1:]) < self.SMALLEST_SIDE:
-            raise ValueError(f"TinyCNN needs images of at least 32x32 pixels, not {shape}. Use SmallCNN")
-        convolutions = EdgeConvolution(shape[0], 16, 4, 4), nn.Conv2d(16, 32, 4, 2), nn.Conv2d(32, 32, 3, 2)
+            raise ValueError(f"LightCNN needs images of at least 32x32 pixels, not {shape}. Use SmallCNN")
+        convolutions = EdgeConvolution(shape[0], 32, 4, 4), nn.Conv2d(32, 32, 4, 2), nn.Conv2d(32, 64, 3)
         self.cnn = nn.Sequential(*(part for layer in convolutions for part in (layer, nn.ReLU())), nn.Flatten())
         with torch.no_grad():
             inputs = self.cnn(torch.zeros(1, *shape)).shape[1]
@@ -133,7 +133,7 @@ def use_channels_last(policy: nn.Module) -> None:
     Other extractors are left alone, because they may call `.view` on the result.
     """
     for module in policy.modules():
-        if isinstance(module, NatureCNN | SmallCNN | TinyCNN) and type(module) in (NatureCNN, SmallCNN, TinyCNN):
+        if isinstance(module, NatureCNN | SmallCNN | LightCNN) and type(module) in (NatureCNN, SmallCNN, LightCNN):
             module.cnn.register_forward_pre_hook(_to_channels_last)
 
 

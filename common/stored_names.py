@@ -22,7 +22,7 @@ _CLASSES_BY_MODULE = {
     "rlathlon.algorithms.transfer.darc_policy": "DARCPolicy",
     "rlathlon.algorithms.buffers.experience": "Episode",
     "rlathlon.algorithms.buffers.frame_replay": "FrameArray",
-    "rlathlon.algorithms.layers": "SmallCNN TinyCNN",
+    "rlathlon.algorithms.layers": "SmallCNN LightCNN",
     "rlathlon.algorithms.transfer.ompo_policy": "OMPOPolicy",
     "rlathlon.algorithms.buffers.priorities": "Priorities",
     "rlathlon.algorithms.buffers.replay_state": "ReplayBlock",

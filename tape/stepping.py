@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from rlathlon.tape.engine import instructions as at
@@ -18,7 +19,8 @@ from rlathlon.tape.tracing.guards import hooks_of
 from rlathlon.tape.tracing.storages import storage_key, whole_storage
 from rlathlon.tape.tracing.trace import Trace, under_way
 
-_OPTIMIZERS = (torch.optim.Adam, torch.optim.AdamW, torch.optim.RAdam, torch.optim.RMSprop)
+_ADAMS = (torch.optim.Adam, torch.optim.AdamW, torch.optim.RAdam)
+_OPTIMIZERS = (*_ADAMS, torch.optim.RMSprop, RMSpropTFLike)
 _UNSUPPORTED_OPTIONS = ("amsgrad", "maximize", "differentiable", "capturable", "momentum", "centered")
 _gradients: Any = WeakTensorKeyDictionary()  # by weight: the tensor that every tape leaves as its `grad`
 _grad = attrgetter("grad")
@@ -108,6 +110,8 @@ class Step:
         recorder, builder, storages = trace.recorder, trace.recorder.builder, trace.recorder.storages
         self.optimizer, self.weights = optimizer, [weight for weight, _ in pairs]
         for weight, slope in pairs:
+            if type((state := optimizer.state.get(weight, {})).get("step")) is int:  # as RMSpropTFLike counts
+                state["step"] = torch.tensor(float(state["step"]))
             _require_plain(weight, *optimizer.state.get(weight, {}).values())
             if weight._post_accumulate_grad_hooks:
                 raise UnsupportedError("has a hook on a weight's accumulated gradient")
@@ -125,7 +129,7 @@ class Step:
     def bind(self, trace: Trace) -> None:
         """After the trace, because it gives the optimiser its state."""
         optimizer, hold, groups = self.optimizer, trace.watcher.reach.hold, self.optimizer.param_groups
-        is_adam, rows = type(optimizer) is not torch.optim.RMSprop, dict(zip(self.weights, self._table, strict=True))
+        is_adam, rows = type(optimizer) in _ADAMS, dict(zip(self.weights, self._table, strict=True))
         options = ("lr", "betas" if is_adam else "alpha", "eps", "weight_decay", "decoupled_weight_decay")
         self._read = itemgetter(*(key for key in (*options, *_UNSUPPORTED_OPTIONS) if key in groups[0]))
         self._settings, self._groups = np.zeros((len(groups), SETTINGS_WIDTH)), list(groups)
@@ -138,7 +142,10 @@ class Step:
                 state = optimizer.state[weight]
                 if not state:
                     names = ("exp_avg", "exp_avg_sq") if is_adam else ("square_avg",)
-                    state.update(step=torch.zeros(()), **{name: torch.zeros_like(weight.detach()) for name in names})
+                    first = float(type(optimizer) is RMSpropTFLike)
+                    state.update(
+                        step=torch.zeros(()), **{name: torch.full_like(weight.detach(), first) for name in names}
+                    )
                 moments = (state["exp_avg"], state["exp_avg_sq"]) if is_adam else (None, state["square_avg"])
                 if any(moment is not None and moment.shape != weight.shape for moment in moments):
                     raise ValueError("the optimiser's state is for weights of another shape")
@@ -165,7 +172,8 @@ class Step:
                     group.get("betas", (0, group.get("alpha"))),
                     type(self.optimizer) is torch.optim.RAdam,
                 )
-                settings[:] = float(group["lr"]), *betas, group["eps"], *decays, is_rectified
+                beside, under_root = (0, group["eps"]) if type(self.optimizer) is RMSpropTFLike else (group["eps"], 0)
+                settings[:] = float(group["lr"]), *betas, beside, *decays, is_rectified, under_root
             self._latest = None if any(torch.is_tensor(group["lr"]) for group in self._groups) else now
         return True
 

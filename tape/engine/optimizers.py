@@ -17,8 +17,9 @@ from rlathlon.tape.engine.memory import doubles, floats, int64s
 WEIGHTS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT, STEPS, SETTINGS, SIZE = range(7)
 TABLE_WIDTH = 7
 # The settings, in float64. BETA2 is RMSprop's alpha. DECAY is added to the gradient, and AdamW's SHRINKAGE is not.
-LEARNING_RATE, BETA1, BETA2, EPSILON, DECAY, SHRINKAGE, IS_RECTIFIED = range(7)
-SETTINGS_WIDTH = 7
+# TensorFlow's RMSprop adds its epsilon UNDER_ROOT.
+LEARNING_RATE, BETA1, BETA2, EPSILON, DECAY, SHRINKAGE, IS_RECTIFIED, UNDER_ROOT = range(8)
+SETTINGS_WIDTH = 8
 # A dead unit's moments decay for ever. Some CPUs are 100 times slower on denormal numbers, so they are cut to zero.
 _NEGLIGIBLE, _ZERO = np.float32(1e-35), np.float32(0)
 
@@ -67,7 +68,7 @@ def _update(row: Any, step_size: np.float32, unbias: np.float32, epsilon: np.flo
     weights, gradient, settings = floats(row[WEIGHTS]), floats(row[GRADIENT]), doubles(row[SETTINGS])
     first, second = floats(row[FIRST_MOMENT]), floats(row[SECOND_MOMENT])
     rate1, rate2, beta2 = np.float32(1 - settings[BETA1]), np.float32(1 - settings[BETA2]), np.float32(settings[BETA2])
-    decay = np.float32(settings[DECAY])
+    decay, under_root = np.float32(settings[DECAY]), np.float32(settings[UNDER_ROOT])
     kept = np.float32(1 - settings[LEARNING_RATE] * settings[SHRINKAGE])
     if row[FIRST_MOMENT]:
         for i in range(row[SIZE]):
@@ -81,4 +82,4 @@ def _update(row: Any, step_size: np.float32, unbias: np.float32, epsilon: np.flo
             slope = gradient[i] + decay * weights[i]
             square = beta2 * second[i] + rate2 * slope * slope
             second[i] = _ZERO if square < _NEGLIGIBLE else square
-            weights[i] -= step_size * slope / (np.sqrt(square) + epsilon)
+            weights[i] -= step_size * slope / (np.sqrt(square + under_root) + epsilon)

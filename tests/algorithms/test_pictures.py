@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -208,3 +209,17 @@ def test_replay_refuses_pictures_that_a_normaliser_would_give_it_unturned():
     venv = VecNormalize(make_vec_env(lambda: Noise(picture(17, 15, 3), spaces.Discrete(2))), norm_obs=False)
     with pytest.raises(ValueError, match="in another shape"):
         DQN("CnnPolicy", venv, buffer_size=10, policy_kwargs=dict(SMALL))
+
+
+@pytest.mark.parametrize("begins_in_torch", [False, True])
+def test_the_optimiser_of_a2cs_atari_preset(begins_in_torch):
+    network = {"optimizer_class": RMSpropTFLike, "optimizer_kwargs": {"eps": 0.3, "alpha": 0.5, "weight_decay": 0.01}}
+    ours, stock = on_policy.twins(box(3), spaces.Discrete(4), pair=(A2C, sb3.A2C), policy_kwargs=network)
+    before = flat_parameters(stock.policy)
+    if begins_in_torch:  # as a run of release 0.1 did
+        stock.train()
+        ours.set_parameters(copy.deepcopy(stock.get_parameters()))
+    for _ in range(5):
+        on_policy.train_both(ours, stock)
+    assert ours.backend == "compiled"
+    assert relative_error(flat_parameters(ours.policy) - before, flat_parameters(stock.policy) - before) < 1e-3

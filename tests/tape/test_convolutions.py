@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as fn
 
-from rlathlon.algorithms import TinyCNN
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.engine.machine import execute
 from rlathlon.tape.lowering import precision, stages, windows
@@ -247,7 +245,7 @@ def test_the_jobs_of_a_stage_may_run_in_any_order(monkeypatch, side, samples):
     """At these sizes, the room that one job converts its pictures in is as large as the result that all write."""
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(stages, "_SMALLEST_SHARED_PROGRAM", 1)
-    network = TinyCNN(spaces.Box(0, 255, (4, side, side), np.uint8))
+    network = nn.Sequential(nn.Conv2d(4, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 2))
     pictures = torch.randint(256, (samples, 4, side, side), dtype=torch.uint8)
     gradients = with_gradients(lambda *_: network(pictures.float() / 255), [*network.parameters()], 0)
 

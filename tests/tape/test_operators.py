@@ -251,7 +251,11 @@ def test_every_operator_is_among_those_cases(monkeypatch):
             Trace(
                 with_gradients(function, [torch.rand(3, 3, requires_grad=True) for _ in range(count)], 0), Rules(), ()
             )
-    assert {*OPERATORS, *REWRITES} - met == set()
+    assert {*OPERATORS, *REWRITES} - met == {  # those of test_convolutions.py
+        name + suffix
+        for name in ("convolution", "avg_pool2d", "max_pool2d_with_indices")
+        for suffix in ("", "_backward")
+    }
 
 
 @given(st.integers(1, 80), st.integers(1, 80), st.integers(1, 80), st.integers(0, 1000))

@@ -28,6 +28,7 @@ def seeds_of(rows):
     return rows.groupby("algorithm")["seed"].agg(list).to_dict()
 
 
+@pytest.mark.long
 def test_only_undecided_comparisons_get_more_seeds_whatever_the_jobs_and_after_a_loss(store):
     entries = [moody("a", 50), moody("twin", 50.01), moody("weak", 10)]
     suite = SHARED | {"name": "s", "algorithms": entries, "seeds": {"batch": 6, "max": 14}, "report": False}
@@ -68,6 +69,7 @@ CONTEST = SHARED | {
 }
 
 
+@pytest.mark.long
 def test_several_algorithms_are_tuned_alike_and_meet_in_one_test(store):
     Path("s.json").write_text(json.dumps(CONTEST))
     printed = rlathlon("tune", "s.json", "--store", store.path).stdout

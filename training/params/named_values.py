@@ -16,7 +16,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from rlathlon.adapters.wrappers.plain_spaces import PlainSpaces
 from rlathlon.adapters.wrappers.wrapping import Part
 from rlathlon.adapters.wrappers.zoo import FrameSkip
-from rlathlon.algorithms.layers import SmallCNN, TinyCNN
+from rlathlon.algorithms.layers import LightCNN, SmallCNN
 from rlathlon.common.errors import suggest
 from rlathlon.common.inputs.fingerprints import without_addresses
 from rlathlon.common.inputs.imports import import_object
@@ -98,7 +98,7 @@ def _known_classes(key: str) -> dict[str, type]:
     if key == "features_extractor_class":
         return _subclasses(torch_layers, torch_layers.BaseFeaturesExtractor) | {
             "SmallCNN": SmallCNN,
-            "TinyCNN": TinyCNN,
+            "LightCNN": LightCNN,
         }
     return _subclasses(buffers, buffers.BaseBuffer) | {"HerReplayBuffer": HerReplayBuffer}
 

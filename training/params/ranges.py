@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
+from rlathlon.algorithms.base.losses import Precision
 from rlathlon.common.settings.quantities import parse_count
 
 _FRACTIONS = "gamma gae_lambda tau exploration_fraction exploration_initial_eps exploration_final_eps"
@@ -25,6 +26,8 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
 
 
 def check_range(key: str, value: Any) -> Any:
+    if key == "precision" and value not in get_args(Precision):
+        raise ValueError(f"{value!r} does not fit. Give {' or '.join(get_args(Precision))}.")
     if key in _RANGES and isinstance(value, int | float):
         allowed, words = _RANGES[key]
         if not allowed(value):

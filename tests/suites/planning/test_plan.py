@@ -17,7 +17,7 @@ from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.inputs.imports import import_object
 from rlathlon.suites.builtin import builtin_suites
 from rlathlon.suites.presets import LAPTOP, preset_files
-from rlathlon.training.preflight import precision
+from rlathlon.training.preflight import inspection, precision
 from tests.helpers import one_spec, plan_here, preset_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -160,8 +160,8 @@ def test_the_laptop_preset_is_chosen_by_name_and_reaches_subclasses():
     expected = ["laptop ppo for atari/*"] * 2 + ["ppo for classic/CartPole"] * 2
     assert [member.preset for member in plan.manifest.members] == expected
     assert "ppo on classic/CartPole: there is no laptop preset for this task" in " ".join(plan.notes)
-    with pytest.raises(InputError, match="trpo has no laptop preset"):
-        one_spec({"id": "trpo", "preset": "laptop"})
+    with pytest.raises(InputError, match="sac has no laptop preset"):
+        one_spec({"id": "sac", "preset": "laptop"})
 
 
 @pytest.mark.parametrize(
@@ -177,8 +177,9 @@ def test_the_laptop_preset_is_chosen_by_name_and_reaches_subclasses():
 )
 def test_the_plan_says_what_bfloat16_does_here(monkeypatch, has_instructions, params, note):
     monkeypatch.setattr(precision, "MULTIPLIES_PAIRS", has_instructions)
+    monkeypatch.setattr(inspection._remembered, "models", {})
     plan = plan_here({"tasks": "classic/Pendulum", "algorithms": {"id": "sac", "params": params}, "steps": 4096})
-    assert [note in each for each in plan.notes] == [True] * bool(note)
+    assert [str(note) in each for each in plan.notes] == [True] * bool(note)
 
 
 def test_precision_is_part_of_the_id():
@@ -364,7 +365,7 @@ def test_unfit_pairs_are_skipped_only_when_asked():
         ("CartPole", "dqn"),
         ("Pendulum", "sac"),
     ]
-    assert "sac is skipped on classic/CartPole" in plan.notes[-2] + plan.notes[-1]
+    assert "sac is skipped on classic/CartPole" in " ".join(plan.notes)
     with pytest.raises(InputError, match="none of them"):
         plan_here(suite | {"skip_unfit": True, "tasks": "classic/Pendulum", "algorithms": "dqn"})
 

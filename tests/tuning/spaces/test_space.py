@@ -151,7 +151,7 @@ words = st.sampled_from(["no", "1e3", "010", "null", "", "a: b", "#", "é", "lin
 @given(st.recursive(words | st.floats(allow_nan=False) | st.booleans(), lambda inner: st.lists(inner, max_size=3)))
 def test_best_yaml_reads_back_as_it_was(value):
     plan = study_here(STUDY | {"name": "1e3", "tasks": {"id": "Pendulum-v1", "label": "no"}, "space": {"gamma": [0.5]}})
-    data = parse_document(best_suite(plan, {"x": value}), "best.yaml").data
+    data = parse_document(best_suite(plan.study, [plan.entry({"x": value})], [plan]), "best.yaml").data
     assert (data["name"], data["tasks"][0]["label"], data["algorithms"][0]["params"]) == (
         "1e3-best",
         "no",
@@ -167,7 +167,7 @@ def test_best_yaml_finds_the_studys_modules_from_anywhere(tmp_path):
         plan = study_here("lab/s.yaml")
         expected = plan.runs({"tuned": plan.entry({"gamma": 0.5})}, seeds=plan.settings.test_seeds).specs.keys()
     del sys.modules["tuned_here"]
-    (tmp_path / "best.yaml").write_text(best_suite(plan, {"gamma": 0.5}))
+    (tmp_path / "best.yaml").write_text(best_suite(plan.study, [plan.entry({"gamma": 0.5})], [plan]))
     assert plan_here("best.yaml").specs.keys() == expected
 
 
@@ -198,7 +198,7 @@ def test_overrides_reach_any_key():
         ({"seeds": 101}, "overlap"),
         ({"trials": None}, "trials: is missing"),
         ({"steps": None}, "steps: is missing"),
-        ({"algorithm": ["ppo", "a2c"]}, "tunes one algorithm"),
+        ({"algorithm": ["ppo", "a2c"]}, "For several, write"),
         ({"algorithm": "pppo"}, "study: algorithm: .*Did you mean 'ppo'"),
         ({"algorithm": {"id": "ppo", "params": {"gama": 1}}}, "algorithm.params.gama"),
         ({"algorithm": {"id": "ppo", "params": {"gamma": 1}}, "space": {"gamma": [0.5]}}, "gamma is fixed"),
