@@ -5,4 +5,4 @@ algorithms:
   - {id: a2c, preset: laptop}
   - {id: trpo, preset: laptop}
 seeds: 3
-steps: 102_400
+steps: 204_800
