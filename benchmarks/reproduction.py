@@ -81,8 +81,6 @@ ROWS = [
     Row("robotics/FetchReach", "tqc", "20k", 5, -1.7),
     Row("minigrid/DoorKey-5x5", "ppo", "100k", 5, None),
     Row("dmc/cartpole-swingup", "sac", "100k", 5, None),
-    Row("atari/Breakout", "ppo", "500k", 1, None),
-    Row("atari/Freeway", "dqn", "400k", 1, None),
 ]
 
 

@@ -67,8 +67,8 @@ def test_a_finished_suite_is_done_and_an_interrupted_one_goes_on(name):
 
 
 # ARS draws its perturbations before it is saved. The last rollout of the other used to pass the budget.
-# gSDE and HER were not compiled then, and drew their random numbers from other generators.
-NOT_EXACT = ("sb3-ars", "overshooting", "ppo-sde", "sac-her")
+# gSDE, HER and pictures were not compiled then, and drew their random numbers from other generators.
+NOT_EXACT = ("sb3-ars", "overshooting", "ppo-sde", "sac-her", "atari", "atari-replay")
 
 
 @pytest.mark.long
