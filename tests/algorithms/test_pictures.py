@@ -21,6 +21,7 @@ from rlathlon.common.vec_env import LeanVecEnv
 from tests.algorithms import test_off_policy_against_sb3 as off_policy
 from tests.algorithms import test_on_policy_against_sb3 as on_policy
 from tests.helpers import Noise, box, flat_parameters, in_sb3s_loops, on_the_torch_path, relative_error
+from tests.user_code import Reach
 
 
 def picture(*shape):
@@ -100,6 +101,24 @@ def model_on(view, algorithm, **arguments):
 )  # fmt: skip
 def test_the_tape_learns_what_torch_does(name, view):
     compiled, eager = (model_on(view, getattr(algorithms, name), learning_rate=1e-5) for _ in range(2))
+    assert compiled.backend == "compiled"
+    before = flat_parameters(eager.policy)
+    changes = [flat_parameters(model.learn(32).policy) - before for model in (compiled, on_the_torch_path(eager))]
+    assert changes[1].any()
+    assert relative_error(*changes) < 0.02
+
+
+class ReachInView(Reach):
+    observation_space = spaces.Dict(dict(Reach.observation_space) | {"observation": picture(36, 36, 3)})
+
+    def _seen(self):
+        return super()._seen() | {"observation": self.np_random.integers(0, 256, (36, 36, 3), np.uint8)}
+
+
+def test_hindsight_with_pictures_learns_what_torch_does():
+    own = {"buffer_size": 99, "learning_starts": 24, "batch_size": 8, "learning_rate": 1e-5, "seed": 0}
+    own |= {"replay_buffer_class": sb3.HerReplayBuffer, "policy_kwargs": {"net_arch": [16]}}
+    compiled, eager = (SAC("MultiInputPolicy", ReachInView(), **copy.deepcopy(own)) for _ in range(2))
     assert compiled.backend == "compiled"
     before = flat_parameters(eager.policy)
     changes = [flat_parameters(model.learn(32).policy) - before for model in (compiled, on_the_torch_path(eager))]
