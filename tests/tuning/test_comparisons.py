@@ -147,17 +147,13 @@ def test_the_gaussian_process_homes_in_and_keeps_away_from_what_fails():
 
 @pytest.mark.long
 def test_a_study_with_the_gaussian_process_keeps_torch_out_of_the_command(store):
-    study = STUDY | {
-        "space": {"level": {"low": 0, "high": 100}},
-        "trials": 5,
-        "seeds": 1,
-        "sampler": {"name": "gp", "startup_trials": 2},
-    }
-    code = f"import sys, rlathlon; print(rlathlon.tune({study!r}).tuning_score > 60, 'torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True).stdout.split() == [
-        "True",
-        "False",
-    ]
+    # The task is built in, because the module of the tests' own tasks imports torch.
+    study = {"algorithm": "a2c", "tasks": "classic/CartPole", "steps": 80, "trials": 4, "seeds": 1, "test_seeds": []}
+    study |= {"space": {"gamma": {"low": 0.9, "high": 0.99}}, "sampler": {"name": "gp", "startup_trials": 2}}
+    states = f"(trial.state for trial in rlathlon.tune({study!r}).trials)"
+    code = f"import sys, rlathlon; print(*{states}, 'torch' in sys.modules)"
+    printed = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True).stdout
+    assert printed.split() == ["complete"] * 4 + ["False"]
 
 
 def test_algorithms_must_meet_a_task_on_equal_terms(store):
