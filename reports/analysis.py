@@ -12,7 +12,7 @@ from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.reports.batches import compare_in_batches
 from rlathlon.reports.cells import Cell, Threshold
-from rlathlon.reports.gathering import Condition, Run, gather
+from rlathlon.reports.gathering import Condition, gather
 from rlathlon.reports.searches import find_searches
 from rlathlon.reports.statistics.aggregates import AGGREGATES, Scores, bootstrapped
 from rlathlon.reports.statistics.comparisons import (
@@ -53,23 +53,25 @@ class Analysis:
         self.cells = with_headlines(self.every_cell, self.sweeps)
         self.wholes = wholes_of(self.every_cell, self.sweeps, self.designs)
         self.algorithms = list(dict.fromkeys(cell.algorithm for cell in self.cells))
-        self.scores = self._by_task(lambda cell, run: cell.condition.score_of(run))
+        self.scores = self._by_task(Cell.scores)
         if len(self.algorithms) - len(self.wholes) > MOST_IN_ALL_PAIRS:
             self.notes.append(f"With over {MOST_IN_ALL_PAIRS} algorithms, each is compared only with the first.")
         compared = self._algorithms_across_tasks()
         self.common = self._common_conditions(compared)
         # By algorithm, with one array for each common condition.
         self.normalised = {
-            name: [self.scales[cell.condition.name](_scores(cell)) for cell in self._common_cells(name)]
+            name: [
+                self.scales[cell.condition.name](np.array(cell.scores(), float)) for cell in self._common_cells(name)
+            ]
             for name in compared
             if self.common
         }
 
-    def _by_task(self, score_of: Callable[[Cell, Run], float | None]) -> dict[str, dict[str, np.ndarray]]:
+    def _by_task(self, scores_of: Callable[[Cell], list[float]]) -> dict[str, dict[str, np.ndarray]]:
         """And by algorithm, of those that have any."""
         found: dict[str, dict[str, np.ndarray]] = {condition.name: {} for condition in self.conditions}
         for cell in self.cells:
-            if scores := [score for run in cell.runs if (score := score_of(cell, run)) is not None]:
+            if scores := scores_of(cell):
                 found[cell.condition.name][cell.algorithm] = np.array(scores, float)
         return found
 
@@ -125,7 +127,7 @@ class Analysis:
         partial_cells |= {(cell.condition.name, cell.algorithm) for cell in provisional if cell}
         lacking, is_by_area = {name for _, name in partial_cells}, self.design.metric == "auc"
         ranked = (
-            {name: [_areas(cell) for cell in self._common_cells(name)] for name in self.normalised}
+            {name: [np.array(cell.areas(), float) for cell in self._common_cells(name)] for name in self.normalised}
             if is_by_area
             else self.normalised
         )
@@ -133,7 +135,7 @@ class Analysis:
         if self.design.looks:
             found += compare_in_batches(self.conditions, self.design)
         else:
-            scores = self._by_task(Cell.area_of) if is_by_area else self.scores
+            scores = self._by_task(Cell.areas) if is_by_area else self.scores
             possible = {condition.name: condition.score_range for condition in self.conditions}
             # Beside another suite, each side may have stopped at any of its looks.
             found += compare_on_tasks(scores, partial_cells, possible, self.wholes, self.looks**2)
@@ -188,14 +190,6 @@ class Analysis:
         return found
 
 
-def _scores(cell: Cell) -> np.ndarray:
-    return np.array([cell.condition.score_of(run) for run in cell.counted], float)
-
-
-def _areas(cell: Cell) -> np.ndarray:
-    return np.array([area for run in cell.runs if (area := cell.area_of(run)) is not None], float)
-
-
 def _notes_on_missing_scores(cells: Sequence[Cell]) -> list[str]:
     notes = []
     if diverged := [f"{cell.diverged} of {cell.algorithm} on {cell.condition.name}" for cell in cells if cell.diverged]:
@@ -212,5 +206,5 @@ def _notes_on_missing_scores(cells: Sequence[Cell]) -> list[str]:
 def _scale(condition: Condition) -> Scale:
     runs = [run for runs in condition.runs.values() for run in runs if run.row.state == "done"]
     untrained = [run.curve.scores[0] for run in runs if len(run.curve.steps)]
-    finals = np.concatenate([*condition.scores().values()]).tolist()
+    finals = condition.scores()
     return published_scale(condition.reference) or fallback_scale(condition.reference, untrained, finals)

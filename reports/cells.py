@@ -56,13 +56,17 @@ class Cell:
 
     @cached_property
     def score(self) -> Estimate | None:
-        scores = [score for run in self.runs if (score := self.condition.score_of(run)) is not None]
-        return mean_estimate(scores, self.condition.score_range, self.condition.looks)
+        return mean_estimate(self.scores(), self.condition.score_range, self.condition.looks)
 
     @cached_property
     def area(self) -> Estimate | None:
-        areas = [area for run in self.runs if (area := self.area_of(run)) is not None]
-        return mean_estimate(areas, self.condition.score_range, self.condition.looks)
+        return mean_estimate(self.areas(), self.condition.score_range, self.condition.looks)
+
+    def scores(self) -> list[float]:
+        return [score for run in self.runs if (score := self.condition.score_of(run)) is not None]
+
+    def areas(self) -> list[float]:
+        return [area for run in self.runs if (area := self.area_of(run)) is not None]
 
     def scores_by_seed(self) -> dict[int, float]:
         return {run.row.seed: score for run in self.runs if (score := self.condition.score_of(run)) is not None}

@@ -2,11 +2,10 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
-from rlathlon.common.settings.dotted import as_label
+from rlathlon.common.settings.dotted import as_single_value
 from rlathlon.reports.statistics.summary import Estimate
 from rlathlon.tracking.store import RunRow, Store
 
@@ -15,14 +14,10 @@ def runs_frame(rows: Sequence[RunRow]) -> pd.DataFrame:
     """One row per run. A run that is not done has NaN for its score."""
     columns = [field.name for field in dataclasses.fields(rows[0] if rows else RunRow) if field.name != "varied"]
     varied = dict.fromkeys(key for row in rows for key in row.varied)
-    frame = pd.DataFrame([row.to_json() | _groupable(row.varied) for row in rows], columns=[*columns, *varied])
+    cells = [row.to_json() | {key: as_single_value(value) for key, value in row.varied.items()} for row in rows]
+    frame = pd.DataFrame(cells, columns=[*columns, *varied])
     numbers = [column for column in columns if column.endswith(("score", "_rate"))]
     return frame.astype(dict.fromkeys(numbers, "float64") | {"episodes": "Int64"})
-
-
-def _groupable(values: Mapping[str, Any]) -> dict[str, Any]:
-    """pandas cannot group by a list or a mapping, so those become text."""
-    return {key: as_label(value) if isinstance(value, list | dict) else value for key, value in values.items()}
 
 
 def curves_frame(store: Store, rows: Iterable[RunRow], metric: str | None) -> pd.DataFrame:

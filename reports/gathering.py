@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from rlathlon.adapters import find_task
 from rlathlon.adapters.task import UNBOUNDED, Reference, ScoreRange, Task
 from rlathlon.common.errors import InputError
@@ -63,9 +61,8 @@ class Condition:
     score_range: ScoreRange = UNBOUNDED
     runs: dict[str, list[Run]] = field(default_factory=dict)  # by algorithm
     looks: int = 1  # how many numbers of seeds its suites could have stopped at
-    origins: dict[str, dict[str, str]] = field(
-        default_factory=dict
-    )  # by algorithm: its label in each suite that has it
+    # By algorithm: its label in each suite that has it.
+    origins: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def game(self) -> str:
@@ -82,12 +79,9 @@ class Condition:
         """None if it does not count."""
         return self.score_of_divergence if run.row.diverged else run.row.score
 
-    def scores(self) -> dict[str, np.ndarray]:
-        """Of the algorithms that have any."""
-        found = {
-            name: [score for score in map(self.score_of, runs) if score is not None] for name, runs in self.runs.items()
-        }
-        return {name: np.array(scores, float) for name, scores in found.items() if scores}
+    def scores(self) -> list[float]:
+        """Of all algorithms together."""
+        return [float(score) for runs in self.runs.values() for score in map(self.score_of, runs) if score is not None]
 
 
 def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[str]]:

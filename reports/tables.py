@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rlathlon.common.settings.dotted import as_label
+from rlathlon.common.settings.dotted import as_single_value
 from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
@@ -170,7 +170,7 @@ def sweeps_table(analysis: Analysis, task: str | None = None) -> Table:
 
 
 def _setting(value: Any) -> Exact | None:
-    return None if value is None else Exact(as_label(value) if isinstance(value, list | dict) else value)
+    return None if value is None else Exact(as_single_value(value))
 
 
 def _correction(analysis: Analysis) -> str:

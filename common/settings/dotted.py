@@ -31,3 +31,8 @@ def overlap(one: str, other: str) -> bool:
 
 def as_label(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def as_single_value(value: Any) -> Any:
+    """For one cell of a table, or for pandas to group by: a list or a mapping becomes text."""
+    return as_label(value) if isinstance(value, list | dict) else value

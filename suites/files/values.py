@@ -44,6 +44,10 @@ class SeedList(tuple[int, ...]):
         """How many there are after each batch."""
         return (*range(self.batch, len(self), self.batch), len(self)) if self.batch else ()
 
+    def first_batch(self) -> "SeedList":
+        """All of them, if they do not come in batches."""
+        return SeedList(self[: self.batch])
+
     def written(self) -> Any:
         """As a file would have them."""
         return {"batch": self.batch, "max": len(self), "first": self[0]} if self.batch else list(self)

@@ -15,9 +15,8 @@ from rlathlon.tape.lowering.precision import in_bfloat16
 from rlathlon.tape.lowering.values import Value
 from rlathlon.tape.lowering.windows import Alike, Axis, Plan, partial_sums
 
-Links = list[
-    list[tuple[int, int]]
-]  # along one axis, for each place of a result: its taps, with the places that they read
+# Along one axis, for each place of a result: its taps, with the places that they read.
+Links = list[list[tuple[int, int]]]
 
 
 class _Geometry:

@@ -12,7 +12,6 @@ from rlathlon.common.files import read_json
 from rlathlon.reports.statistics.curves import Curve
 from rlathlon.reports.statistics.scales import Scale
 from rlathlon.reports.statistics.summary import mean_estimate, score_of_divergence
-from rlathlon.suites.files.values import SeedList
 from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.design import Variation
 from rlathlon.tracking.store import RunRow, Store
@@ -41,7 +40,7 @@ def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
         runs = planned(entries | {DEFAULTS: plan.entry({}, preset=False, zoo=None)})
     except InputError as error:
         if len(entries) == 1 and (seeds := plan.settings.test_seeds).batch:
-            planned = partial(planned, seeds=SeedList(seeds[: seeds.batch]))
+            planned = partial(planned, seeds=seeds.first_batch())
             notes.append("the winner has nothing to be compared with, so it gets only the first batch of test seeds.")
         runs = planned(entries)
         notes.append(f"the library's defaults are not tested, because they cannot be built: {error.problems[0]}")

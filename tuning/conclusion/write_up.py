@@ -54,7 +54,7 @@ def best_suite(study: Study, winners: Sequence[AlgorithmEntry], plans: Sequence[
     if names_more or with_absolute_paths(suite, study.folder) != suite:
         suite["folder"] = str(study.folder)
     seeds = settings.test_seeds or settings.seeds
-    suite["seeds"] = seeds.written() if winners[1:] else list(seeds[: seeds.batch])  # batches need a comparison
+    suite["seeds"] = seeds.written() if winners[1:] else list(seeds.first_batch())  # batches need a comparison
     suite |= {key: given[key] for key in ("steps", "evaluation", "checkpoint", "timeout", "retries") if key in given}
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
@@ -155,7 +155,7 @@ def _final_test(plan: StudyPlan, result: StudyResult) -> str:
     if not lines:
         return "It was not tested on other seeds."
     seeds = plan.settings.test_seeds
-    seeds = seeds if lines[1:] else SeedList(seeds[: seeds.batch])  # batches need a comparison
+    seeds = seeds if lines[1:] else seeds.first_batch()  # batches need a comparison
     parts = (
         f"Trained anew on {_seeds(seeds)}, the scores were ({_MEANS}): {_scores(lines)}.",
         _again(result.winners_tested),
@@ -167,14 +167,9 @@ def _final_test(plan: StudyPlan, result: StudyResult) -> str:
 def contest_methods(study: Study, result: StudyResult, plans: Sequence[StudyPlan], paragraphs: Sequence[str]) -> str:
     """`paragraphs` are those of the searches."""
     settings, counts = study.settings, sorted({len(search.trials) for search in result.searches})
-    has_several_tasks = len(settings.tasks) > 1
-    sharing = (
-        ""
-        if not has_several_tasks
-        else " Each task got settings of its own."
-        if settings.per_task
-        else " All tasks got the same settings."
-    )
+    sharing = ""
+    if len(settings.tasks) > 1:
+        sharing = " Each task got settings of its own." if settings.per_task else " All tasks got the same settings."
     effort = (
         f"the same number of trials ({counts[0]})" if len(counts) == 1 else f"from {counts[0]} to {counts[-1]} trials"
     )
