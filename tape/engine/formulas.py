@@ -1,5 +1,6 @@
 """The elementwise operations. They treat NaN and infinity as torch does, and unlike the C library's they vectorise."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -123,6 +124,19 @@ FORMULAS: dict[str, Callable[..., Lanes]] = FOR_DOUBLES | {
     "elu_backward": lambda slope, x: where(x <= 0.0, slope * _exp(x), slope),
     "to_bfloat16": bfloat16.rounded,
     "pair": bfloat16.pair,
+}
+
+
+def _chain(first: str, second: str) -> Callable[..., Lanes]:
+    if FORMULAS[second].__code__.co_argcount == 1:
+        return lambda x, y: FORMULAS[second](FORMULAS[first](x, y))
+    return lambda x, y, z: FORMULAS[second](FORMULAS[first](x, y), z)
+
+
+# Two formulas in one pass, with the first's result as the second's first operand. These are what losses chain most.
+CHAINS = {
+    pair: _chain(*pair)
+    for pair in (*itertools.product(("add", "sub", "mul", "div"), repeat=2), ("max", "min"), ("add", "sqrt"))
 }
 
 

@@ -13,7 +13,7 @@ KERNEL = 22  # the address of the code for a kind that is compiled only when it 
 WIDTH = 23
 
 (
-    MAP,  # out = one of `formulas.FORMULAS`. Within a row, an input is contiguous or constant
+    MAP,  # out = one of `formulas.FORMULAS`, or of its `CHAINS`. Within a row, an input is contiguous or constant
     MAP_DOUBLES,  # the same in float64, for `formulas.FOR_DOUBLES`
     MAP_SLOWLY,  # one of `SLOW_FUNCTIONS`, from the C library
     FOLD_WITHIN,  # one of `FOLDS` along a contiguous axis. "dot" multiplies A by B first, and adds C: see `folds.py`

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlathlon.tape.engine import instructions as at
 from rlathlon.tape.engine import lanes
-from rlathlon.tape.engine.formulas import FOR_DOUBLES, FORMULAS
+from rlathlon.tape.engine.formulas import CHAINS, FOR_DOUBLES, FORMULAS
 from rlathlon.tape.engine.lanes import DOUBLE, INT64, LANES, Lanes
 from rlathlon.tape.engine.loops import Loops, Variable, choosing
 
@@ -53,5 +53,5 @@ def _start_of_row(loops: Loops, operand: int, row: Any) -> Any:
     return builder.select(loops.is_constant(operand), builder.ptrtoint(copies, INT64), start)
 
 
-map_floats = choosing(_map, FORMULAS.values())
+map_floats = choosing(_map, [*FORMULAS.values(), *CHAINS.values()])
 map_doubles = choosing(_map, FOR_DOUBLES.values(), DOUBLE)

@@ -1,19 +1,59 @@
-"""Joins an activation, or its derivative, to the product or convolution before it. That rounds nothing differently."""
+"""Joins instructions, so that a value passes between them in a register. That rounds nothing differently."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from rlathlon.tape.engine import instructions as at
-from rlathlon.tape.engine.formulas import FORMULAS
+from rlathlon.tape.engine.formulas import CHAINS, FORMULAS
 from rlathlon.tape.lowering.builder import Access, Instruction
 from rlathlon.tape.lowering.tiling import DEEPEST
 from rlathlon.tape.lowering.values import Buffer, Value
 
-_NAMES = list(FORMULAS)
+_NAMES = [*FORMULAS, *CHAINS]  # of the operations of a MAP
 
 
 def fused(instructions: Sequence[Instruction]) -> list[Instruction]:
-    """The pair takes the product's place, because the weights may have changed by the time of the activation."""
+    return _with_chains(_with_activations(instructions))
+
+
+def _with_chains(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """A MAP whose result only one other reads moves into that one, unless its inputs may have changed by then."""
+    uses = Counter(access.buffer for instruction in instructions for access in instruction.operands)
+    movable: dict[Access, int] = {}  # by their results
+    kept: dict[int, Instruction] = {}
+    last_outside_write = -1
+    for index, instruction in enumerate(instructions):
+        out, *inputs = instruction.operands
+        kept[index] = instruction
+        for place in (movable[each] for each in inputs if instruction.kind == at.MAP and each in movable):
+            reads = [each.buffer for each in kept[place].operands[1:]]
+            is_steady = place > last_outside_write or all(each.owner is None for each in reads)
+            if is_steady and out.buffer not in reads and (chain := _chained(kept[place], instruction)):
+                kept[index] = chain
+                del kept[place]
+                break
+        if out.buffer.owner is not None:
+            last_outside_write = index
+        elif instruction.kind == at.MAP and uses[out.buffer] == 2:
+            movable[out] = index
+    return list(kept.values())
+
+
+def _chained(first: Instruction, second: Instruction) -> Instruction | None:
+    (between, *inputs), (out, *others) = first.operands, second.operands
+    pair = _NAMES[first.operation], _NAMES[second.operation]
+    is_in_order = others[0] == between or pair[1] in ("add", "mul")
+    if pair not in CHAINS or not is_in_order or (first.rows, first.columns) != (second.rows, second.columns):
+        return None
+    others.remove(between)
+    return second._replace(operation=_NAMES.index(pair), operands=(out, *inputs, *others))  # type: ignore[arg-type]
+
+
+def _with_activations(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """An activation or its derivative joins the product or convolution before it.
+
+    The pair takes the product's place, because the weights may have changed by the time of the activation.
+    """
     uses = Counter(access.buffer for instruction in instructions for access in instruction.operands)
     last_writes: dict[Buffer, int] = {}
     kept: list[Instruction] = []
