@@ -4,6 +4,7 @@ This file must not move: stock SB3 imports it by name to load a zip that has a `
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,17 +61,26 @@ class LightCNN(BaseFeaturesExtractor):
     """For training on a CPU: on Atari, it takes 40% of NatureCNN's multiplications.
 
     Its first layer looks for edges in patches of 4x4 pixels. Two more convolutions follow, and then a linear
-    layer with layer norm.
+    layer with layer norm. `channels` has the width of each convolution.
     """
 
     SMALLEST_SIDE = 32
 
-    def __init__(self, observation_space: spaces.Box, features_dim: int = 256) -> None:
+    def __init__(
+        self, observation_space: spaces.Box, features_dim: int = 256, channels: Sequence[int] = (32, 32, 64)
+    ) -> None:
         super().__init__(observation_space, features_dim)
         shape = observation_space.shape
         if len(shape) != 3 or min(shape[1:]) < self.SMALLEST_SIDE:
             raise ValueError(f"LightCNN needs images of at least 32x32 pixels, not {shape}. Use SmallCNN")
-        convolutions = EdgeConvolution(shape[0], 32, 4, 4), nn.Conv2d(32, 32, 4, 2), nn.Conv2d(32, 64, 3)
+        if len(channels) != 3:
+            raise ValueError(f"LightCNN has three convolutions, so channels needs three numbers, not {channels}")
+        first, second, third = channels
+        convolutions = (
+            EdgeConvolution(shape[0], first, 4, 4),
+            nn.Conv2d(first, second, 4, 2),
+            nn.Conv2d(second, third, 3),
+        )
         self.cnn = nn.Sequential(*(part for layer in convolutions for part in (layer, nn.ReLU())), nn.Flatten())
         with torch.no_grad():
             inputs = self.cnn(torch.zeros(1, *shape)).shape[1]
