@@ -1,9 +1,10 @@
 """All the numbers of a report."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from rlathlon.adapters.task import Reference, ScoreRange
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.reports.batches import compare_in_batches
 from rlathlon.reports.cells import Cell, Threshold
-from rlathlon.reports.gathering import Condition, gather
+from rlathlon.reports.choosing import Choice
+from rlathlon.reports.conditions import Condition
+from rlathlon.reports.gathering import gather
 from rlathlon.reports.searches import find_searches
 from rlathlon.reports.statistics.aggregates import AGGREGATES, Scores, bootstrapped
 from rlathlon.reports.statistics.comparisons import (
@@ -23,23 +26,33 @@ from rlathlon.reports.statistics.comparisons import (
 )
 from rlathlon.reports.statistics.scales import Scale, atari5, fallback_scale, published_scale
 from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, Estimate, Seeds
-from rlathlon.reports.sweeps import find_sweeps, wholes_of, with_headlines
-from rlathlon.tracking.design import Design
+from rlathlon.reports.sweeps import find_sweeps, origins_of, wholes_of, with_headlines
+from rlathlon.tracking.design import Design, Presentation
 from rlathlon.tracking.store import Store
 
 _FALLBACK_THRESHOLD = 0.9
+Item = TypeVar("Item")
 _NO_END = 1e100  # for infinity, which a weight of 0 would turn into NaN
 
 
 class Analysis:
-    def __init__(self, store: Store, names: Sequence[str], thresholds: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        names: Sequence[str],
+        thresholds: Mapping[str, float] | None = None,
+        given: Presentation | None = None,
+    ) -> None:
+        """`given` takes the place of what the suites say under `report`."""
         self.names = list(dict.fromkeys(names))
         rows = [row for name in self.names for row in store.rows_of(name)]
-        self.conditions, self.notes = gather(store, rows)
+        self.all_conditions, self.notes = gather(store, rows)  # with those that are not shown, under their labels
         self.designs = {name: store.design(name) for name in self.names}
+        self.choice = Choice(self.designs, given)
+        self.conditions = self.choice.apply(self.all_conditions)
+        self.notes += self.choice.notes
         # Between two suites, only final scores are sure to mean the same.
         self.design = self.designs[self.names[0]] if len(self.names) == 1 else Design()
-        self.searches = find_searches(store, self.designs)
         self.looks = max((condition.looks for condition in self.conditions), default=1)
         self.scales = {condition.name: _scale(condition) for condition in self.conditions if condition.scores()}
         self.thresholds = self._thresholds(thresholds or {})
@@ -49,13 +62,27 @@ class Analysis:
             for name, runs in condition.runs.items()
         ]
         self.notes[:0] = _notes_on_missing_scores(self.every_cell)
-        self.sweeps = find_sweeps(self.every_cell, self.designs)
+        self.sweeps = find_sweeps(self.every_cell, self.designs, self.choice.name_of_sweep)
+        self.guests = [
+            Cell(guest, name, runs, self.thresholds.get(condition.name))
+            for condition in self.conditions
+            for guest in condition.guests
+            for name, runs in guest.runs.items()
+        ]
         self.cells = with_headlines(self.every_cell, self.sweeps)
         self.wholes = wholes_of(self.every_cell, self.sweeps, self.designs)
         self.algorithms = list(dict.fromkeys(cell.algorithm for cell in self.cells))
+        self.origins = origins_of([*self.cells, *self.guests], self.sweeps)
+        self.searches = find_searches(
+            store, self.designs, {own: name for name, each in self.origins.items() for own in each}
+        )
+        self.baseline = next(
+            (name for name in self.algorithms if any(map(self.choice.is_baseline, self.origins[name]))), None
+        )
         self.scores = self._by_task(Cell.scores)
         if len(self.algorithms) - len(self.wholes) > MOST_IN_ALL_PAIRS:
-            self.notes.append(f"With over {MOST_IN_ALL_PAIRS} algorithms, each is compared only with the first.")
+            first = self.baseline if self.baseline and not self.design.looks else "the first"
+            self.notes.append(f"With over {MOST_IN_ALL_PAIRS} algorithms, each is compared only with {first}.")
         compared = self._algorithms_across_tasks()
         self.common = self._common_conditions(compared)
         # By algorithm, with one array for each common condition.
@@ -66,6 +93,10 @@ class Analysis:
             for name in compared
             if self.common
         }
+
+    def cells_on(self, task: str) -> list[Cell]:
+        """With the imported ones that are shown beside them."""
+        return [cell for cell in (*self.cells, *self.guests) if cell.condition.name == task]
 
     def _by_task(self, scores_of: Callable[[Cell], list[float]]) -> dict[str, dict[str, np.ndarray]]:
         """And by algorithm, of those that have any."""
@@ -131,26 +162,48 @@ class Analysis:
             if is_by_area
             else self.normalised
         )
-        found = compare_across_tasks(ranked, lacking, self.wholes, self.looks) if len(self.common) > 1 else []
+        found = (
+            compare_across_tasks(self._baseline_first(ranked), lacking, self.wholes, self.looks)
+            if len(self.common) > 1
+            else []
+        )
         if self.design.looks:
-            found += compare_in_batches(self.conditions, self.design)
+            found += self._as_shown(compare_in_batches(self.all_conditions, self.design))
         else:
             scores = self._by_task(Cell.areas) if is_by_area else self.scores
+            scores = {task: self._baseline_first(by_name) for task, by_name in scores.items()}
             possible = {condition.name: condition.score_range for condition in self.conditions}
             # Beside another suite, each side may have stopped at any of its looks.
-            found += compare_on_tasks(scores, partial_cells, possible, self.wholes, self.looks**2)
+            found += compare_on_tasks(scores, partial_cells, possible, self.wholes, self.looks**2, self._seeds())
         runs = {(cell.condition.name, cell.algorithm): {run.row.id for run in cell.runs} for cell in self.cells}
 
         def shares_runs(each: Comparison) -> bool:
             tasks = [condition.name for condition in self.common] if each.task is None else [each.task]
             return all(runs[task, each.first] == runs[task, each.second] for task in tasks)
 
+        found = [each.flipped() if each.first == self.baseline else each for each in found]
         return [each.of_the_same_runs() if shares_runs(each) else each for each in found]
+
+    def _seeds(self) -> dict[tuple[str, str], list[int]]:
+        """Of the scores, by task and algorithm. Another tool's seed has nothing in common with its namesakes."""
+        own = (cell for cell in self.cells if not cell.condition.is_imported)
+        return {(cell.condition.name, cell.algorithm): [run.row.seed for run in cell.counted] for cell in own}
+
+    def _baseline_first(self, by_algorithm: Mapping[str, Item]) -> dict[str, Item]:
+        return dict(sorted(by_algorithm.items(), key=lambda item: item[0] != self.baseline))
+
+    def _as_shown(self, comparisons: Iterable[Comparison]) -> Iterator[Comparison]:
+        """Seeds in batches were stopped by the comparisons of all, so what is shown must not change those."""
+        tasks, names = self.choice.names["tasks"], self.choice.names["algorithms"]
+        for each in comparisons:
+            if each.task in tasks and each.first in names and each.second in names:
+                yield replace(each, task=tasks[each.task], first=names[each.first], second=names[each.second])
 
     def _algorithms_across_tasks(self) -> list[str]:
         """All that have a score. If no task was meant for them all, such as DQN and SAC, those meant for every task."""
-        scored = [name for name in self.algorithms if any(name in by_name for by_name in self.scores.values())]
-        meant = [{cell.algorithm for cell in self.cells if cell.condition is each} for each in self.conditions]
+        comparable = self._comparable_conditions()
+        scored = [name for name in self.algorithms if any(name in self.scores[each.name] for each in comparable)]
+        meant = [{cell.algorithm for cell in self.cells if cell.condition is each} for each in comparable]
         everywhere = [name for name in scored if all(name in names for names in meant)]
         if not everywhere or any(names >= set(scored) for names in meant):
             return scored
@@ -158,10 +211,14 @@ class Analysis:
         self.notes.append(f"These are left out across tasks, because they were not run on every one: {others}.")
         return everywhere
 
+    def _comparable_conditions(self) -> list[Condition]:
+        """Imported results are aggregated only among themselves."""
+        return [each for each in self.conditions if not each.is_imported] or self.conditions
+
     def _common_conditions(self, scored: Sequence[str]) -> list[Condition]:
         """Those on which each of these algorithms has a score. A task counts once."""
         common: dict[str, Condition] = {}
-        for condition in self.conditions:
+        for condition in self._comparable_conditions():
             if missing := [name for name in scored if name not in self.scores[condition.name]]:
                 listed = ", ".join(missing[:5])
                 self.notes.append(f"{condition.name} is left out across tasks: it has no score for {listed}.")
@@ -170,7 +227,7 @@ class Analysis:
         return list(common.values())
 
     def _thresholds(self, given: Mapping[str, float]) -> dict[str, Threshold]:
-        labels = {condition.label.lower(): condition.label for condition in self.conditions}
+        labels = {condition.label.lower(): condition.label for condition in self.all_conditions}
         for label in given:
             if label.lower() not in labels:
                 raise InputError(f"threshold: no task here is called '{label}'. {suggest(label, labels.values())}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rlathlon.adapters.task import ScoreRange
-from rlathlon.reports.gathering import Condition, Run
+from rlathlon.reports.conditions import Condition, Run
 from rlathlon.reports.statistics.comparisons import pairs
 from rlathlon.reports.statistics.sequential import SequentialComparison, in_turn
 from rlathlon.reports.statistics.summary import Estimate, score_of_divergence

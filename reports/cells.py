@@ -8,8 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
-from rlathlon.common.settings.quantities import number
-from rlathlon.reports.gathering import Condition, Run
+from rlathlon.common.settings.quantities import counted, number
+from rlathlon.reports.conditions import Condition, Run
 from rlathlon.reports.statistics.curves import Curve
 from rlathlon.reports.statistics.summary import Estimate, Seeds, mean_estimate
 from rlathlon.tracking.store import RunRow
@@ -115,3 +115,8 @@ class Cell:
 
 def cells_of(conditions: Sequence[Condition]) -> list[Cell]:
     return [Cell(condition, name, runs) for condition in conditions for name, runs in condition.runs.items()]
+
+
+def seeds_phrase(cells: Sequence[Cell]) -> str:
+    counts = sorted({len(cell.counted) for cell in cells if cell.counted}) or [0]
+    return counted(counts[0], "seed") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} seeds"

@@ -5,21 +5,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 from rlathlon.adapters import find_task
-from rlathlon.adapters.task import UNBOUNDED, Reference, ScoreRange, Task
+from rlathlon.adapters.task import UNBOUNDED, ScoreRange, Task
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
 from rlathlon.common.inputs.fingerprints import digest, without_addresses
 from rlathlon.common.inputs.footprint import Digests
 from rlathlon.common.settings.secrets import masked
-from rlathlon.reports.statistics.curves import Curve
-from rlathlon.reports.statistics.summary import score_of_divergence
+from rlathlon.reports.conditions import Condition, Run
 from rlathlon.tracking.mlflow.values import flatten
-from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow, Store
 from rlathlon.training.spec import TOLERATED_OVERSHOOT, WRAPPER_KEYS
 
@@ -27,71 +24,52 @@ _LEARNERS_LIBRARIES = ("rlathlon", "stable-baselines3", "sb3-contrib", "torch")
 _FAILURES = ("info/simulator_failures", "info/integrator_failures")
 
 
-@dataclass(frozen=True)
-class Run:
-    row: RunRow
-    folder: RunFolder
-    spec: dict[str, Any] | None  # None until it has started
-    scored: dict[str, Any] | None  # None until it is done
-    status: Status
-
-    @cached_property
-    def curve(self) -> Curve:
-        return Curve.of(self.folder)
-
-    @cached_property
-    def files_read(self) -> Digests:
-        return self.folder.footprint().read
-
-    @cached_property
-    def versions(self) -> list[dict[str, str]]:
-        """As it began, and as it was each time that it was resumed."""
-        began = read_json(self.folder.provenance)
-        return [each["versions"] for each in (began, *self.status.resumes) if each and "versions" in each]
-
-
-@dataclass
-class Condition:
-    """A task under one protocol, one budget and one way of scoring."""
-
-    name: str
-    label: str  # as a suite has it. Where several conditions share it, their names say how they differ
-    facts: dict[str, str]
-    reference: Reference | None
-    score_range: ScoreRange = UNBOUNDED
-    runs: dict[str, list[Run]] = field(default_factory=dict)  # by algorithm
-    looks: int = 1  # how many numbers of seeds its suites could have stopped at
-    # By algorithm: its label in each suite that has it.
-    origins: dict[str, dict[str, str]] = field(default_factory=dict)
-
-    @property
-    def game(self) -> str:
-        """The same for conditions that differ only in label, budget or scoring."""
-        return digest({key: value for key, value in self.facts.items() if key not in ("budget", "scoring")})
-
-    @cached_property
-    def score_of_divergence(self) -> float | None:
-        rows = [run.row for runs in self.runs.values() for run in runs]
-        random_scores = [self.reference.random if self.reference else None, *(row.random_score for row in rows)]
-        return score_of_divergence(random_scores, (row.score for row in rows))
-
-    def score_of(self, run: Run) -> float | None:
-        """None if it does not count."""
-        return self.score_of_divergence if run.row.diverged else run.row.score
-
-    def scores(self) -> list[float]:
-        """Of all algorithms together."""
-        return [float(score) for runs in self.runs.values() for score in map(self.score_of, runs) if score is not None]
-
-
 def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[str]]:
     """The conditions in the suites' order, and what a reader should know of how they were formed."""
-    runs = [_read(store, row) for row in rows]
-    facts, notes = _facts_of_all(runs), list[str]()
+    runs, notes = [_read(store, row) for row in rows], list[str]()
+    own = _conditions(store, [run for run in runs if not run.row.imported], notes)
+    _name_apart(own, notes)
+    apart = [
+        each
+        for each in _conditions(store, [run for run in runs if run.row.imported], notes)
+        if not _hosted(each, own, notes)
+    ]
+    _name_apart(apart, notes)
+    for condition in (each for each in apart if any(each.name == other.name for other in own)):
+        condition.name += " (imported)"
+    return own + apart, list(dict.fromkeys(notes))
+
+
+def _hosted(imported: Condition, conditions: Sequence[Condition], notes: list[str]) -> bool:
+    """Whether it has joined one of ours, as a guest."""
+    label, budget = imported.label.lower(), next(iter(imported.runs.values()))[0].row.budget
+    hosts = [each for each in conditions if each.label.lower() == label]
+    hosts = hosts or [each for each in conditions if each.facts["task"].lower() == label and each.has_default_options]
+    for host in hosts:
+        is_alike = abs(budget / next(iter(host.runs.values()))[0].row.budget - 1) <= 0.05
+        taken, names = {name for guest in host.guests for name in guest.runs}, {}
+        for old in imported.runs:
+            new = old if is_alike else f"{old.removesuffix(')')}, {budget:,} steps)"
+            names[old] = f"{new} [{len(host.guests) + 1}]" if new in taken else new
+        runs = {names[name]: own for name, own in imported.runs.items()}
+        origins = {names[name]: own for name, own in imported.origins.items()}
+        host.guests.append(replace(imported, name=host.name, runs=runs, origins=origins))
+    if conditions:
+        notes.append(
+            "Imported results follow their own tool's protocol, so they are shown beside the others but are in no "
+            "verdict and no aggregate."
+        )
+    return bool(hosts)
+
+
+def _conditions(store: Store, runs: Sequence[Run], notes: list[str]) -> list[Condition]:
+    facts = _facts_of_all(runs)
     grouped: dict[str, list[int]] = defaultdict(list)
     for index, known in enumerate(facts):
         grouped[json.dumps([runs[index].row.task, known], sort_keys=True)].append(index)
-    names = _algorithm_names([[runs[index].row for index in group] for group in grouped.values()], notes)
+    names = _algorithm_names(
+        [[runs[index].row for index in group] for group in grouped.values()], _labels(store, runs), notes
+    )
     conditions = []
     looks = math.prod(len(store.design(suite).looks) or 1 for suite in {run.row.suite for run in runs})
     if looks > 1:
@@ -116,8 +94,20 @@ def gather(store: Store, rows: Iterable[RunRow]) -> tuple[list[Condition], list[
         for (name, _, _), run in unique.items():
             condition.runs.setdefault(name, []).append(run)
         notes += _algorithm_notes(condition) + _version_notes(condition)
-    _name_apart(conditions, notes)
-    return conditions, notes
+    return conditions
+
+
+def _labels(store: Store, runs: Sequence[Run]) -> dict[tuple[str, str], str]:
+    """By suite and label: what to call each. Beside another suite, a study's `tuned` would not say what was tuned."""
+    suites = {run.row.suite for run in runs}
+    of_studies = {name for name in suites if len(suites) > 1 and store.manifest(name).kind in ("study", "final test")}
+    labels = {(run.row.suite, run.row.algorithm): run.row.algorithm for run in runs}
+    for row, spec in ((run.row, run.spec) for run in runs if run.spec):
+        if row.imported:
+            labels[row.suite, row.algorithm] = f"{row.algorithm} (imported {row.imported})"
+        elif row.suite in of_studies and not row.algorithm.endswith((" tuned", " untuned")):
+            labels[row.suite, row.algorithm] = f"{spec['algorithm'].rpartition(':')[2]} {row.algorithm}"
+    return labels
 
 
 def _completeness(run: Run) -> tuple[bool, bool]:
@@ -169,7 +159,10 @@ def _facts_of_all(runs: Sequence[Run]) -> list[dict[str, str]]:
     known = {key: facts for run, facts in zip(runs, own, strict=True) if facts for key in likes(run.row)}
     scored = {run.row.score_key: run.scored for run in runs if run.scored}
     acting = {True: "deterministic", False: "sampled"}
-    scoring = {key: f"{each['episodes']} episodes, {acting[each['deterministic']]}" for key, each in scored.items()}
+    scoring = {
+        key: f"{each['episodes']} episodes, {acting[each['deterministic']]}" if each["episodes"] else "as imported"
+        for key, each in scored.items()
+    }
     return [
         (facts or next((known[key] for key in likes(run.row) if key in known), {"task": run.row.task}))
         | {"budget": f"{run.row.budget:,}", "scoring": scoring.get(run.row.score_key, f"key {run.row.score_key}")}
@@ -181,14 +174,16 @@ def _source(row: RunRow) -> tuple[str, str, str]:
     return row.suite, row.algorithm, row.setup
 
 
-def _algorithm_names(groups: Sequence[Sequence[RunRow]], notes: list[str]) -> dict[tuple[str, str, str], str]:
+def _algorithm_names(
+    groups: Sequence[Sequence[RunRow]], labels: Mapping[tuple[str, str], str], notes: list[str]
+) -> dict[tuple[str, str, str], str]:
     """A label that stands for two sets of settings under one condition is told apart by suite, or else by digest."""
     across, within = set(), set()
     for rows in groups:
         setups: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for row in rows:
-            setups[row.algorithm,].add(row.setup)
-            setups[row.algorithm, row.suite].add(row.setup)
+            setups[labels[row.suite, row.algorithm],].add(row.setup)
+            setups[labels[row.suite, row.algorithm], row.suite].add(row.setup)
         across |= {key[0] for key, found in setups.items() if len(found) > 1}
         within |= {key for key, found in setups.items() if len(found) > 1 and len(key) > 1}
     notes += [
@@ -196,8 +191,9 @@ def _algorithm_names(groups: Sequence[Sequence[RunRow]], notes: list[str]) -> di
     ]
 
     def name(row: RunRow) -> str:
-        parts = [row.suite, row.setup[:6]] if (row.algorithm, row.suite) in within else [row.suite]
-        return f"{row.algorithm} ({', '.join(parts)})" if row.algorithm in across else row.algorithm
+        label = labels[row.suite, row.algorithm]
+        parts = [row.suite, row.setup[:6]] if (label, row.suite) in within else [row.suite]
+        return f"{label} ({', '.join(parts)})" if label in across else label
 
     return {_source(row): name(row) for rows in groups for row in rows}
 
@@ -224,7 +220,10 @@ def _algorithm_notes(condition: Condition) -> list[str]:
                 f"The simulator failed in the scored episodes of {count} of {name}'s runs on {condition.label}. "
                 "Those episodes ended early, and are in the score."
             )
-        if (longest := max(run.row.steps / run.row.budget for run in runs)) > 1 + TOLERATED_OVERSHOOT:
+        if (
+            not condition.is_imported
+            and (longest := max(run.row.steps / run.row.budget for run in runs)) > 1 + TOLERATED_OVERSHOOT
+        ):
             notes.append(f"{name} finished its last rollout {longest - 1:.0%} past the budget on {condition.label}.")
     return notes
 

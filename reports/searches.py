@@ -31,15 +31,15 @@ class Search:
         return best
 
 
-def find_searches(store: Store, designs: Mapping[str, Design]) -> list[Search]:
+def find_searches(store: Store, designs: Mapping[str, Design], shown: Mapping[tuple[str, str], str]) -> list[Search]:
+    """`shown` has the report's name for each algorithm, by its suite and label."""
     found = []
     for suite, design in designs.items():
         for label, name in ((label, name) for label, names in design.searches.items() for name in names):
-            if (manifest := store.manifest(name)).study is not None:
+            if (suite, label) in shown and store.has(name) and (manifest := store.manifest(name)).study is not None:
                 rows = {row.id: row for row in store.rows(manifest)}.values()
                 costs = len(rows), sum(row.steps for row in rows), sum(row.cpu_seconds for row in rows)
-                is_shared = sum(label in other.searches for other in designs.values()) > 1
-                found.append(Search(f"{label} ({suite})" if is_shared else label, manifest.study, *costs))
+                found.append(Search(shown[suite, label], manifest.study, *costs))
     return found
 
 

@@ -5,8 +5,9 @@ The best of many cells is partly the luckiest. On seeds that played no part in c
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -62,8 +63,10 @@ def _variations(cell: Cell, designs: Mapping[str, Design]) -> Iterator[tuple[str
         yield suite, designs[suite].algorithms.get(label) or Variation(label)
 
 
-def find_sweeps(cells: Sequence[Cell], designs: Mapping[str, Design]) -> list[Sweep]:
-    """`designs` is by suite."""
+def find_sweeps(
+    cells: Sequence[Cell], designs: Mapping[str, Design], name_of: Callable[[tuple[str, str]], str] = itemgetter(1)
+) -> list[Sweep]:
+    """`designs` is by suite. `name_of` gets a suite, and the label of a sweep in it."""
     groups: dict[tuple[str, str, str], list[Point]] = defaultdict(list)
     for cell in cells:
         for suite, variation in _variations(cell, designs):
@@ -71,7 +74,7 @@ def find_sweeps(cells: Sequence[Cell], designs: Mapping[str, Design]) -> list[Sw
                 groups[cell.condition.name, suite, variation.family].append(Point(variation.swept, cell))
     suites = Counter(family for _, family in {key[1:] for key in groups})
     return [
-        _sweep(f"{family} ({suite})" if suites[family] > 1 else family, (suite, family), points)
+        _sweep(name_of((suite, family)) + f" ({suite})" * (suites[family] > 1), (suite, family), points)
         for (_, suite, family), points in groups.items()
         if len(points) > 1
     ]
@@ -94,6 +97,16 @@ def with_headlines(cells: Sequence[Cell], sweeps: Sequence[Sweep]) -> list[Cell]
         for point in sweep.points if sweep.headline else ():
             headlines[id(point.cell)].append(sweep.headline)
     return list({id(each): each for cell in cells for each in headlines.get(id(cell), [cell]) if each}.values())
+
+
+def origins_of(cells: Sequence[Cell], sweeps: Sequence[Sweep]) -> dict[str, list[tuple[str, str]]]:
+    """For each algorithm among these cells, which may be headlines: the suites that have it, with its label there."""
+    found = {sweep.headline.algorithm: {sweep.origin: None} for sweep in sweeps if sweep.headline}
+    for cell in cells:
+        found.setdefault(cell.algorithm, {}).update(
+            dict.fromkeys(cell.condition.origins.get(cell.algorithm, {}).items())
+        )
+    return {cell.algorithm: list(found[cell.algorithm]) for cell in cells}
 
 
 def wholes_of(cells: Sequence[Cell], sweeps: Sequence[Sweep], designs: Mapping[str, Design]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A table as CSV, Markdown and LaTeX. In each, a user's label stays text."""
+"""A table, and its forms as CSV and Markdown. In each, a user's label stays text."""
 
 import csv
 import io
@@ -21,9 +21,6 @@ class Exact(NamedTuple):
 
 
 Value = str | int | float | Estimate | Exact | Seeds | None
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-_LATEX |= {letter: "\\" + letter for letter in "&%$#_{}"}
 
 
 @dataclass(frozen=True)
@@ -61,21 +58,17 @@ class Table:
 
     def markdown(self) -> bytes:
         def line(cells: list[str]) -> str:
-            return "| " + " | ".join(map(_markdown, cells)) + " |"
+            return "| " + " | ".join(map(as_markdown, cells)) + " |"
 
         lines = [line(self.headers), "|" + "---|" * len(self.headers), *map(line, self.cells())]
-        return "\n".join([*lines, "", _markdown(self.caption), ""]).encode()
+        return "\n".join([*lines, "", as_markdown(self.caption), ""]).encode()
 
-    def latex(self) -> bytes:
-        def line(cells: list[str]) -> str:
-            return " & ".join(map(_latex, cells)) + r" \\"
-
-        is_text = [any(isinstance(row[header], str) for row in self.rows) for header in self.headers]
-        lines = [r"% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}.", r"\begin{table}", r"\centering"]
-        alignment = "".join("l" if text else "r" for text in is_text)
-        lines += [rf"\caption{{{_latex(self.caption)}}}", rf"\begin{{tabular}}{{{alignment}}}"]
-        lines += [r"\toprule", line(self.headers), r"\midrule", *map(line, self.cells()), r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""]).encode()
+    def filled(self, *without: str) -> "Table":
+        """For people: without these columns, and without those that have nothing in them."""
+        kept = [
+            key for key in self.headers if key not in without and any(row[key] not in (None, "") for row in self.rows)
+        ]
+        return Table(self.name, self.caption, [{key: row[key] for key in kept} for row in self.rows])
 
 
 def shown(value: Value) -> str:
@@ -89,10 +82,5 @@ def _no_formula(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _markdown(text: str) -> str:
+def as_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~]", lambda found: "\\" + found[0], text)
-
-
-def _latex(text: str) -> str:
-    escaped = "".join(_LATEX.get(letter, letter) for letter in text)
-    return re.sub(r"(?<![^ (])-(?=[0-9])", "$-$", escaped).replace("--", "-{}-")

@@ -1,13 +1,14 @@
 """A report's tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rlathlon.common.settings.dotted import as_single_value
 from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.analysis import Analysis
-from rlathlon.reports.cells import Cell
+from rlathlon.reports.cells import Cell, seeds_phrase
 from rlathlon.reports.searches import searches_table
+from rlathlon.reports.settings import settings_table
 from rlathlon.reports.statistics.aggregates import AGGREGATE_METHOD
 from rlathlon.reports.statistics.comparisons import IMPROVEMENT_METHOD, POWER, Comparison
 from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, INTERVAL_METHOD, LEVEL
@@ -15,13 +16,13 @@ from rlathlon.reports.table_formats import Exact, Table
 from rlathlon.reports.variants import grid_table, outcomes_table, transfer_table
 
 TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap", "atari5": "Atari-5 (%)"}
-_NO_PROOF = "No difference shown is no proof of equality."
+_NO_PROOF = "Undecided does not mean equal."
 
 
 def runs_table(analysis: Analysis) -> Table:
     rows: list[dict[str, Any]] = []
     varied = {key: None for cell in analysis.every_cell for run in cell.runs for key in run.row.varied}
-    for cell in analysis.every_cell:
+    for cell in (*analysis.every_cell, *analysis.guests):
         scale = analysis.scales.get(cell.condition.name)
         for run in cell.runs:
             rows.append(
@@ -34,6 +35,30 @@ def runs_table(analysis: Analysis) -> Table:
             )
             del rows[-1]["dir"]  # a report is passed around
     return Table("results", "One row per run.", rows)
+
+
+def main_table(analysis: Analysis) -> Table:
+    """Tasks down, and algorithms across."""
+    is_by_area, cells = analysis.design.metric == "auc", [*analysis.cells, *analysis.guests]
+    # A header is a key, so an algorithm that is called Task gets a space.
+    headers = {cell.algorithm: cell.algorithm + " " * (cell.algorithm == "Task") for cell in cells}
+    rows: list[dict[str, Any]] = [
+        {"Task": condition.name}
+        | dict.fromkeys(headers.values())
+        | {
+            headers[cell.algorithm]: cell.area if is_by_area else cell.score
+            for cell in analysis.cells_on(condition.name)
+        }
+        for condition in analysis.conditions
+    ]
+    caption = (
+        f"{'AUC' if is_by_area else 'Final scores'}: the mean over {seeds_phrase(cells)}, with its 95% Student's t "
+        "interval. Bold marks an algorithm that is shown to be better than every other on that task, at the 5% level "
+        "and corrected for all comparisons."
+    )
+    caption += f" {DIVERGENCE_RULE}" * any(cell.diverged for cell in cells)
+    caption += " Some runs have no score, and are not counted." * any(cell.not_counted for cell in cells)
+    return Table("main", caption, rows if any(cell.score for cell in cells) else [])
 
 
 def unfinished_table(analysis: Analysis) -> Table:
@@ -59,7 +84,7 @@ def scores_table(cells: list[Cell]) -> Table:
             "Reached threshold": cell.reaching[0] if cell.counted else None,
             "Steps to threshold": _whole(cell.reaching[1]),
             "Steps": _whole(cell.mean_of(lambda row: row.steps)),
-            "CPU s": cell.mean_of(lambda row: row.cpu_seconds),
+            "CPU s": cell.mean_of(lambda row: None if row.imported else row.cpu_seconds),
         }
         | (_borrowed(cell) if borrows else {})
         | {"Not counted": cell.not_counted}
@@ -101,7 +126,8 @@ def aggregates_table(analysis: Analysis) -> Table:
 
 def normalisation_table(analysis: Analysis) -> Table:
     rows: list[dict[str, Any]] = [
-        {"Task": condition.name, "Counts 0": float(scale.zero), "Counts 1": float(scale.one), "They are": scale.source}
+        {"Task": condition.name, "Score that becomes 0": float(scale.zero)}
+        | {"Score that becomes 1": float(scale.one), "What these are": scale.source.replace("FALLBACK", "Fallback")}
         | {
             "Source": condition.reference.source if condition.reference else "",
             "Threshold": str(analysis.thresholds[condition.name]),
@@ -109,7 +135,9 @@ def normalisation_table(analysis: Analysis) -> Table:
         for condition in analysis.conditions
         if (scale := analysis.scales.get(condition.name))
     ]
-    caption = "A fallback depends on the runs in this report, so its values cannot be compared with another report's."
+    caption = "How scores are normalised across tasks."
+    if any(scale.source.startswith("FALLBACK") for scale in analysis.scales.values()):
+        caption += " A fallback depends on the runs in this report, so it cannot be compared with another report's."
     return Table("normalisation", caption, rows)
 
 
@@ -121,8 +149,7 @@ def improvement_table(analysis: Analysis) -> Table:
     by = " in AUC" if analysis.design.metric == "auc" else ""
     caption = (
         f"The probability that a run of A beats a run of B{by} on a random task. In brackets: {IMPROVEMENT_METHOD}, "
-        f"{_correction(analysis)}. The verdict is that of a permutation test within tasks, with Holm's correction for "
-        f"{_tests(comparisons)}, at {LEVEL:.0%}. {_NO_PROOF}"
+        f"and a verdict also needs a permutation test within tasks. {_correction(analysis, comparisons)} {_NO_PROOF}"
     )
     return Table("improvement", caption, rows)
 
@@ -142,14 +169,13 @@ def differences_table(analysis: Analysis, task: str | None = None) -> Table:
             f"They were tested after {', '.join(map(str, looks))} seeds, until they were decided. The {LEVEL:.0%} are "
             f"shared equally among these looks at {counted(len(comparisons), 'comparison')}, and a verdict needs both "
             "Welch's test and a permutation test. The intervals in brackets and the p-values are corrected in the "
-            "same way. Undecided does not mean equal."
+            f"same way. {_NO_PROOF}"
         )
     else:
         method = (
-            f"In brackets: Welch's 95% t interval, {_correction(analysis)}. The verdict is that of Welch's test (with "
-            f"no spread, of the exact rank test), with Holm's correction for {_tests(comparisons)} on all tasks, "
-            f"at {LEVEL:.0%}. Detectable is the true difference that these seeds would show {POWER:.0%} of the time, "
-            f"given the spread that they have. {_NO_PROOF}"
+            f"In brackets: the 95% interval of {_test_name(comparisons)}. {_correction(analysis, comparisons)} "
+            f"Detectable is the true difference that these seeds would show {POWER:.0%} of the time, given the spread "
+            f"that they have. {_NO_PROOF}"
         )
     return Table("differences", f"Differences in {score}. {method}", rows)
 
@@ -173,8 +199,18 @@ def _setting(value: Any) -> Exact | None:
     return None if value is None else Exact(as_single_value(value))
 
 
-def _correction(analysis: Analysis) -> str:
-    return "not corrected" if analysis.looks == 1 else "corrected only for the stopping of seeds"
+def _test_name(comparisons: Sequence[Comparison]) -> str:
+    name = "Welch's t test"
+    if any(each.is_paired for each in comparisons):
+        name += ", or of a t test paired by seed if that is narrower, each at half of the level"
+    has_ranks = any(each.p is not None and each.effect.low is None for each in comparisons)
+    return name + ". Where neither side has any spread, the exact rank test decides" * has_ranks
+
+
+def _correction(analysis: Analysis, comparisons: Sequence[Comparison]) -> str:
+    causes = [f"the {len(comparisons)} comparisons"] if comparisons[1:] else []
+    causes += ["the stopping of seeds"] if analysis.looks > 1 else []
+    return f"Intervals and p-values are corrected for {' and '.join(causes)}, by Bonferroni's method." if causes else ""
 
 
 def _judgement(comparison: Comparison) -> dict[str, Any]:
@@ -185,13 +221,12 @@ def _of_cells(make: Callable[[list[Cell]], Table]) -> Callable[[Analysis], Table
     return lambda analysis: make(analysis.cells)
 
 
-def _tests(comparisons: list[Comparison]) -> str:
-    return counted(sum(comparison.p is not None for comparison in comparisons), "comparison")
-
-
 # Each one that has rows is written to tables/. Those that page.html gives no place of their own are shown at its end.
 ALL: list[Callable[[Analysis], Table]] = [
-    *map(_of_cells, (scores_table, outcomes_table, transfer_table, grid_table)),
+    main_table,
+    settings_table,
+    lambda analysis: scores_table([cell for each in analysis.conditions for cell in analysis.cells_on(each.name)]),
+    *map(_of_cells, (outcomes_table, transfer_table, grid_table)),
     *(aggregates_table, improvement_table, differences_table, normalisation_table, unfinished_table, sweeps_table),
     lambda analysis: searches_table(analysis.searches),
 ]

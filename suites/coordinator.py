@@ -67,6 +67,8 @@ class Coordinator:
         finally:
             if mirror.failure:
                 note(f"MLflow is behind ({mirror.failure}). The runs are safe; `rlathlon sync` catches up.")
+            for title, link in mirror.links.items():
+                note(f"{name}, {title}: {link}")
 
 
 @contextmanager

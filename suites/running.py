@@ -10,8 +10,10 @@ from rlathlon.suites.batches import due_at_first, with_next_batch
 from rlathlon.suites.coordinator import Coordinator, Launch, Observer, coordinating
 from rlathlon.suites.files.loading import TRAIN_SUITE, Suite
 from rlathlon.suites.planning.costs import with_estimates
+from rlathlon.suites.planning.extending import take_over, with_shorter_runs
 from rlathlon.suites.planning.identities import enrol
 from rlathlon.suites.planning.plan import Plan, make_plan
+from rlathlon.tracking.commands import working_on
 from rlathlon.tracking.manifest import Manifest
 from rlathlon.tracking.store import RunRow
 from rlathlon.training.spec import Patience
@@ -25,15 +27,20 @@ def run_suite(suite: Suite, launch: Launch, observer: Observer) -> list[RunRow]:
         store, executor = coordinator.store, coordinator.executor
         plan = make_plan(suite, executor.in_worker(), store)
         store.require_free_name(plan.manifest.name, "suite")
+        plan, shorter = with_shorter_runs(plan, suite, store, executor.in_worker())
         rows = store.rows(plan.manifest)
         executor.prepare((plan.specs[row.id] for row in rows if not row.is_settled), wait=not launch.dry_run)
         if launch.dry_run:
             observer.planned(plan, rows, executor.cores)
             if looks := plan.manifest.design.looks:
                 observer.note(f"note: these are the most that it can take. It begins with {looks[0]} seeds.")
+            rows = [dataclasses.replace(row, steps=shorter[row.id].step) if row.id in shorter else row for row in rows]
             return with_estimates(plan, rows, executor.in_worker())
         keep_earlier = suite.adds_to_earlier or plan.manifest.name == TRAIN_SUITE  # a file may be train.yaml
-        return run_plan(plan, coordinator, keep_earlier=keep_earlier, report=settings.report, videos=settings.videos)
+        is_reported = settings.report is not None
+        with working_on(store.create(), plan.manifest.name):
+            take_over(shorter, store)
+            return run_plan(plan, coordinator, keep_earlier=keep_earlier, report=is_reported, videos=settings.videos)
 
 
 def run_plan(
@@ -65,8 +72,8 @@ def _begin(
 ) -> None:
     """Queue what is left of the manifest's runs. Those that this command has `tried` are not tried again."""
     store, executor = coordinator.store, coordinator.executor
+    store.save_manifest(manifest, keep_earlier=keep_earlier)  # first, so that `clean` takes none that is seen as done
     coordinator.observer.planned(plan, rows := store.rows(manifest), executor.cores)
-    store.save_manifest(manifest, keep_earlier=keep_earlier)
     # Seed by seed, so that a suite which is cut short still compares everything.
     left = (row.id for row in sorted(rows, key=lambda row: row.seed) if not row.is_settled and row.id not in tried)
     for run_id in dict.fromkeys(left):

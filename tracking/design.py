@@ -1,8 +1,11 @@
-"""What a suite asks beyond "which of these is best?": its sweeps, its ablations, and how it adds seeds."""
+"""What a suite asks beyond "which of these is best?": its sweeps, its ablations, its batches and its report."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from rlathlon.common.errors import suggest
 
 
 @dataclass(frozen=True)
@@ -16,19 +19,52 @@ class Variation:
 
 
 @dataclass(frozen=True)
+class Presentation:
+    """What a suite says under `report`. None of it bears on a run."""
+
+    tasks: dict[str, str] = field(default_factory=dict)  # those to show, in order: each one's name, by its label
+    algorithms: dict[str, str] = field(default_factory=dict)
+    baseline: str | None = None
+    metrics: list[str] = field(default_factory=list)  # to draw beside the score
+    smooth: int = 1  # points in the moving average of a curve
+    colours: dict[str, str] = field(default_factory=dict)  # by an algorithm's label
+
+    def problems(self, tasks: Collection[str], algorithms: Collection[str]) -> dict[str, str]:
+        """By key, given the labels that there are."""
+        named = {"tasks": self.tasks, "algorithms": self.algorithms, "colours": self.colours}
+        found = {}
+        for key, labels in (*named.items(), ("baseline", [self.baseline] if self.baseline else [])):
+            known = tasks if key == "tasks" else algorithms
+            if unknown := [label for label in labels if label not in known]:
+                found[key] = f"nothing here is labelled '{unknown[0]}'. {suggest(unknown[0], known)}"
+        if self.baseline and self.algorithms and not any(self.baseline.startswith(each) for each in self.algorithms):
+            found.setdefault("baseline", "is not among the algorithms that are shown. Add it to those.")
+        return found
+
+
+@dataclass(frozen=True)
 class Design:
     algorithms: dict[str, Variation] = field(default_factory=dict)  # by label
     tasks: dict[str, Variation] = field(default_factory=dict)
     looks: tuple[int, ...] = ()  # with seeds in batches: how many there are after each batch
     metric: str = "final"  # what its comparisons on a task are about: "final" or "auc"
     searches: dict[str, list[str]] = field(default_factory=dict)  # by label: the studies that chose its settings
+    changed: dict[str, list[str]] = field(default_factory=dict)  # by label: the params that the suite itself gives
+    presentation: Presentation = field(default_factory=Presentation)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Design":
         algorithms, tasks = (
             {label: Variation(**each) for label, each in data[key].items()} for key in ("algorithms", "tasks")
         )
-        return cls(algorithms, tasks, tuple(data["looks"]), data["metric"], data["searches"])
+        asked = tuple(data["looks"]), data["metric"], data["searches"]
+        return cls(algorithms, tasks, *asked, data["changed"], Presentation(**data["presentation"]))
+
+    def names_of(self, kind: str, label: str) -> list[str]:
+        """What a suite may call one of its "tasks" or "algorithms": its label, its sweep's, and its entry's."""
+        variation = (self.tasks if kind == "tasks" else self.algorithms).get(label) or Variation(label)
+        wider = (name for name in (variation.family, variation.whole) if name and label.startswith(name))
+        return list(dict.fromkeys([label, *wider]))
 
     def fields_of(self, task: str, algorithm: str) -> dict[str, Any]:
         """One for each key that the suite varies. It is None where this run's entries do not."""

@@ -7,6 +7,8 @@ from typing import Any
 
 from rlathlon.tracking.design import Design
 
+IMPORTED = "set of imported results"  # a kind of manifest
+
 
 @dataclass(frozen=True)
 class Member:
@@ -18,11 +20,16 @@ class Member:
     setup: str  # a digest of all that is in the id but the seed: runs with the same one may be averaged
     score_key: str
     preset: str | None
+    imported: str | None = None  # of a run from another tool: what its numbers are, such as "training returns"
 
 
 def trial_label(number: int) -> str:
     """The `algorithm` of a trial's members."""
     return f"trial {number}"
+
+
+def final_test_name(study: str) -> str:
+    return f"{study}-test"
 
 
 @dataclass(frozen=True)
@@ -55,9 +62,12 @@ class Manifest:
     study: StudyRecord | None = None
     is_final_test: bool = False  # of a study
     design: Design = dataclasses.field(default_factory=Design)
+    needs: tuple[str, ...] = ()  # the ids of other runs that its own learn from
 
     @property
     def kind(self) -> str:
+        if self.members and self.members[0].imported:
+            return IMPORTED
         return "study" if self.study else "final test" if self.is_final_test else "suite"
 
     @cached_property
@@ -76,7 +86,7 @@ class Manifest:
             study = StudyRecord(**study | {"trials": tuple(TrialRecord(**trial) for trial in study["trials"])})
         members = tuple(Member(**member) for member in data["members"])
         design = Design.from_json(data["design"]) if "design" in data else Design()
-        return cls(data["name"], members, study, data.get("is_final_test", False), design)
+        return cls(data["name"], members, study, data.get("is_final_test", False), design, tuple(data.get("needs", ())))
 
     def after(self, earlier: "Manifest") -> "Manifest":
         """These members, following the earlier ones that they neither repeat nor outdate."""
@@ -88,4 +98,5 @@ class Manifest:
             if (member.task, member.algorithm, member.id) not in repeated
             and setups.get((member.task, member.algorithm, member.budget), member.setup) == member.setup
         ]
-        return dataclasses.replace(self, members=(*kept, *self.members))
+        needs = tuple(sorted({*self.needs, *earlier.needs}))
+        return dataclasses.replace(self, members=(*kept, *self.members), needs=needs)

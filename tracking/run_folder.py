@@ -1,6 +1,8 @@
 """The files of one run."""
 
 import dataclasses
+import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -9,10 +11,12 @@ from typing import Any, Literal, NamedTuple
 
 from rlathlon.common.files import read_json, write_json
 from rlathlon.common.inputs.footprint import Footprint
+from rlathlon.common.settings.paths import with_moved_paths
 from rlathlon.tracking.journal import Journal
 
 State = Literal["pending", "running", "interrupted", "failed", "pruned", "done"]
 VIDEO_KINDS = ("mp4", "gif")
+_VIDEO = re.compile(r"(best_)?video(-[0-9]+)?\.(mp4|gif)")
 
 
 class LeaseHeldError(Exception):
@@ -33,6 +37,7 @@ class Status:
     borrowed_steps: int | None = None  # of its teacher, expert or data: see `costs`
     borrowed_cpu_seconds: float = 0.0
     attempts: int = 0  # how often training has begun or gone on
+    keeps_state: bool = False  # whether its newest checkpoint stays once it is trained, for a longer run to go on from
     repeatable: bool = False  # whether steps past a checkpoint are known to come out the same after a resume
     curve_keys: list[str] = field(default_factory=list)  # the evaluation settings that its curve was drawn under
     warnings: list[str] = field(default_factory=list)
@@ -57,9 +62,19 @@ class _Named:
 class RunFolder:
     spec, provenance, inputs = _Named("spec.json"), _Named("provenance.json"), _Named("inputs.json")
     log, checkpoints, best_score = _Named("log.txt"), _Named("checkpoints"), _Named("best.json")
+    models, status_file = _Named("models"), _Named("status.json")
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def located_spec(self) -> dict[str, Any]:
+        """Its spec.json. If the suite's folder has been moved along with the store, its paths follow."""
+        spec: dict[str, Any] = read_json(self.spec)
+        if spec["folder"] is None or Path(spec["folder"]).exists():
+            return spec
+        new_place = (self.path / spec["folder_from_here"]).resolve()
+        moved: dict[str, Any] = with_moved_paths(spec, Path(spec["folder"]), new_place)
+        return moved
 
     def footprint(self) -> Footprint:
         """The user's files that it has read and written, apart from those that its id hashes."""
@@ -87,6 +102,22 @@ class RunFolder:
     def best(self) -> ModelFiles:
         return ModelFiles(self.path / "best_model.zip", self.path / "best_vecnormalize.pkl")
 
+    def model_at(self, mark: int, step: int) -> ModelFiles:
+        """One along the way. It was kept at `step`, which is the first update at or past `mark`."""
+        return RunFolder(self.models / f"{mark}-{step}").final
+
+    def kept_models(self) -> dict[tuple[int, int], ModelFiles]:
+        """Those along the way, by their marks and steps."""
+        names = (re.fullmatch(r"([0-9]+)-([0-9]+)", path.name) for path in self.models.glob("*"))
+        return {
+            place: self.model_at(*place) for place in sorted((int(name[1]), int(name[2])) for name in names if name)
+        }
+
+    def drop_models_after(self, step: int) -> None:
+        for (_, own), files in self.kept_models().items():
+            if own > step:
+                shutil.rmtree(files.model.parent)
+
     @property
     def records(self) -> tuple[Path, ...]:
         """What training writes as it goes. A resume puts these back as they were at the checkpoint."""
@@ -97,19 +128,18 @@ class RunFolder:
         """Of a run that was advised on a grid: the picture, and its numbers."""
         return self.path / "heat_maps.png", self.path / "heat_maps.json"
 
-    def video(self, kind: str, *, best: bool = False) -> Path:
-        return self.path / (f"best_video.{kind}" if best else f"video.{kind}")
+    def video(self, kind: str, *, best: bool = False, step: int | None = None) -> Path:
+        return self.path / f"{'best_' * best}video{'' if step is None else f'-{step}'}.{kind}"
 
     def videos(self) -> list[Path]:
-        paths = (self.video(kind, best=best) for kind in VIDEO_KINDS for best in (False, True))
-        return [path for path in paths if path.exists()]
+        return sorted(path for path in self.path.glob("*video*") if _VIDEO.fullmatch(path.name))
 
     def score(self, key: str) -> Path:
         """The final model's score under the evaluation settings that `key` stands for."""
         return self.path / f"score-{key}.json"
 
     def written_status(self) -> Status:
-        return Status(**read_json(self.path / "status.json") or {})
+        return Status(**read_json(self.status_file) or {})
 
     def status(self) -> Status:
         """As written, except that a run whose writer has died is not running, and has only the steps that it saved."""
@@ -123,7 +153,7 @@ class RunFolder:
         return status
 
     def write_status(self, status: Status) -> None:
-        write_json(self.path / "status.json", dataclasses.asdict(status))
+        write_json(self.status_file, dataclasses.asdict(status))
 
     @contextmanager
     def lease(self, wait: float = 1.0) -> Iterator[None]:

@@ -3,7 +3,10 @@
 import hashlib
 import os
 import re
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 FORMAT = 1
+RUN_ID = re.compile(r"[0-9a-f]{16}")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class RunRow:
     cpu_seconds: float
     backend: str | None
     preset: str | None
+    imported: str | None  # of a run from another tool: what its numbers are, such as "training returns"
     setup: str
     score_key: str
     resumed: str | None  # None, "exactly" or "inexactly"
@@ -109,6 +114,21 @@ class Store:
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.path / "runs" / run_id)
 
+    @contextmanager
+    def new_run(self, run_id: str) -> Iterator[RunFolder]:
+        """A folder to fill. It becomes that run in one step, unless the run has appeared meanwhile."""
+        draft, place = self.run(f".{run_id}-{uuid.uuid4().hex[:8]}"), self.run(run_id).path
+        draft.path.mkdir(parents=True)
+        try:
+            yield draft
+            try:
+                draft.path.rename(place)
+            except OSError:
+                if not place.exists():
+                    raise
+        finally:
+            shutil.rmtree(draft.path, ignore_errors=True)
+
     def find_run(self, prefix: str) -> RunFolder:
         ids = sorted(path.name for path in self.path.glob("runs/[!.]*") if path.name.startswith(prefix.lower()))
         if not ids or not prefix:
@@ -118,7 +138,7 @@ class Store:
         return self.run(ids[0])
 
     def save_manifest(self, manifest: Manifest, *, keep_earlier: bool = False) -> Manifest:
-        path = self._manifest_path(manifest.name)
+        path = self.manifest_path(manifest.name)
         with self.lock("suites"):
             if keep_earlier and path.exists():
                 manifest = manifest.after(self.manifest(manifest.name))
@@ -126,14 +146,17 @@ class Store:
         return manifest
 
     def manifest(self, name: str) -> Manifest:
-        data = read_json(self._manifest_path(name))
+        data = read_json(self.manifest_path(name))
         if data is None:
             hint = suggest(name, [manifest.name for manifest in self.manifests()])
             raise InputError(f"{self.path}: no suite called '{name}' has run here. {hint}".strip())
         return Manifest.from_json(data)
 
+    def has(self, name: str) -> bool:
+        return self.manifest_path(name).exists()
+
     def design(self, name: str) -> Design:
-        stored = (read_json(self._manifest_path(name)) or {}).get("design")
+        stored = (read_json(self.manifest_path(name)) or {}).get("design")
         return Design.from_json(stored) if stored else Design()
 
     def manifests(self) -> list[Manifest]:
@@ -159,6 +182,7 @@ class Store:
         status, metrics = folder.status(), scored.get("metrics", {})
         # A trained model that lacks this suite's score still has work to do.
         state = "done" if scored else "pending" if status.state == "done" else status.state
+        state = "interrupted" if state == "pruned" else state  # `clean` writes that, and it holds only in a trial
         if state in ("pending", "interrupted") and manifest.trial_states.get(member.algorithm) == "pruned":
             state = "pruned"
         exact = all(resume["exact"] for resume in status.resumes)
@@ -188,7 +212,7 @@ class Store:
 
     def require_free_name(self, name: str, kind: str) -> None:
         """Suites, studies and their final tests share their names, as they share MLflow's experiments."""
-        if self._manifest_path(name).exists() and (other := self.manifest(name).kind) != kind:
+        if self.has(name) and (other := self.manifest(name).kind) != kind:
             raise InputError(f"{self.path}: has a {other} called '{name}' already. Choose another `name`.")
 
     def study_folder(self, name: str) -> Path:
@@ -212,7 +236,7 @@ class Store:
         except Timeout:
             return True
 
-    def _manifest_path(self, name: str) -> Path:
+    def manifest_path(self, name: str) -> Path:
         return self.path / "suites" / f"{_file_name(name)}.json"
 
 

@@ -126,7 +126,8 @@ class _Advance:
             with ExitStack() as cleanup:
                 self._train(settings, cleanup)
         # One at the last step was kept on purpose, perhaps by another suite.
-        if not spec.checkpointing.keep and folder.checkpoints.exists() and folder.saved_steps() < status.steps:
+        is_wanted = spec.checkpointing.keep or status.keeps_state or folder.saved_steps() >= status.steps
+        if not is_wanted and folder.checkpoints.exists():
             shutil.rmtree(folder.checkpoints)
 
         saved = SavedModel(folder.final.model, trust_pickles=not trained, of_a_run=True)  # this very call's own file
@@ -192,6 +193,8 @@ class _Advance:
             write_heat_maps(advising, folder)
         self._guard.check()
         save_model(model, folder.final)
+        if status.keeps_state and not spec.checkpointing.keep:
+            supervisor.drop_older_checkpoint()
 
     def _can_stay_warm(self, trainee: Trainee, earlier_processes: set[int]) -> bool:
         """Only if going on from memory is known to equal going on from the checkpoint, and it blocks nobody."""
@@ -227,7 +230,7 @@ class _Advance:
         """Bring everything to the checkpoint. Without one, clear the folder for a start from step 0."""
         status, earlier_warnings = self._status, len(self._status.warnings)
         same_episodes = supervisor.resume(self._warn)
-        step = trainee.model.num_timesteps
+        self._folder.drop_models_after(step := trainee.model.num_timesteps)
         if same_episodes is None:
             for path in self._folder.records:
                 path.unlink(missing_ok=True)

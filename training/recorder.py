@@ -36,6 +36,7 @@ class Recorder(KVWriter):
         self._logged: dict[str, Any] = {}
         self._trained_at, self._evaluated_at, self._offered_step = 0, -1, -1
         self.latest_score: float | None = None
+        self._models_up_to = 0  # the step up to which the models along the way are kept
         self._area = 0.0  # under the evaluation curve so far
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
@@ -53,7 +54,9 @@ class Recorder(KVWriter):
     def next_due(self) -> int:
         """The step count from which there is something to record."""
         evaluation = self._spec.evaluation
-        regular = (self._trained_at, self._stride), (self._evaluated_at, evaluation.every)
+        regular = [(self._trained_at, self._stride), (self._evaluated_at, evaluation.every)]
+        if every := self._spec.checkpointing.models_every:
+            regular.append((self._models_up_to, every))
         rungs = (step for step in evaluation.also_at if step > self._evaluated_at)
         return min(*((previous // interval + 1) * interval for previous, interval in regular), *rungs)
 
@@ -63,7 +66,9 @@ class Recorder(KVWriter):
         return is_at_a_rung or self._passed(self._evaluated_at, interval)
 
     def record(self, cpu_seconds: float, check: Callable[[], None], *, last: bool = False) -> None:
-        steps = self._model.num_timesteps
+        steps, every = self._model.num_timesteps, self._spec.checkpointing.models_every
+        if every and self._passed(self._models_up_to, every):
+            self._keep_model(steps // every * every)
         if self._passed(self._trained_at, 1 if last else self._stride):
             self._folder.journal.append(Record("train", steps, time.time(), cpu_seconds, self._training_metrics()))
             self._trained_at, self._logged = steps, {}
@@ -85,6 +90,15 @@ class Recorder(KVWriter):
         self._logged, self.latest_score = dict(state["logged"]), state["latest_score"]
         self._trained_at, self._evaluated_at = state["trained_at"], state["evaluated_at"]
         self._offered_step, self._area = state["offered_step"], state["area"]
+        self._models_up_to = self._model.num_timesteps
+
+    def _keep_model(self, mark: int) -> None:
+        self._models_up_to = self._model.num_timesteps
+        require_finite(self._model)
+        self._present_evaluator()
+        self._check_inputs()
+        (files := self._folder.model_at(mark, self._models_up_to)).model.parent.mkdir(parents=True, exist_ok=True)
+        save_model(self._model, files)
 
     def _passed(self, previous: int, interval: int) -> bool:
         """Whether a multiple of `interval` has gone by since step `previous`."""

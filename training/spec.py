@@ -24,7 +24,13 @@ TOLERATED_OVERSHOOT = 0.01
 WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper")  # of `params`. They join the protocol
 # How long a stopped run has to reach its next update and save. After that it falls back on its last checkpoint.
 GRACE_SECONDS = 7.0
+SMALL_STATE_BYTES = 50_000_000
+_BYTES_PER_WEIGHT = 12  # with Adam's moments
 PLANNER, DATASET = "planner", "dataset:"  # the task's own teacher; the start of a dataset's key
+ENTRY, OTHER_RUN = (
+    "setup:",
+    "run:",
+)  # start the keys of an entry of the same suite, and of a run that is not the suite's
 
 
 class Compatibility(NamedTuple):
@@ -80,6 +86,7 @@ class ModelFacts:
     compatibility: Compatibility
     workload: Workload
     bfloat16_would_help: bool  # on the processor that made the plan
+    use_of_budget: str | None  # why its first steps would be different under a longer budget
 
     def passes(self, budget: int) -> bool:
         """Whether a whole last rollout could pass the budget by more than is tolerated. It is then cut short."""
@@ -132,6 +139,8 @@ class Checkpointing:
     steps: int | None = None
     seconds: float = 60.0
     keep: bool = False  # whether a finished run keeps its last two, the newer of them taken at its end
+    keeps_small: bool = False  # whether it keeps one to train longer from, if that is at most SMALL_STATE_BYTES
+    models_every: int | None = None  # steps between the models that it keeps along the way
 
 
 @dataclass(frozen=True)
@@ -192,6 +201,26 @@ class RunSpec:
         """As far as the budget fills it."""
         model = self.setup.model
         return model.transition_bytes * min(self.steps * model.intake, model.replay_size)
+
+    @property
+    def model_bytes(self) -> int:
+        return _BYTES_PER_WEIGHT * self.setup.model.workload.weights
+
+    @property
+    def state_bytes(self) -> int:
+        """Of a checkpoint at its end, which has the best model too."""
+        return 3 * self.model_bytes + self.replay_bytes
+
+    @property
+    def last_rollout_start(self) -> int | None:
+        """From which step on it takes the checkpoint that a longer run could go on from. None if it takes none.
+
+        The last rollout may be cut short, and is followed by a last evaluation. A longer run has neither there.
+        """
+        model, wish = self.setup.model, self.checkpointing
+        is_wanted = wish.keep or (wish.keeps_small and self.state_bytes <= SMALL_STATE_BYTES)
+        rollout = model.rollout or model.longest_rollout
+        return max(1, self.steps - rollout) if is_wanted and rollout and not model.use_of_budget else None
 
     def to_json(self) -> dict[str, Any]:
         settings = {"options": self.task.options, "params": self.setup.params}

@@ -38,7 +38,7 @@ class Supervisor(Quiet, BaseCallback):
         self._trainee, self._recorder, self._files = trainee, recorder, CheckpointFiles(attempt.folder)
         self._between_updates = False  # whether this algorithm has ever called on_rollout_start
         self._resumed_randomness: dict[str, Any] | None = None
-        self._checkpointed_at = 0
+        self._checkpointed_at, self._last_rollout_start = 0, attempt.spec.last_rollout_start
         self._last_checkpoint = self._last_visit = time.monotonic()
         self._rested_at = self._next_report = self._next_status = 0.0
         self._learning_since = self._cpu_clock()
@@ -61,13 +61,22 @@ class Supervisor(Quiet, BaseCallback):
         self._count_cpu_time()
         self._recorder.record(self._status.cpu_seconds, partial(self._control.show_life, self._spec.id), last=True)
         self._folder.journal.commit()
+        self._status.keeps_state = self._last_rollout_start is not None
         if self._spec.checkpointing.keep:
             self._checkpoint()
+
+    def drop_older_checkpoint(self) -> None:
+        self._files.keep_only_the_newest()
 
     def quiet_until(self) -> float:
         interval, until = self._spec.checkpointing.steps, self._control.until
         checkpoint = None if interval is None else (self._checkpointed_at // interval + 1) * interval
-        return min(step for step in (self._recorder.next_due(), checkpoint, until) if step is not None)
+        due = self._recorder.next_due(), checkpoint, until, self._next_to_keep()
+        return min(step for step in due if step is not None)
+
+    def _next_to_keep(self) -> int | None:
+        start = self._last_rollout_start
+        return start if start is not None and self._checkpointed_at < start else None
 
     def _on_training_start(self) -> None:
         self.has_been_called = True
@@ -126,6 +135,8 @@ class Supervisor(Quiet, BaseCallback):
             return False
         interval, is_slow = self._spec.checkpointing.steps, now - self._last_visit > _SLOW_UPDATE_SECONDS
         if interval is not None and steps // interval > self._checkpointed_at // interval:
+            return True
+        if (start := self._next_to_keep()) is not None and steps >= start:
             return True
         is_time = interval is None and now - self._last_checkpoint >= self._spec.checkpointing.seconds
         return (is_time or is_slow) and now >= self._rested_at

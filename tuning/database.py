@@ -17,6 +17,7 @@ from rlathlon.common.settings.secrets import without_passwords
 from rlathlon.tracking.mlflow.database import sqlite_uri
 from rlathlon.tracking.store import Store
 
+STORE = "store"  # a study's attribute with the id of the store that has its runs
 _POSTGRESQL = "postgresql"
 _NO_DRIVER = "--storage needs an extra. " + install_hint("'psycopg[binary]'", "postgresql")
 
@@ -58,14 +59,27 @@ class Database:
         return self.store.id if self.store.exists() else None
 
     def remember_for(self, study: str) -> None:
+        self._write_note(study, self._place())
+
+    def remember_as_left_behind(self, study: str) -> None:
+        """Of one that was merged without its database."""
+        self._write_note(study, None)
+
+    def was_left_behind(self, study: str) -> bool:
+        return read_json(self._note(study)) == {"storage": None}  # type: ignore[no-any-return]
+
+    def _write_note(self, study: str, place: str | None) -> None:
         self._note(study).parent.mkdir(parents=True, exist_ok=True)
-        write_json(self._note(study), {"storage": self._place()})
+        write_json(self._note(study), {"storage": place})
 
     def has(self, study: str) -> bool:
         return read_json(self._note(study)) == {"storage": self._place()}  # type: ignore[no-any-return]
 
     def require_to_be_that_of(self, study: str) -> None:
         """In another database the study would silently begin again."""
+        if self.was_left_behind(study):
+            mend = "Go on in the store where it began, or give it another `name`."
+            raise InputError(f"the study '{study}' came to this store without its database. {mend}")
         if (noted := read_json(self._note(study))) is not None and not self.has(study):
             mend = f"Give --storage {noted['storage']}, or delete {self._note(study)} if it has moved."
             raise InputError(f"the study '{study}' began in another database. {mend}")

@@ -52,7 +52,7 @@ class StudyResult:
     front: tuple[int, ...] = ()  # with two objectives, the trials that no other beats in both, cheapest first
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # paths by name, such as best.yaml
-    verdicts: tuple[Verdict, ...] = ()  # with several searches, or with test seeds in batches
+    verdicts: tuple[Verdict, ...] = ()
     searches: tuple["StudyResult", ...] = ()
     winners_tested: int = 0  # in turn, on any of these test seeds. They are fresh only if that is 1
 

@@ -12,10 +12,11 @@ from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.statistics.scales import Scale, published_scale
 from rlathlon.suites.coordinator import Coordinator, Launch, Observer, coordinating
 from rlathlon.suites.planning.identities import enrol
+from rlathlon.tracking.commands import working_on
+from rlathlon.tracking.manifest import final_test_name
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.conclusion.concluding import conclude
 from rlathlon.tuning.conclusion.contest import conclude_contest, plan_contest
-from rlathlon.tuning.conclusion.final_test import suite_name
 from rlathlon.tuning.database import Database
 from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.files.schema import StudyFile
@@ -35,7 +36,7 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
     parts = split(source) if settings.has_several_searches else [Part(TUNED, source)]
     for part in parts:
         database.require_to_be_that_of(part.study.settings.name)
-    with coordinating(launch, observer, source.folder, settings.timeout) as coordinator:
+    with coordinating(launch, observer, source.folder, settings.timeout) as coordinator, ExitStack() as presence:
         plans = _plans([part.study for part in parts], coordinator, database)
         entrants = list(zip((part.algorithm for part in parts), plans, strict=True))
         if settings.has_several_searches:
@@ -47,6 +48,7 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
         if launch.dry_run:
             results = [StudyResult(plan.settings.name, settings.objective, plan.space.to_json()) for plan in plans]
         else:
+            presence.enter_context(working_on(coordinator.store.create(), settings.name))
             results = [
                 _search(plan, database, coordinator, is_tested=not settings.has_several_searches) for plan in plans
             ]
@@ -59,7 +61,7 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
 
 def _require_free_names(settings: StudyFile, store: Store) -> None:
     """A study of several searches and one of a single search would overwrite each other's results."""
-    name, test = settings.name, suite_name(settings.name)
+    name, test = settings.name, final_test_name(settings.name)
     store.require_free_name(test, "final test")
     if settings.has_several_searches:
         store.require_free_name(name, "study of several searches")

@@ -13,11 +13,11 @@ from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.footprint import Footprint
 from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.store import Store
-from rlathlon.tuning.database import Database
+from rlathlon.tuning.database import STORE, Database
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.rungs import nearest_evaluations
 
-_DEFINITION, _STORE, _RUNGS = "definition", "store", "rungs"
+_DEFINITION, _RUNGS = "definition", "rungs"
 
 
 def find_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> optuna.Study | None:
@@ -27,7 +27,7 @@ def find_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> optu
         return None
     study = optuna.load_study(study_name=name, storage=storage)
     # One with no store is somebody else's, unless this store was killed as it created it.
-    is_own = study.user_attrs[_STORE] == database.store_id() if _STORE in study.user_attrs else database.has(name)
+    is_own = study.user_attrs[STORE] == database.store_id() if STORE in study.user_attrs else database.has(name)
     if database.url and not is_own:
         mend = "Give that study's --store, or this one another `name`."
         raise InputError(f"{database}: has a study called '{name}' whose runs are not in {database.store.path}. {mend}")
@@ -64,7 +64,7 @@ def _create_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> o
         optuna.delete_study(study_name=name, storage=storage)
     database.remember_for(name)
     study = optuna.create_study(study_name=name, storage=storage, directions=directions)  # type: ignore[arg-type]
-    study.set_user_attr(_STORE, database.store_id())
+    study.set_user_attr(STORE, database.store_id())
     study.set_user_attr(_RUNGS, plan.rungs)
     study.set_user_attr(_DEFINITION, definition(plan))
     return study

@@ -13,6 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from torch.nn.utils import parameters_to_vector
 
 from rlathlon.algorithms.base.abilities import Abilities, Rhythm, WithActors
@@ -79,6 +80,23 @@ def actors_of(model: BaseAlgorithm) -> WithActors | None:
 def helpers_of(model: BaseAlgorithm) -> int:
     """The processes that it starts as it learns. With any, no run of it can be repeated bit for bit."""
     return actors.helper_processes if (actors := actors_of(model)) else 0
+
+
+def use_of_budget(model: BaseAlgorithm) -> str | None:
+    """A setting of it that goes by the share of the budget that is left."""
+    given = vars(model)
+    if given.get("exploration_initial_eps") != given.get("exploration_final_eps"):
+        return "its exploration falls over a share of the budget"
+    if "ou_anneal_fraction" in given:
+        return "its exploration noise falls over a share of the budget"
+    if given.get("prioritized_replay") and given["priority_beta"] != 1:
+        return "its priority_beta rises over the budget"
+    for name, value in given.items():
+        is_schedule = isinstance(value, FloatSchedule | LinearSchedule)
+        is_schedule |= name.endswith("learning_rate") and callable(value)
+        if is_schedule and len({value(left / 16) for left in range(17)}) > 1:
+            return f"its {name} follows a schedule over the budget"
+    return None
 
 
 def network_of(model: BaseAlgorithm) -> dict[str, Any]:

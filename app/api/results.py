@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.api.arguments import PathLike
+from rlathlon.api.arguments import PathLike, step_count
 from rlathlon.common.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from rlathlon.tracking.store import Store
 
 
 def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataFrame":
@@ -63,12 +66,46 @@ def report(
     """
     from rlathlon.tracking.store import Store
 
-    opened, names = Store(store).require(), [names] if isinstance(names, str) else list(names)
-    for name in names or [""]:
-        opened.manifest(name)
+    suites = _suites(opened := Store(store).require(), names)
     from rlathlon.reports.report import write_report
 
-    return write_report(opened, names, Path(out).expanduser(), thresholds)
+    return write_report(opened, suites, Path(out).expanduser(), thresholds)
+
+
+def figures(names: str | Sequence[str], store: PathLike | None = None, **choices: Any) -> dict[str, "Figure"]:
+    """A report's Matplotlib figures, by the names of their files, for the last touches. Nothing is written.
+
+    `choices` are the keys of a suite's `report`, such as `smooth=5`. If any is given, they replace the suites' own.
+    """
+    from rlathlon.common.settings.documents import Document
+    from rlathlon.reports.analysis import Analysis
+    from rlathlon.reports.figures.collection import Collection
+    from rlathlon.suites.files.loading import as_data
+    from rlathlon.suites.files.schema import ReportSection
+    from rlathlon.suites.files.validation import validate
+    from rlathlon.tracking.store import Store
+
+    suites = _suites(opened := Store(store).require(), names)
+    section, problems = validate(ReportSection, Document("figures", as_data(choices)), {})
+    given, manifests = section.presentation(), [opened.manifest(name) for name in suites]
+    tasks = [name for each in manifests for m in each.members for name in each.design.names_of("tasks", m.task)]
+    labels = [
+        name for each in manifests for m in each.members for name in each.design.names_of("algorithms", m.algorithm)
+    ]
+    if refusals := [*problems.values(), *(f"{key}: {text}" for key, text in given.problems(tasks, labels).items())]:
+        raise InputError(*refusals)
+    return {
+        each.name: each.drawn.figure for each in Collection(Analysis(opened, suites, None, given if choices else None))
+    }
+
+
+def _suites(store: "Store", names: str | Sequence[str]) -> list[str]:
+    """Raises InputError unless all are there. A study of several searches stands for its final test."""
+    from rlathlon.tracking.manifest import final_test_name
+
+    given = [names] if isinstance(names, str) else list(names) or [""]
+    suites = [test if not store.has(name) and store.has(test := final_test_name(name)) else name for name in given]
+    return [store.manifest(name).name for name in suites]
 
 
 def video(
@@ -79,6 +116,7 @@ def video(
     episodes: int = 1,
     seconds: float = 60,
     best: bool = False,
+    step: int | str | None = None,
     trust_pickles: bool = False,
     tracking_uri: str | None = None,
 ) -> Path:
@@ -102,7 +140,7 @@ def video(
     from rlathlon.training.scoring.video import film_run
 
     score_key = target.store.latest_score_key(folder.path.name)
-    changes = Changes(episodes=episodes, best=best, trust_pickles=trust_pickles)
+    changes = Changes(episodes=episodes, best=best, step=step_count(step), trust_pickles=trust_pickles)
     kept = film_run(folder, score_key, kind, seconds, changes)
     if failure := sync_run(target, folder.path.name):
         print(f"MLflow is behind ({failure}). `rlathlon sync` attaches the video.", file=sys.stderr)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlathlon.api.arguments import PathLike, require_at_least
+from rlathlon.api.arguments import PathLike, require_at_least, step_count
 from rlathlon.common.errors import InputError
 
 if TYPE_CHECKING:
@@ -126,6 +126,7 @@ def evaluate(
     deterministic: bool | None = None,
     options: Mapping[str, Any] | None = None,
     best: bool = False,
+    step: int | str | None = None,
     render: bool = False,
     algorithm: str | None = None,
     vecnormalize: PathLike | None = None,
@@ -135,7 +136,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a run (its id, or the start of it), or an SB3 zip on `task`. Nothing is written.
 
-    Whatever is not given is as the run had it. No pickled code from the file is run, unless `trust_pickles`.
+    Whatever is not given is as the run had it. `step` names a model that `checkpoint.models_every` has kept. No
+    pickled code from the file is run, unless `trust_pickles`.
     """
     from rlathlon.tracking.store import Store
 
@@ -148,7 +150,8 @@ def evaluate(
 
     changes = Changes(
         task, dict(options or {}), algorithm, episodes, seed, deterministic,
-        Path(vecnormalize) if vecnormalize else None, raw_observations, frame_stack, best, trust_pickles, render,
+        Path(vecnormalize) if vecnormalize else None, raw_observations, frame_stack, best, step_count(step),
+        trust_pickles, render,
     )  # fmt: skip
     return score_run(folder, opened.latest_score_key(folder.path.name), changes) if folder else score_zip(path, changes)
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from rlathlon import __version__
-from rlathlon.cli import browsing, reporting, training
+from rlathlon.cli import browsing, reporting, training, upkeep
 from rlathlon.common.errors import DivergedError, InputError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -25,6 +25,13 @@ app.command()(reporting.report)
 app.command()(training.evaluate)
 app.command()(training.record)
 app.command()(reporting.video)
+app.command()(upkeep.export)
+app.command()(upkeep.bundle)
+app.command()(upkeep.merge)
+app.command("import")(upkeep.import_results)
+app.command()(upkeep.rename)
+app.command()(upkeep.delete)
+app.command()(upkeep.clean)
 app.command()(browsing.ui)
 app.command()(browsing.sync)
 app.command("list")(browsing.list_things)

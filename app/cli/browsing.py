@@ -32,12 +32,15 @@ class FileKind(StrEnum):
 
 
 def status(name: SuiteName = None, store: options.Store = None, as_json: options.Json = False) -> None:
-    """Show the state and score of each run."""
-    from rlathlon.display.tables import runs_table
+    """Show the state and score of each run, and what the store takes on the disk."""
+    from rlathlon.display.tables import disk_line, runs_table
     from rlathlon.tracking.store import Store
 
     rows = Store(store).require().rows_of(name)
-    print(as_json_text([row.to_json() for row in rows]) if as_json else runs_table(rows))
+    if as_json:
+        print(as_json_text([row.to_json() for row in rows]))
+    else:
+        print(f"{runs_table(rows)}\n\n{disk_line(rlathlon.disk_use(store))}")
 
 
 def ui(
@@ -52,9 +55,10 @@ def ui(
     opened = Store(store).require()
     print("Starting MLflow...", file=sys.stderr)
     with exiting_on_signals(), serve(opened, port, name) as server:
-        for suite, link in server.links.items():
-            print(f"{suite}: {link}", flush=True)
-        print("For the curves, switch to the chart view and group by the tags. Ctrl-C stops it.", file=sys.stderr)
+        for suite, links in server.links.items():
+            for title, link in links.items():
+                print(f"{suite}, {title}: {link}", flush=True)
+        print("Each link opens on its chart. Ctrl-C stops the server.", file=sys.stderr)
         raise typer.Exit(1 if server.wait() else 0)
 
 

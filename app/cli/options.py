@@ -16,6 +16,9 @@ Tracking = Annotated[
     str | None,
     typer.Option("--tracking-uri", metavar="URI", help="An MLflow server. Else MLFLOW_TRACKING_URI, else the store."),
 ]
+Storage = Annotated[
+    str | None, typer.Option(metavar="URL", help="A PostgreSQL database for the study. Default: the store.")
+]
 Cluster = Annotated[
     str | None, typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file.")
 ]
@@ -23,6 +26,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. Default: all.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the checked plan and its cost. Write nothing.")]
 Best = Annotated[bool, typer.Option("--best", help="The run's best model, not its final one.")]
+Step = Annotated[
+    str | None, typer.Option("--step", metavar="N", help="The model that `checkpoint.models_every` kept at that step.")
+]
 TrustPickles = Annotated[
     bool, typer.Option("--trust-pickles", help="Run the pickled code in the model's zip, for one that needs it.")
 ]

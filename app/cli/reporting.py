@@ -38,6 +38,7 @@ def video(
     episodes: Annotated[int, typer.Option(metavar="N", help="How many to film.")] = 1,
     seconds: Annotated[float, typer.Option(metavar="N", help="The longest that it may play.")] = 60,
     best: options.Best = False,
+    step: options.Step = None,
     trust_pickles: options.TrustPickles = False,
     store: options.Store = None,
     tracking_uri: options.Tracking = None,
@@ -46,8 +47,8 @@ def video(
     """Film a run's model, and attach the video to the run. It needs no screen."""
     with exiting_on_signals(), output_to_stderr():
         path = rlathlon.video(
-            run, out, store=store, episodes=episodes, seconds=seconds, best=best, trust_pickles=trust_pickles,
-            tracking_uri=tracking_uri,
+            run, out, store=store, episodes=episodes, seconds=seconds, best=best, step=step,
+            trust_pickles=trust_pickles, tracking_uri=tracking_uri,
         )  # fmt: skip
     print(as_json_text({"video": path}) if as_json else path)
 

@@ -78,9 +78,7 @@ def tune(
     store: options.Store = None,
     jobs: options.Jobs = None,
     assignments: Annotated[list[str] | None, options.set_option("trials=100 or algorithm.params.n_envs=4")] = None,
-    storage: Annotated[
-        str | None, typer.Option(metavar="URL", help="A PostgreSQL database for the study. Default: the store.")
-    ] = None,
+    storage: options.Storage = None,
     tracking_uri: options.Tracking = None,
     cluster: options.Cluster = None,
     dry_run: options.DryRun = False,
@@ -119,6 +117,7 @@ def evaluate(
         bool | None, typer.Option("--deterministic/--stochastic", help="Default: the task's rule.")
     ] = None,
     best: options.Best = False,
+    step: options.Step = None,
     render: Annotated[bool, typer.Option("--render", help="Show it live in a window.")] = False,
     algorithm: Annotated[
         str | None, typer.Option(help="The class that loads it. Default: found from the policy.")
@@ -139,11 +138,11 @@ def evaluate(
     with exiting_on_signals(), output_to_stderr():
         scored = rlathlon.evaluate(
             run, task or task_argument, store=store, episodes=episodes, seed=seed, deterministic=deterministic,
-            options=options.task_options(assignments), best=best, render=render, algorithm=algorithm,
+            options=options.task_options(assignments), best=best, step=step, render=render, algorithm=algorithm,
             vecnormalize=vecnormalize, raw_observations=raw_observations, frame_stack=frame_stack,
             trust_pickles=trust_pickles,
         )  # fmt: skip
-    shown = ("model", "normalizer", "task", "options", "seed", "deterministic", "episodes")
+    shown = ("model", "step", "normalizer", "task", "options", "seed", "deterministic", "episodes")
     facts = {key: scored[key] for key in shown} | {key: number(x) for key, x in scored["metrics"].items()}
     print(as_json_text(scored) if as_json else outline(facts))
 

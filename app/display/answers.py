@@ -1,27 +1,31 @@
-"""What a suite's sweeps, ablations and batches of seeds have shown, for people."""
+"""What a suite has shown, in the words of its report."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rlathlon.display.text import table
+from rlathlon.tracking.mlflow.summaries import current_index
 from rlathlon.tracking.store import Store
 
 if TYPE_CHECKING:
     from rlathlon.reports.statistics.comparisons import Comparison
     from rlathlon.tuning.result import Verdict
 
-_LEGEND = "The verdicts are at the 5% level, corrected for their number. Undecided does not mean equal."
+_LEGEND = "Verdicts are at the 5% level, and corrected for their number, as are the intervals."
+_LEGEND += " Undecided does not mean equal."
 
 
 def answers(store: Store, name: str) -> list[str]:
     """Paragraphs, which say what the report does."""
-    if not ((design := store.design(name)).algorithms or design.looks):
-        return []
+    manifest = store.manifest(name)
+    sentences = (current_index(store, manifest) or {}).get("answer", []) if len(manifest.members) > 1 else []
+    if not (manifest.design.algorithms or manifest.design.looks):
+        return ["\n".join(sentences)] if sentences else []
     from rlathlon.reports.analysis import Analysis
 
     analysis = Analysis(store, [name])
     paragraphs = ["\n".join(sweep.sentence for sweep in analysis.sweeps), verdicts_table(analysis.comparisons)]
-    return list(filter(None, paragraphs))
+    return list(filter(None, [*paragraphs, "\n".join(sentences)]))
 
 
 def verdicts_table(comparisons: "Sequence[Comparison] | Sequence[Verdict]") -> str:

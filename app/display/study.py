@@ -46,8 +46,7 @@ def _winner(result: StudyResult) -> list[str]:
 
 
 def _test(result: StudyResult) -> list[str]:
-    legend = f"score: {METRICS[result.objective[0]]}. In brackets: {INTERVAL_METHOD}"
-    legend += "; the lead's is paired." if any(line.lead for line in result.test) else "."
+    legend = f"score: {METRICS[result.objective[0]]}. In brackets: {INTERVAL_METHOD}."
     verdicts = ["", verdicts_table(result.verdicts)] if result.verdicts else []
     return ["", table([*map(_cells, result.test)]), legend, *verdicts]
 
@@ -66,7 +65,6 @@ def _cells(line: Tested) -> dict[str, object]:
         "settings": line.algorithm,
         "seeds": line.score.seeds if line.score else 0,
         "score": line.score or "-",
-        "lead of the tuned": line.lead,
         "as random play": f"{line.diverged} diverged" if line.diverged else None,
         "not counted": f"{line.not_counted} failed" if line.not_counted else None,
     }

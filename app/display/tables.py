@@ -1,6 +1,6 @@
 """The tables of runs and of results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ from rlathlon.common.settings.quantities import counted, number
 from rlathlon.display.text import duration, size, table
 from rlathlon.reports.statistics.summary import DIVERGENCE_RULE, INTERVAL_METHOD
 from rlathlon.tracking.store import RunRow, Store
+from rlathlon.tracking.upkeep.disk import bytes_in
 
 if TYPE_CHECKING:
     from rlathlon.reports.cells import Cell
@@ -29,7 +30,16 @@ def results_table(store: Store, rows: Iterable[RunRow]) -> str:
 
 def runs_table(rows: Sequence[RunRow]) -> str:
     several_suites = len({row.suite for row in rows}) > 1
-    return table([_run_cells(row, {"score": number(row.score)}, with_suite=several_suites) for row in rows])
+
+    def more(row: RunRow) -> dict[str, object]:
+        return {"score": number(row.score), "disk": size(bytes_in(row.dir)), "imported": row.imported}
+
+    return table([_run_cells(row, more(row), with_suite=several_suites) for row in rows])
+
+
+def disk_line(use: Mapping[str, int]) -> str:
+    parts = ", ".join(f"{'MLflow' if kind == 'mlflow' else kind} {size(count)}" for kind, count in use.items())
+    return f"The store takes {size(sum(use.values()))}: {parts}. `rlathlon clean --dry-run` shows what could go."
 
 
 def plan_table(rows: "Sequence[EstimatedRow]", cores: int) -> str:

@@ -36,3 +36,10 @@ def as_label(value: Any) -> str:
 def as_single_value(value: Any) -> Any:
     """For one cell of a table, or for pandas to group by: a list or a mapping becomes text."""
     return as_label(value) if isinstance(value, list | dict) else value
+
+
+def without(params: Mapping[str, Any], key: str) -> dict[str, Any]:
+    first, dot, rest = key.partition(".")
+    if dot and isinstance(params.get(first), dict):
+        return {**params, first: without(params[first], rest)}
+    return {name: value for name, value in params.items() if name != key}

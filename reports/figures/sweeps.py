@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,20 +13,22 @@ from matplotlib.ticker import MaxNLocator
 
 from rlathlon.common.settings.dotted import as_label
 from rlathlon.common.settings.quantities import number
-from rlathlon.reports.figures.drawing import WIDTH, Style, draw_intervals, literal, tidy
+from rlathlon.reports.figures.drawing import NARROW, WIDTH, Drawn, draw_intervals, literal, tidy
+from rlathlon.reports.figures.styles import Style
 from rlathlon.reports.searches import Search
 from rlathlon.reports.statistics.comparisons import Comparison
-from rlathlon.reports.statistics.summary import Estimate, mean_estimate
+from rlathlon.reports.statistics.summary import INTERVAL_METHOD, Estimate, mean_estimate
 from rlathlon.reports.sweeps import Point
+from rlathlon.reports.table_formats import Value
 
 Series = Mapping[str, Sequence[Point]]  # by algorithm. All have the same keys
 _PANELS_IN_A_ROW, _MOST_THIN_LINES, _MOST_NUMBERS, _MOST_TICKS = 3, 12, 100, 12
-_OTHER = Style("#888888", "-")
+_OTHER = Style("#888888")
 
 
 def _panels(count: int, height: float, *, sharey: bool) -> tuple[Figure, list[Axes]]:
     rows, columns = -(-count // _PANELS_IN_A_ROW), min(count, _PANELS_IN_A_ROW)
-    figure = Figure(figsize=(WIDTH if columns > 1 else 0.65 * WIDTH, 0.5 + height * rows), layout="constrained")
+    figure = Figure(figsize=(WIDTH if columns > 1 else NARROW, 0.5 + height * rows), layout="constrained")
     panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).ravel())
     for spare in panels[count:]:
         spare.remove()
@@ -56,8 +59,9 @@ def _averaged(points: Sequence[Point]) -> Estimate | None:
     return mean_estimate(means, condition.score_range, condition.looks) if condition else None
 
 
-def against_settings(title: str, series: Series, styles: Mapping[str, Style]) -> Figure:
+def against_settings(title: str, series: Series, styles: Mapping[str, Style]) -> Drawn:
     """A panel for each key, with the mean over the other keys."""
+    data: list[dict[str, Value]] = []
     keys = list(next(iter(series.values()))[0].settings)
     figure, panels = _panels(len(keys), 3.0, sharey=True)
     for axes, key in zip(panels, keys, strict=True):
@@ -68,8 +72,13 @@ def against_settings(title: str, series: Series, styles: Mapping[str, Style]) ->
                 _draw_each_combination(axes, points, key, values, style)
             found = [_averaged([each for each in points if as_label(each.settings[key]) == value]) for value in values]
             drawn = [(place + shift, estimate) for place, estimate in enumerate(found) if estimate]
-            look = {"color": style.colour, "linestyle": style.dashes, "marker": "o", "label": literal(name)}
-            axes.plot([x for x, _ in drawn], [estimate.value for _, estimate in drawn], **look)  # type: ignore[arg-type]
+            data += [
+                {"algorithm": name, "setting": key, "value": x, "score": y}
+                for x, y in zip(values, found, strict=True)
+                if y
+            ]
+            look: dict[str, Any] = style.line | {"label": literal(name)}
+            axes.plot([x for x, _ in drawn], [estimate.value for _, estimate in drawn], **look)
             for x, estimate in (each for each in drawn if each[1].low is not None):
                 axes.plot([x, x], [estimate.low, estimate.high], color=style.colour, alpha=0.5)  # type: ignore[arg-type]
         tidy(axes)
@@ -77,9 +86,10 @@ def against_settings(title: str, series: Series, styles: Mapping[str, Style]) ->
         axes.set_xlim(-0.4, len(values) - 0.6)
     for axes in panels[::_PANELS_IN_A_ROW]:
         axes.set_ylabel("final score")
-    figure.suptitle(literal(title, 90))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    return figure
+    caption = f"{title}: the final score against each setting, on all seeds. Bars: {INTERVAL_METHOD}."
+    caption += " Each panel is averaged over the other settings." * (len(keys) > 1)
+    return Drawn(figure, caption + " Thin lines are single combinations." * (len(series) == 1 < len(keys)), data)
 
 
 def _draw_each_combination(axes: Axes, points: Sequence[Point], key: str, values: list[str], style: Style) -> None:
@@ -92,7 +102,7 @@ def _draw_each_combination(axes: Axes, points: Sequence[Point], key: str, values
         axes.plot(*zip(*sorted(line), strict=True), color=style.colour, linewidth=0.7, alpha=0.3)
 
 
-def heat_maps(title: str, series: Series, chosen: Collection[Point]) -> Figure | None:
+def heat_maps(title: str, series: Series, chosen: Collection[Point]) -> Drawn | None:
     """For two keys: a panel for each algorithm, on one scale."""
     keys = list(next(iter(series.values()))[0].settings)
     means = [point.cell.score.value for points in series.values() for point in points if point.cell.score]
@@ -121,25 +131,38 @@ def heat_maps(title: str, series: Series, chosen: Collection[Point]) -> Figure |
     for axes in panels[::_PANELS_IN_A_ROW]:
         _label_axis(axes, "y", keys[1], down)
     figure.colorbar(image, ax=panels, label="final score")
-    figure.suptitle(literal(title, 90))
-    return figure
+    data: list[dict[str, Value]] = [
+        {
+            "algorithm": name,
+            **{f"swept {key}": as_label(x) for key, x in point.settings.items()},
+            "score": point.cell.score,
+        }
+        for name, points in series.items()
+        for point in points
+    ]
+    return Drawn(
+        figure, f"{title}: the mean final score of each cell, on all seeds. A frame marks one that was chosen.", data
+    )
 
 
-def ablations(comparisons: Sequence[Comparison], styles: Mapping[str, Style], score: str) -> Figure | None:
+def ablations(comparisons: Sequence[Comparison], styles: Mapping[str, Style], score: str) -> Drawn | None:
     """On one task."""
     if not comparisons:
         return None
-    figure = Figure(figsize=(WIDTH, 1.0 + 0.36 * len(comparisons)), layout="constrained")
+    figure = Figure(figsize=(NARROW, 0.8 + 0.36 * len(comparisons)), layout="constrained")
     axes = figure.subplots()
     draw_intervals(axes, [(each.first, each.effect, styles.get(each.first, _OTHER).colour) for each in comparisons])
     axes.axvline(0, color="grey", linestyle=":", linewidth=1)
     wholes = list(dict.fromkeys(each.second for each in comparisons))
     beside = literal(wholes[0]) if len(wholes) == 1 else "the algorithm that it varies"
-    axes.set(xlabel=f"{score} minus that of {beside}", title=literal(comparisons[0].task, 90))
-    return figure
+    figure.supxlabel(f"{score} minus that of {beside}", fontsize="medium")
+    caption = f"Each change on {comparisons[0].task}, beside what it was made to. Bars: the corrected 95% intervals."
+    return Drawn(
+        figure, caption, [{"A": each.first, "B": each.second, "difference": each.effect} for each in comparisons]
+    )
 
 
-def search_progress(searches: Sequence[Search], styles: Mapping[str, Style]) -> Figure | None:
+def search_progress(searches: Sequence[Search], styles: Mapping[str, Style]) -> Drawn | None:
     """A panel for each set of tasks that was tuned on."""
     if not searches:
         return None
@@ -148,12 +171,18 @@ def search_progress(searches: Sequence[Search], styles: Mapping[str, Style]) -> 
     for axes, tasks in zip(panels, groups, strict=True):
         for search in (search for search in searches if search.tasks == tasks):
             style, best = styles.get(search.algorithm, _OTHER), np.array(search.best_so_far(), float)
-            look = {"color": style.colour, "linestyle": style.dashes, "label": literal(search.algorithm)}
-            axes.step(range(1, len(best) + 1), best, where="post", marker=".", **look)  # type: ignore[arg-type]
+            look: dict[str, Any] = style.line | {"label": literal(search.algorithm), "markersize": 3}
+            axes.step(range(1, len(best) + 1), best, where="post", **look)
         is_normalised = len(search.record.description["tasks"]) > 1
         axes.set(xlabel="trials", ylabel=f"best {'normalised ' * is_normalised}tuning score so far")
         axes.set_title(literal(tasks, 45), fontsize="medium")
         tidy(axes)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    return figure
+    data: list[dict[str, Value]] = [
+        {"algorithm": search.algorithm, "tasks": search.tasks, "trials": count, "best": best}
+        for search in searches
+        for count, best in enumerate(search.best_so_far(), 1)
+    ]
+    caption = "The best score on the tuning seeds, against the trials spent. The test scores are from other seeds."
+    return Drawn(figure, caption, data)

@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 
 from rlathlon.common.settings.quantities import number
 from rlathlon.reports.cells import Cell
-from rlathlon.reports.figures.drawing import WIDTH, draw_intervals, literal, set_margins, tidy
-from rlathlon.reports.figures.scores import Figures
+from rlathlon.reports.figures.drawing import NARROW, WIDTH, Drawn, draw_intervals, literal
+from rlathlon.reports.figures.panels import Panels
+from rlathlon.reports.figures.styles import Style
 from rlathlon.reports.statistics.summary import INTERVAL_METHOD
+from rlathlon.reports.table_formats import Exact, Value
 from rlathlon.reports.variants import GridScores, is_numeric, source_gap, variant_score
 
 _MARKS = {"source": "s", "target": "*", "trained": "*"}
@@ -21,8 +23,8 @@ _MOST_LABELLED_CELLS, _MOST_TICKS = 49, 8
 Places = Mapping[str, tuple[float, ...]]
 
 
-def gap_figure(figures: Figures, cells: Sequence[Cell]) -> Figure | None:
-    cells = [cell for cell in cells if cell.algorithm in figures.styles and source_gap(cell)]
+def gap_figure(styles: Mapping[str, Style], cells: Sequence[Cell]) -> Drawn | None:
+    cells = [cell for cell in cells if cell.algorithm in styles and source_gap(cell)]
     if not cells:
         return None
     in_source, in_target = [variant_score(cell, "source") for cell in cells], [cell.score for cell in cells]
@@ -33,23 +35,37 @@ def gap_figure(figures: Figures, cells: Sequence[Cell]) -> Figure | None:
     target.sharex(source)
     for axes, (title, estimates) in zip((source, target, gap), panels.items(), strict=True):
         pairs = zip(cells, estimates, strict=True)
-        draw_intervals(axes, [(c.algorithm, each, figures.styles[c.algorithm].colour) for c, each in pairs if each])
+        draw_intervals(axes, [(c.algorithm, each, styles[c.algorithm].colour) for c, each in pairs if each])
         axes.set_title(title, fontsize="medium")
         axes.locator_params(axis="x", nbins=4)
     gap.axvline(0, color="grey", linestyle=":", linewidth=1)
-    figure.suptitle(literal(cells[0].condition.name, 90))
-    figure.supxlabel(f"bars: {INTERVAL_METHOD}", fontsize="small")
-    return figure
+    data: list[dict[str, Value]] = [
+        {"algorithm": cell.algorithm, "source": source, "target": target, "gap": gap}
+        for cell, source, target, gap in zip(cells, in_source, in_target, gaps, strict=True)
+    ]
+    return Drawn(
+        figure, f"The final models of {cells[0].condition.name} in both domains. Bars: {INTERVAL_METHOD}.", data
+    )
 
 
-def grid_figure(figures: Figures, cells: Sequence[Cell], grid: GridScores) -> Figure | None:
-    grid = GridScores(grid.names, {name: grid.scores[name] for name in figures.styles if name in grid.scores})
+def grid_figure(styles: Mapping[str, Style], cells: Sequence[Cell], grid: GridScores) -> Drawn | None:
+    grid = GridScores(grid.names, {name: grid.scores[name] for name in styles if name in grid.scores})
     if not grid.scores:
         return None
     places = _places(cells, grid)
-    figure = _curves(figures, grid, places) if len(grid.names) == 1 else _heat_maps(grid, places)
-    figure.suptitle(literal(cells[0].condition.name, 90))
-    return figure
+    figure = _curves(styles, grid, places) if len(grid.names) == 1 else _heat_maps(grid, places)
+    data: list[dict[str, Value]] = [
+        {
+            "algorithm": name,
+            **{f"option {key}": Exact(x) for key, x in zip(grid.names, point, strict=True)},
+            "score": score,
+        }
+        for name, scores in grid.scores.items()
+        for point, score in scores.items()
+    ]
+    caption = f"The final models of {cells[0].condition.name} over a grid of options, on the final score's episodes."
+    bands = f" Bands: pointwise {INTERVAL_METHOD}, cut off at the frame."
+    return Drawn(figure, caption + bands * (len(grid.names) == 1), data)
 
 
 def _places(cells: Sequence[Cell], grid: GridScores) -> Places:
@@ -62,16 +78,16 @@ def _places(cells: Sequence[Cell], grid: GridScores) -> Places:
     return {name: place for name, place in places.items() if has_scales and is_numeric(place)}
 
 
-def _curves(figures: Figures, grid: GridScores, places: Places) -> Figure:
-    labels = {name: name for name in grid.scores}
-    figure, below = figures.with_legend(labels, f"bands: pointwise {INTERVAL_METHOD}, cut off at the frame")
-    axes, values = figure.subplots(), grid.values(0)
+def _curves(styles: Mapping[str, Style], grid: GridScores, places: Places) -> Figure:
+    panels = Panels([" "], NARROW, 1, 10)  # the domains are named where a title would be
+    [axes], values = panels.axes, grid.values(0)
+    axes.set_xmargin(0.04)
     at = dict(zip(values, values if is_numeric(values) else range(len(values)), strict=True))
     bands = []
     for name, scores in grid.scores.items():
         x, means = zip(*((at[value], scores[value,]) for value in values if (value,) in scores), strict=True)
-        style = figures.styles[name]
-        axes.plot(x, [mean.value for mean in means], color=style.colour, linestyle=style.dashes, marker="o", ms=3)
+        style = styles[name]
+        axes.plot(x, [mean.value for mean in means], markersize=4, **style.line)
         bands.append((x, np.array([(mean.low, mean.high) for mean in means], float).T, style.colour))
     axes.set_ylim(axes.get_ylim())  # a band of few seeds can be many times as tall as the means' range
     for x, (low, high), colour in bands:
@@ -80,12 +96,9 @@ def _curves(figures: Figures, grid: GridScores, places: Places) -> Figure:
         axes.axvline(place[0], color="grey", linestyle=":", linewidth=1)
         text = " and ".join(name for name in places if places[name] == place)
         axes.text(place[0], 1.01, text, transform=axes.get_xaxis_transform(), ha="center", color="grey", size="small")
-    tidy(axes)
     if not is_numeric(values):
         axes.set_xticks(range(len(values)), map(literal, values))
-    axes.set(xlabel=literal(grid.names[0]), ylabel="final model's score")
-    set_margins(figure, below, 0.86)
-    return figure
+    return panels.finish(grid.names[0], "final model's score", {name: styles[name] for name in grid.scores})
 
 
 def _heat_maps(grid: GridScores, places: Places) -> Figure:
@@ -98,7 +111,7 @@ def _heat_maps(grid: GridScores, places: Places) -> Figure:
     columns = min(3, len(means))
     rows = math.ceil(len(means) / columns)
     height = 1 + (2.6 if columns > 2 else 3.3) * rows
-    figure = Figure(figsize=(WIDTH if columns > 1 else 6, height), layout="constrained")
+    figure = Figure(figsize=(WIDTH if columns > 1 else NARROW, height), layout="constrained")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(means))]
     for index, (axes, (name, table)) in enumerate(zip(panels, means.items(), strict=True)):
         image = axes.imshow(table, origin="lower", aspect="auto", vmin=lowest, vmax=highest)

@@ -1,6 +1,7 @@
 """Evaluation curves: one run's, and the mean over seeds."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from rlathlon.adapters.task import ScoreRange
 from rlathlon.reports.statistics.summary import t_factor
+from rlathlon.tracking.journal import Record
 from rlathlon.tracking.run_folder import RunFolder
 
 Axis = Literal["steps", "cpu_seconds"]
@@ -22,9 +24,24 @@ class Curve:
 
     @classmethod
     def of(cls, folder: RunFolder) -> "Curve":
-        records = folder.journal.records("eval")
-        columns = [(record.step, record.cpu_seconds, record.metrics["eval/score"]) for record in records]
+        return cls.of_metric(folder.journal.records("eval"), "eval/score")
+
+    @classmethod
+    def of_metric(cls, records: Iterable[Record], metric: str) -> "Curve":
+        """Where it was logged as a finite number."""
+        own = (record for record in records if math.isfinite(record.metrics.get(metric, math.nan)))
+        columns = [(record.step, record.cpu_seconds, record.metrics[metric]) for record in own]
         return cls(*np.array(columns, float).reshape(-1, 3).T)
+
+    def smoothed(self, points: int) -> "Curve":
+        """A centred moving average. It narrows towards the ends, which stay as they are, so nothing lags."""
+        if points == 1:
+            return self
+        edges, sums = np.arange(len(self.scores) + 1), np.append(0, self.scores.cumsum())
+        middles = edges[:-1] + 0.5
+        reach = np.minimum(points / 2, np.minimum(middles, middles[::-1]))  # an even window ends in two halves
+        within = np.interp(middles + reach, edges, sums) - np.interp(middles - reach, edges, sums)
+        return Curve(self.steps, self.cpu_seconds, within / (2 * reach))
 
     def ending_at(self, score: float, since: int, end: int, pace: float) -> "Curve":
         """As it is up to step `since`, and then at `score` up to step `end`. `pace` is in CPU seconds a step."""
@@ -70,13 +87,14 @@ class MeanCurve:
 
 
 def mean_curve(curves: Sequence[Curve], axis: Axis = "steps", looks: int = 1) -> MeanCurve:
-    """It ends with the shortest, so that every point is of the same seeds."""
+    """It covers only what all of them do, so that every point is of the same seeds."""
     xs = [getattr(curve, axis) for curve in curves]
     end = min(x[-1] for x in xs)
+    start = min(end, max(x[0] for x in xs))
     grid = np.unique(np.concatenate(xs))
-    grid = grid[grid <= end]
+    grid = grid[(start <= grid) & (grid <= end)]
     if len(grid) > _MOST_POINTS:
-        grid = np.linspace(0, end, _MOST_POINTS + 1)
+        grid = np.linspace(start, end, _MOST_POINTS + 1)
     heights = np.array([np.interp(grid, x, curve.scores) for x, curve in zip(xs, curves, strict=True)])
     count = len(curves)
     half = heights.std(0, ddof=1) * t_factor(count - 1, looks) / np.sqrt(count) if count > 1 else None

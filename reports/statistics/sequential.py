@@ -26,20 +26,8 @@ class SequentialComparison(Comparison):
     most_seeds: int = 0
 
     @property
-    def is_decided(self) -> bool:
-        return self.adjusted_p is not None and self.adjusted_p < LEVEL
-
-    @property
     def wants_seeds(self) -> bool:
         return not (self.is_decided or self.lacks_runs or self.shares_runs) and self.effect.seeds < self.most_seeds
-
-    @property
-    def verdict(self) -> str:
-        if self.is_decided:
-            return f"{self.first} is {self.outcome} than {self.second}."
-        if self.lacks_runs or self.shares_runs:
-            return super().verdict
-        return f"{self.first} against {self.second}: {self.outcome}."
 
 
 def in_turn(looks: Iterable[tuple[np.ndarray, np.ndarray]], tests: int) -> tuple[Estimate, float]:

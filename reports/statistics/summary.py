@@ -26,6 +26,10 @@ class Estimate:
     def __str__(self) -> str:
         return number(self.value) + ("" if self.low is None else f" ({number(self.low)} to {number(self.high)})")
 
+    def __neg__(self) -> "Estimate":
+        low, high = (None if end is None else 0.0 - end for end in (self.high, self.low))
+        return Estimate(0.0 - self.value, low, high, self.seeds)
+
     def within(self, possible: ScoreRange) -> "Estimate":
         """The true value cannot lie outside what is possible, so cutting the interval there loses no coverage."""
         if self.low is None or self.high is None:

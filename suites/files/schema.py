@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from rlathlon.suites.files import values
 from rlathlon.suites.files.values import entries_of, key, section_of
+from rlathlon.tracking.design import Presentation
 from rlathlon.training.spec import Checkpointing, Patience
 
 
@@ -46,7 +47,20 @@ class EvaluationSection(Section):
 
 class CheckpointSection(Section):
     every: values.Interval = key("Steps, or a time.", Checkpointing())
-    keep: values.Truth = key("Whether a finished run keeps its checkpoints.", False)
+    keep: values.Truth | None = key("Whether a finished run keeps its checkpoints. Default: one, if it is small.", None)
+    models_every: values.Count | None = key("Steps between models that are kept along the way. Default: none.", None)
+
+
+class ReportSection(Section):
+    tasks: values.Names = key("The labels to show, in order. {label: name} renames one. Default: all.", {})
+    algorithms: values.Names = key("The same for the algorithms.", {})
+    baseline: values.Text | None = key("The label of the algorithm that the others are set against.", None)
+    metrics: values.Metrics = key("Logged metrics to draw beside the score, such as train/value_loss.", [])
+    smooth: values.Count = key("The points in a moving average of the curves. Default: no smoothing.", 1)
+    colours: values.Colours = key('By an algorithm\'s label, like {ppo: "#0072b2"}.', {})
+
+    def presentation(self) -> Presentation:
+        return Presentation(**self.model_dump())
 
 
 class RunKeys(Section):
@@ -73,5 +87,7 @@ class SuiteFile(RunKeys):
         "Each an id, or a mapping with one."
     )
     skip_unfit: values.Truth = key("Whether to pass over a task whose actions an algorithm cannot take.", False)
-    report: values.Truth = key("Whether it ends with a report.", True)
+    report: Annotated[
+        ReportSection | None, values.read_by(values.switch_or_section, values.WrittenTruth | ReportSection | None)
+    ] = key("Whether it ends with a report, or what that report shows.", ReportSection())
     videos: values.Videos = key("For how many seeds to make one.", 0)

@@ -1,6 +1,7 @@
 """The kinds of value in suite and study files, and the forms that people may write each in."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from rlathlon.common.settings.quantities import TRUTH_WORDS, parse_count, parse_
 from rlathlon.training.spec import Checkpointing
 
 MAX_SEEDS, MAX_BATCHES, MAX_RETRIES, MAX_GRID_POINTS = 10_000, 100, 100, 1000
+MAX_METRICS = 30
 
 
 def _positive(value: object) -> int:
@@ -27,7 +29,7 @@ def _positive(value: object) -> int:
     return count
 
 
-def _text(value: object) -> str:
+def read_text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError(f"{value!r} is not text. Put it in quotes.")
     text = " ".join(unicodedata.normalize("NFC", str(value)).split())  # text that looks alike is one name
@@ -109,7 +111,7 @@ def _truth(value: object) -> object:
 
 
 def _preset(value: object) -> bool | str:
-    return truth if isinstance(truth := _truth(value), bool) else _text(value)
+    return truth if isinstance(truth := _truth(value), bool) else read_text(value)
 
 
 def _videos(value: object) -> int:
@@ -165,6 +167,42 @@ def _sweep(value: object) -> dict[str, list[Any]]:
         if len({*map(as_label, given)}) < len(given):
             raise ValueError(f"{name} has a value twice. Keep one.")
     return sweep
+
+
+def _names(value: object) -> dict[str, str]:
+    """A list of labels, in which any may be a mapping to a new name. Or one such mapping."""
+    names: dict[str, str] = {}
+    for entry in value if isinstance(value, list) else [] if value is None else [value]:
+        for label, name in entry.items() if isinstance(entry, dict) else [(entry, None)]:
+            if (label := read_text(label)) in names:
+                raise ValueError(f"has '{label}' twice. Keep one.")
+            names[label] = label if name is None else read_text(name)
+    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise ValueError(f"would call two of them '{twice[0]}'. Give each a name of its own.")
+    return names
+
+
+def _metrics(value: object) -> list[str]:
+    if len(given := value if isinstance(value, list) else [] if value is None else [value]) > MAX_METRICS:
+        raise ValueError(f"names {len(given):,} metrics, and the limit is {MAX_METRICS}.")
+    return list(dict.fromkeys(map(read_text, given)))
+
+
+def _colours(value: object) -> dict[str, str]:
+    if not isinstance(value := _mapping(value), dict):
+        raise ValueError('must be a mapping, like {ppo: "#0072b2"}.')
+    for label, colour in value.items():
+        if not re.fullmatch("#[0-9a-fA-F]{6}", str(colour)):
+            raise ValueError(f'{label} needs a colour like "#0072b2". Without the quotes, # starts a comment.')
+    return {read_text(label): colour for label, colour in value.items()}
+
+
+def switch_or_section(value: object) -> object:
+    """True stands for the section with its defaults, and false for none."""
+    truth = _truth(value)
+    if not (truth is None or isinstance(truth, bool | dict)):
+        raise ValueError(f"{value!r} does not fit. Give true or false, or a mapping like {{baseline: ppo}}.")
+    return None if truth is False else truth if isinstance(truth, dict) else {}
 
 
 def _grids(value: object) -> list[dict[str, list[Any]]] | None:
@@ -228,12 +266,12 @@ def section_of(section: Any) -> BeforeValidator:
 
 WrittenCount = _shaped(r"^\s*[0-9][0-9_.eE+]* ?[kKmMbBgG]?\s*$", "integer")
 _WrittenTime = _shaped(r"^\s*[0-9][0-9_.eE+-]* ?[A-Za-z]*\s*$", "number")
-_WrittenTruth = _shaped("^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$", "boolean")
+WrittenTruth = _shaped("^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$", "boolean")
 _Mapping = dict[str, Any]
 
 Count = Annotated[int, read_by(_positive, WrittenCount)]
-Text = Annotated[str, read_by(_text, str | float)]
-Truth = Annotated[StrictBool, read_by(_truth, _WrittenTruth)]
+Text = Annotated[str, read_by(read_text, str | float)]
+Truth = Annotated[StrictBool, read_by(_truth, WrittenTruth)]
 Duration = Annotated[float, read_by(_duration, _WrittenTime)]
 Data = Annotated[dict[str, JsonValue], read_by(_mapping, _Mapping | None)]
 OptionGrid = Annotated[Any, read_by(_grids, one_or_more(_Mapping) | None)]
@@ -245,11 +283,14 @@ FixedSeeds = Annotated[
     SeedList,
     PlainValidator(lambda value: SeedList(read_seeds(value)), json_schema_input_type=one_or_more(WrittenCount)),
 ]
+Names = Annotated[dict[str, str], read_by(_names, one_or_more(str | dict[str, str | None]) | None)]
+Metrics = Annotated[list[str], read_by(_metrics, one_or_more(str) | None)]
+Colours = Annotated[dict[str, str], read_by(_colours, dict[str, str] | None)]
 FilePath = Annotated[str, read_by(_path, str)]
 Preset = Annotated[Any, read_by(_preset, bool | str)]
 Interval = Annotated[Checkpointing, read_by(_interval, _WrittenTime)]
 Retries = Annotated[int, read_by(_retries, WrittenCount)]
-Videos = Annotated[int, read_by(_videos, _WrittenTruth | WrittenCount)]
+Videos = Annotated[int, read_by(_videos, WrittenTruth | WrittenCount)]
 FreeText = Annotated[str, read_by(lambda value: "" if value is None else str(value), Any)]
 
 

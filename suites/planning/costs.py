@@ -10,7 +10,7 @@ from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.store import RunRow
 from rlathlon.training.spec import RunSpec
 
-_BYTES_PER_WEIGHT, _MODEL_COPIES = 12, 4  # with Adam's moments; the final and the best model, here and in MLflow
+_MODEL_COPIES = 4  # the final and the best model, here and in MLflow
 _CURVE_BYTES = 700_000  # in the journal and in MLflow's database
 
 
@@ -66,6 +66,7 @@ def cpu_seconds(spec: RunSpec, seconds_per_step: float, operations_per_second: f
 
 
 def _bytes(spec: RunSpec) -> tuple[int, int]:
-    model = _BYTES_PER_WEIGHT * spec.setup.model.workload.weights
-    kept, checkpoints = _MODEL_COPIES * model + _CURVE_BYTES, 3 * model + spec.replay_bytes  # two, and the best model
-    return (kept + checkpoints, 0) if spec.checkpointing.keep else (kept, checkpoints)
+    every = spec.checkpointing.models_every
+    kept = (_MODEL_COPIES + (spec.steps // every if every else 0)) * spec.model_bytes + _CURVE_BYTES
+    keeps_state = spec.checkpointing.keep or spec.last_rollout_start is not None
+    return (kept + spec.state_bytes, 0) if keeps_state else (kept, spec.state_bytes)

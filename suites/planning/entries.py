@@ -17,7 +17,7 @@ from rlathlon.common.settings.paths import with_absolute_paths
 from rlathlon.common.settings.secrets import masked
 from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
-from rlathlon.suites.files.schema import AlgorithmEntry, TaskEntry
+from rlathlon.suites.files.schema import AlgorithmEntry, ReportSection, TaskEntry
 from rlathlon.suites.files.validation import UNUSABLE
 from rlathlon.suites.files.zoo_keys import with_expressions_read
 from rlathlon.suites.planning.combination import AlgorithmSettings
@@ -43,7 +43,8 @@ class Entries:
         self._suite, self._worker, self._identities, self._findings = suite, worker, identities, findings
         self.tasks: dict[str, CheckedTask] = {}
         self.algorithms: dict[str, AlgorithmSettings] = {}
-        self.design = Design(looks=suite.settings.seeds.looks)
+        shown = (suite.settings.report or ReportSection()).presentation()
+        self.design = Design(looks=suite.settings.seeds.looks, presentation=shown)
         self._families = defaultdict[object, set[str]](set)  # of the tasks, and of the algorithms
         for index, task in enumerate(suite.settings.tasks):
             if task.id != UNUSABLE:
@@ -53,6 +54,11 @@ class Entries:
             if algorithm.id != UNUSABLE:
                 with findings.checking(("algorithms", index)):
                     self._add_algorithms(("algorithms", index), algorithm)
+        if not findings.problems:
+            tasks = [name for label in self.tasks for name in self.design.names_of("tasks", label)]
+            algorithms = [name for label in self.algorithms for name in self.design.names_of("algorithms", label)]
+            for key, text in shown.problems(tasks, algorithms).items():
+                findings.problem(("report", key), text)
 
     def _add_tasks(self, path: KeyPath, entry: TaskEntry) -> None:
         if ":" in entry.id:
@@ -88,6 +94,8 @@ class Entries:
             path, label, with_expressions_read(entry.params), entry.sweep, entry.ablate, self.design.algorithms
         ):
             self._require_free(path, variant.label, self.algorithms)
+            if given := sorted({*variant.settings, *(key for own in entry.task_params.values() for key in own)}):
+                self.design.changed[variant.label] = given
             if not problems:
                 places: dict[str, KeyPath] = {key: (section, key) for key, section in variant.sections.items()}
                 self.algorithms.setdefault(variant.label, algorithm.with_params(variant.settings, places))

@@ -76,6 +76,13 @@ class Identities:
             inputs = self._with_variant(inputs, stored, is_cut)
         return Identity(within_budget(inputs.variant) if is_cut else inputs.variant, inputs, tuple(modules), lineage)
 
+    def with_budget(self, spec: RunSpec, steps: int) -> str:
+        """The digest that its setup would have under another budget."""
+        family = digest(setup_identity(spec.task, spec.setup, steps, spec.cores))
+        stored, is_cut = self._variants.of(family) if self._variants else [], spec.setup.model.passes(steps)
+        variant = self._with_variant(dataclasses.replace(spec.inputs, family=family), stored, is_cut).variant
+        return within_budget(variant) if is_cut else variant
+
     def _is_made_by_a_library(self, task: Task) -> bool:
         if task.id.partition("/")[0] not in FAMILIES:
             return is_library(task.creator())
@@ -160,8 +167,5 @@ def _inherit_checkpoint(spec: RunSpec, store: Store) -> None:
         return
     earlier = store.run(dataclasses.replace(spec, setup_digest=spec.inputs.variant).id)
     if earlier.checkpoint_steps() and not earlier.final.model.exists():
-        draft = earlier.path.with_name(f".{spec.id}")
-        with store.lock("variants"):
-            shutil.copytree(earlier.path, draft, ignore=shutil.ignore_patterns("*.lock"), dirs_exist_ok=True)
-            if not store.run(spec.id).path.exists():
-                draft.rename(store.run(spec.id).path)
+        with store.new_run(spec.id) as draft:
+            shutil.copytree(earlier.path, draft.path, ignore=shutil.ignore_patterns("*.lock"), dirs_exist_ok=True)

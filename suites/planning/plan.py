@@ -16,7 +16,7 @@ from rlathlon.suites.planning.sweeps import run_count
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.store import Store
 from rlathlon.training.provenance import git_state
-from rlathlon.training.spec import FINAL_EPISODES, Evaluation, Patience, RunSpec
+from rlathlon.training.spec import FINAL_EPISODES, OTHER_RUN, Evaluation, Patience, RunSpec
 
 EVALUATIONS, PERIODIC_EPISODES = 10, 5
 MAX_RUNS = 100_000
@@ -65,7 +65,11 @@ def make_plan(suite: Suite, worker: InWorker, store: Store | None = None) -> Pla
             members.append(Member(spec.id, *labels, spec.seed, spec.steps, *keys, pair.combination.source))
     order = {labels: index for index, labels in enumerate(product(pairing.entries.tasks, pairing.entries.algorithms))}
     members.sort(key=lambda member: order[member.task, member.algorithm])
-    return Plan(Manifest(settings.name, tuple(members), design=pairing.entries.design), specs, notes)
+    sources = (source for pair in pairs for source in pair.references.sources.values())
+    needs = sorted({each.key.removeprefix(OTHER_RUN) for each in sources if each.key.startswith(OTHER_RUN)})
+    return Plan(
+        Manifest(settings.name, tuple(members), design=pairing.entries.design, needs=tuple(needs)), specs, notes
+    )
 
 
 def _specs(suite: Suite, pair: Pair, origin: dict[str, Any]) -> Iterator[RunSpec]:
@@ -77,6 +81,8 @@ def _specs(suite: Suite, pair: Pair, origin: dict[str, Any]) -> Iterator[RunSpec
         deterministic=pair.task.deterministic if given.deterministic is None else given.deterministic,
         grid=pair.entry.grid,
     )
+    wish = settings.checkpoint
+    checkpointing = dataclasses.replace(wish.every, keep=bool(wish.keep), models_every=wish.models_every)
     for seed in settings.seeds:
         yield RunSpec(
             pair.task,
@@ -85,7 +91,7 @@ def _specs(suite: Suite, pair: Pair, origin: dict[str, Any]) -> Iterator[RunSpec
             seed,
             pair.steps,
             evaluation,
-            dataclasses.replace(settings.checkpoint.every, keep=settings.checkpoint.keep),
+            checkpointing,
             Patience(settings.timeout, settings.retries),
             pair.cores,
             needs=pair.references.needs(seed),

@@ -16,9 +16,9 @@ from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.settings.quantities import TRUTH_WORDS
 from rlathlon.execution.jobs import InWorker
 from rlathlon.tracking.store import Store
-from rlathlon.training.spec import DATASET, PLANNER, Compatibility, Setup, run_id
+from rlathlon.training.spec import DATASET, ENTRY, OTHER_RUN, PLANNER, Compatibility, Setup, run_id
 
-_PLACES = {"advising": "teacher", "coach": "expert", "data": "source", "start_from": None}
+PLACES = {"advising": "teacher", "coach": "expert", "data": "source", "start_from": None}
 
 
 class EntryName(NamedTuple):
@@ -86,7 +86,7 @@ class References:
         resolved = Resolved(dict(params))
         if isinstance(phases := params.get("curriculum"), list):
             resolved.params["curriculum"] = {"phases": phases}
-        for key, inner in _PLACES.items():
+        for key, inner in PLACES.items():
             given, place = params.get(key), f"{key}.{inner}" if inner else key
             section = dict(given) if inner and isinstance(given, dict) else {inner: given}
             if section.get(inner) is None:
@@ -108,7 +108,7 @@ class References:
         if isinstance(given, dict) or str(given) in self.labels:
             name = _entry_name(given)
             setup, setup_digest = entry(name)
-            key = f"setup:{setup_digest}" + ("" if name.seed is None else f":{name.seed}")
+            key = f"{ENTRY}{setup_digest}" + ("" if name.seed is None else f":{name.seed}")
             compatibility = setup.model.compatibility
             return Source(key, f"'{name.algorithm}'", compatibility, setup_digest=setup_digest, seed=name.seed)
         if not isinstance(given, str):
@@ -133,7 +133,9 @@ class References:
     def _open(self, folder: Path, takes_data: bool, replay: bool) -> Source:
         if (folder / "spec.json").is_file():
             compatibility = self.worker.compatibility_of_run(folder, replay)
-            return Source(f"run:{read_json(folder / 'spec.json')['id']}", f"run {folder.name}", compatibility, folder)
+            return Source(
+                OTHER_RUN + read_json(folder / "spec.json")["id"], f"run {folder.name}", compatibility, folder
+            )
         if not takes_data or replay:
             raise InputError(f"{folder} is a dataset, and a run is needed here.")
         compatibility = self.worker.compatibility_of_dataset(folder)

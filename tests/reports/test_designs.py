@@ -86,7 +86,7 @@ def test_every_interval_allows_for_the_stopping(store, tmp_path):
     )
     assert {len(tasks[0]) for tasks in analysis.normalised.values()} == {5}
     rlathlon.report("s", tmp_path, store.path)
-    assert "x is better than z." in page_text(tmp_path)
+    assert "x is ahead of" in page_text(tmp_path)
 
     made_up_suite(store, "other", runs(store, "w", [-300, -310, -330]))
     joint = next(c for c in Analysis(store, ["s", "other"]).comparisons if (c.first, c.second) == ("z", "w"))

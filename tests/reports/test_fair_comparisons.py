@@ -13,7 +13,8 @@ from benchmarks.made_up import made_up_run, made_up_suite
 from rlathlon.common.files import read_json, write_json
 from rlathlon.display.tables import results_table
 from rlathlon.reports.analysis import Analysis
-from rlathlon.reports.figures.scores import Figures
+from rlathlon.reports.figures.scores import aggregates
+from rlathlon.reports.figures.styles import styles_of
 from tests.helpers import advance_here, plan_here, run_here
 from tests.wages import PPO, Wages
 
@@ -106,7 +107,8 @@ def test_a_cell_that_lacks_runs_says_so_and_gets_no_verdict(state, store):
             == verdicts["adjusted_p"].isna().tolist()
         )
     assert "3 of 5" in Path("report/tables/scores.tex").read_text()
-    labels = Figures(Analysis(store, ["suite"])).aggregates().axes[0].get_yticklabels()
+    analysis = Analysis(store, ["suite"])
+    labels = aggregates(analysis, styles_of(analysis)).figure.axes[0].get_yticklabels()
     assert [label.get_text() for label in labels] == ["a (8 of 10 runs)", "b", "c"]
     assert printed(store)[1].startswith(f"{CART} a 3 of 5 ")
 

@@ -69,16 +69,17 @@ def test_a_whole_report(store):
 
     text = page_text(out)
     for words in (
-        "FALLBACK: random play and the best run",
+        "Fallback: random play and the best run",
         "there is no verdict",
         "different evaluation settings",
         "made up",
-        "No verdict, because some of the runs are unfinished or have failed",
+        "No verdict: runs are missing",
     ):
         assert words in text
-    assert not re.search(r"""(src|href)=["'](?!data:|#)|url\(|@import|<script""", (out / "index.html").read_text())
+    assert not re.search(r"""(src|href)=["'](?!data:|#)|url\(|@import""", (out / "index.html").read_text())
     assert str(store.path) not in text + (out / "results.csv").read_text()
     figures = ["aggregates", "curves-1-classic-CartPole", "curves-2-classic-Pendulum", "improvement", "profiles"]
+    figures += ["cpu-time", "curves-column", "curves-page"]
     for kind, magic in (("png", b"\x89PNG"), ("pdf", b"%PDF")):
         assert {path.stem: path.read_bytes()[:4] for path in out.glob(f"figures/*.{kind}")} == dict.fromkeys(
             figures, magic
@@ -87,7 +88,14 @@ def test_a_whole_report(store):
     (out / "tables" / "mine.csv").touch()
     made_up_suite(store, "s", members[:1])
     rlathlon.report(["s"], out, store.path)
-    assert {path.stem for path in out.glob("tables/*")} == {"aggregates", "mine", "normalisation", "scores"}
+    assert {path.stem for path in out.glob("tables/*")} == {
+        "aggregates",
+        "main",
+        "mine",
+        "normalisation",
+        "scores",
+        "settings",
+    }
     assert pd.read_csv(out / "tables/aggregates.csv").filter(like="_low").isna().all(axis=None)
 
 

@@ -26,13 +26,36 @@ class ApiExperiment:
         return nullcontext()
 
     def runs(self, tag: str, values: Collection[str]) -> Iterator[Run]:
-        for value in values:
-            condition, token = f"tags.`{tag}` = '{value}'", None
-            while True:
-                page = self._client.search_runs([self.id], condition, max_results=PAGE_RUNS, page_token=token)
-                yield from map(_plain, page)
-                if not (token := page.token):
-                    break
+        return (run for value in values for run in self._search(f"tags.`{tag}` = '{value}'"))
+
+    def _search(self, condition: str) -> Iterator[Run]:
+        token = None
+        while True:
+            page = self._client.search_runs([self.id], condition, max_results=PAGE_RUNS, page_token=token)
+            yield from map(_plain, page)
+            if not (token := page.token):
+                break
+
+    def run_ids(self, tag: str, values: Collection[str]) -> list[str]:
+        return [run.id for run in self.runs(tag, values)]
+
+    def run_count(self) -> int:
+        return sum(1 for _ in self._search(""))
+
+    def own_tags(self) -> Texts:
+        return dict(self._client.get_experiment(self.id).tags)
+
+    def set_own_tags(self, tags: Texts) -> None:
+        for key, value in tags.items():
+            self._client.set_experiment_tag(self.id, key, value)
+
+    def take_name(self, name: str) -> bool:
+        if is_free := self._client.get_experiment_by_name(name) is None:
+            self._client.rename_experiment(self.id, name)
+        return is_free
+
+    def delete(self) -> None:
+        self._client.delete_experiment(self.id)
 
     def history(self, mlflow_id: str, key: str) -> list[Point]:
         found = self._client.get_metric_history(mlflow_id, key)

@@ -20,6 +20,7 @@ class BackgroundMirror:
 
     def __init__(self, target: Target, name: str, warn: Callable[[str], None] = lambda _: None) -> None:
         self.failure: str | None = None
+        self.links: dict[str, str] = {}  # to a server's charts, by task
         self.deadline = float("inf")  # on the monotonic clock, for the last copy
         self._target, self._name, self._warn = target, name, warn
         self._changed: set[str] = set()
@@ -72,5 +73,5 @@ class BackgroundMirror:
                 self._warn(f"MLflow at {self._target} cannot be written ({cause}). Training goes on; it will catch up.")
             self.failure = cause
             return None
-        self.failure = None
+        self.failure, self.links = None, mirror.links(str(self._target)) if self._target.has_pages else {}
         return mirror

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rlathlon.tracking.journal import Record
 from rlathlon.tracking.mlflow.experiment import Experiment, Point, Run
+from rlathlon.tracking.mlflow.tags import OWN
 from rlathlon.tracking.mlflow.values import points, same_value
 from rlathlon.tracking.run_folder import RunFolder, State, Status
 
@@ -21,7 +22,7 @@ class Curves:
         """Without the points that a resume might take back and draw differently."""
         is_whole, saved = folder.final.model.exists(), folder.checkpoint_steps()
         records = folder.journal.records()
-        if not (is_whole or status.repeatable or state == "failed"):
+        if not (is_whole or status.repeatable or state == "failed" or status.state == "pruned"):
             records = [record for record in records if saved and record.step <= saved[-1]]
         return cls(records, is_whole)
 
@@ -48,7 +49,7 @@ class Curves:
 
 
 def _tag(record: Record) -> str:
-    return f"mirror.{record.kind}_step"
+    return f"{OWN}{record.kind}_step"
 
 
 def _points_of(record: Record) -> list[Point]:

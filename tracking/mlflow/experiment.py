@@ -40,6 +40,21 @@ class Experiment(Protocol):
     def runs(self, tag: str, values: Collection[str]) -> Iterator[Run]:
         """Those whose tag has one of the values. Change none of them before the last has come."""
 
+    def run_ids(self, tag: str, values: Collection[str]) -> list[str]:
+        """MLflow's ids of the same."""
+
+    def run_count(self) -> int: ...
+
+    def own_tags(self) -> Texts:
+        """The experiment's."""
+
+    def set_own_tags(self, tags: Texts) -> None: ...
+
+    def take_name(self, name: str) -> bool:
+        """False if another experiment has it."""
+
+    def delete(self) -> None: ...
+
     def history(self, mlflow_id: str, key: str) -> list[Point]: ...
 
     def create_run(self, name: str, tags: Texts, started: int) -> Run: ...

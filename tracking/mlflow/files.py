@@ -13,9 +13,10 @@ from rlathlon.common.files import read_json
 from rlathlon.common.settings.secrets import masked, masked_text, secrets_in
 from rlathlon.common.settings.variables import expanded
 from rlathlon.tracking.mlflow.experiment import Experiment
+from rlathlon.tracking.mlflow.tags import OWN
 from rlathlon.tracking.run_folder import RunFolder
 
-FILES_OWED = "mirror.files_owed"  # a tag that is set until they are all there
+FILES_OWED = f"{OWN}files_owed"  # a tag that is set until they are all there
 _TEXTS = (".md", ".txt", ".yaml")
 
 

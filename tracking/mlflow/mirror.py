@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from rlathlon.common.files import read_json
-from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.manifest import Manifest, Member
 from rlathlon.tracking.mlflow.curves import Curves
 from rlathlon.tracking.mlflow.experiment import Point, Run
 from rlathlon.tracking.mlflow.files import FILES_OWED, Attachments, secrets_of
-from rlathlon.tracking.mlflow.lookup import RUN_ID_TAG, STORE_TAG, RunLookup
+from rlathlon.tracking.mlflow.lookup import RunLookup
+from rlathlon.tracking.mlflow.params import params_and_tags
 from rlathlon.tracking.mlflow.study import StudyMirror
 from rlathlon.tracking.mlflow.summaries import SummaryMirror
+from rlathlon.tracking.mlflow.tags import OWN, PARENT, RUN_ID, STORE, SUPERSEDED, has_released_tags
 from rlathlon.tracking.mlflow.target import Target
-from rlathlon.tracking.mlflow.values import flatten, milliseconds, new_points
+from rlathlon.tracking.mlflow.values import milliseconds, new_points
+from rlathlon.tracking.mlflow.views import TASK_TAG, task_key
 from rlathlon.tracking.run_folder import RunFolder, Status
 from rlathlon.tracking.store import RunRow
 
@@ -26,9 +28,8 @@ _MLFLOW_STATUS = {
     "failed": "FAILED",
     "done": "FINISHED",
 }
-_SUPERSEDED, _SCORE_KEY, _DESCRIBED = "superseded", "mirror.score_key", "mirror.described"
-_STARTED, _ATTEMPTS, _VIDEOS = "mirror.started", "mirror.attempts", "mirror.videos"
-_PARENT = "mlflow.parentRunId"
+_SCORE_KEY, _DESCRIBED, _STARTED = f"{OWN}score_key", f"{OWN}described", f"{OWN}started"
+_ATTEMPTS, _VIDEOS = f"{OWN}attempts", f"{OWN}videos"
 
 
 class Mirror:
@@ -43,9 +44,13 @@ class Mirror:
             self._members[member.id].append(member)
         above = StudyMirror if manifest.study else SummaryMirror
         self._files = Attachments(self._experiment, on_progress)
-        self._above = above(self._experiment, self._store, manifest, self._files)
+        self._above = above(self._experiment, self._store, manifest, self._files, is_shared=target.uri is not None)
         self._runs = RunLookup(self._experiment, self._store_id, on_progress)
         self._parents: dict[str, str] | None = None  # by run id
+
+    def links(self, address: str) -> dict[str, str]:
+        """To the chart of each task, or of a study's trials, by its title. There are none before the first copy."""
+        return {title: f"{address}/{link}" for title, link in self._above.links.items()}
 
     def sync_all(self, *, thorough: bool = False) -> None:
         """`thorough` takes nothing on trust: it looks at every point, and attaches every file again."""
@@ -53,7 +58,7 @@ class Mirror:
             self._sync_parents(thorough)
             found, current = set[str](), set[str]()
             for run in self._runs.scan():
-                run_id = run.tags[RUN_ID_TAG]
+                run_id = run.tags[RUN_ID]
                 if run_id in found or thorough or not self._is_current(run_id, run):
                     current.discard(run_id)
                 else:
@@ -79,7 +84,7 @@ class Mirror:
 
     def sync_running(self) -> None:
         """For runs whose coordinator has died."""
-        self.sync([run.tags[RUN_ID_TAG] for run in self._runs.scan() if run.status == "RUNNING"])
+        self.sync([run.tags[RUN_ID] for run in self._runs.scan() if run.status == "RUNNING"])
 
     def _sync_parents(self, thorough: bool) -> None:
         with self._experiment.batch():
@@ -97,28 +102,31 @@ class Mirror:
 
     def _is_current(self, run_id: str, run: Run) -> bool:
         """Whether it has ended, and MLflow has all of it."""
+        if has_released_tags(run):
+            return False
         if run_id not in self._members:
             tags = run.tags
-            return tags.get(_SUPERSEDED) == "true" and _PARENT not in tags and run.status != "RUNNING"
+            return tags.get(SUPERSEDED) == "true" and PARENT not in tags and run.status != "RUNNING"
         row = self._store.row(self.manifest, self._members[run_id][0])
         tags = self._wanted_tags(row)
-        has_other_parent = _PARENT in run.tags and _PARENT not in tags
+        has_other_parent = PARENT in run.tags and PARENT not in tags
         return row.state in ("done", "pruned") and not has_other_parent and not _changes(run, tags, row)
 
     def _labels(self, row: RunRow) -> dict[str, str]:
         """Two labels of a suite that come to the same settings share a run, which then carries both."""
         members, parent = self._members[row.id], (self._parents or {}).get(row.id)
         return {
-            RUN_ID_TAG: row.id,
-            STORE_TAG: self._store_id,
+            RUN_ID: row.id,
+            STORE: self._store_id,
             "task": " = ".join(dict.fromkeys(member.task for member in members)),
             "algorithm": " = ".join(dict.fromkeys(member.algorithm for member in members)),
+            TASK_TAG: task_key(members[0].task),
             "seed": str(row.seed),
             "budget": str(row.budget),
             "setup": row.setup,
             "preset": row.preset or "none",
-            _SUPERSEDED: "false",
-        } | ({_PARENT: parent} if parent else {})
+            SUPERSEDED: "false",
+        } | ({PARENT: parent} if parent else {})
 
     def _wanted_tags(self, row: RunRow, status: Status | None = None) -> dict[str, str]:
         folder = self._store.run(row.id)
@@ -129,18 +137,18 @@ class Mirror:
         return tags | ({_SCORE_KEY: row.score_key} if row.state == "done" else {})
 
     def _free_from_parent(self, run: Run) -> None:
-        if _PARENT in run.tags:
-            self._experiment.delete_tag(run.id, _PARENT)
+        if PARENT in run.tags:
+            self._experiment.delete_tag(run.id, PARENT)
 
     def _supersede(self, run: Run) -> None:
         """A run that the suite no longer has must not be averaged with those that took over its label."""
         tags, mlflow_id = run.tags, run.id
         self._free_from_parent(run)
-        if tags.get(_SUPERSEDED) != "true":
+        if tags.get(SUPERSEDED) != "true":
             label = f"{tags['algorithm']} (superseded {tags['setup'][:6]})"
-            self._experiment.log(run.id, [], {}, {"algorithm": label, _SUPERSEDED: "true"})
+            self._experiment.log(run.id, [], {}, {"algorithm": label, SUPERSEDED: "true"})
             self._experiment.rename(mlflow_id, f"{run.name} (superseded)")
-        state = self._store.run(tags[RUN_ID_TAG]).status().state
+        state = self._store.run(tags[RUN_ID]).status().state
         if run.status == "RUNNING" and state != "running":
             self._experiment.set_status(mlflow_id, _MLFLOW_STATUS[state], milliseconds(None))
 
@@ -150,11 +158,11 @@ class Mirror:
         if run is None and row.state == "pending":
             return
         labels, tags = self._labels(row), self._wanted_tags(row, status)
-        if run is not None and _PARENT not in labels:
+        if run is not None and PARENT not in labels:
             self._free_from_parent(run)
         if run is not None and row.state in ("done", "pruned") and not thorough and not _changes(run, tags, row):
             return
-        name, curves = f"{labels['algorithm']} {labels['task']} seed {row.seed}", Curves.of(folder, row.state, status)
+        name, curves = f"seed {row.seed} {labels['algorithm']} {labels['task']}", Curves.of(folder, row.state, status)
         metrics = None if run is None else self._new_points(run, curves, status, thorough)
         if run is None or metrics is None:
             if run is not None:  # its curves are no longer the run's, and points cannot be taken back
@@ -164,12 +172,13 @@ class Mirror:
             metrics = curves.past({})
         mlflow_id = run.id
 
-        params, description = ({}, {}) if _DESCRIBED in run.tags else _description(folder)
+        params, description = ({}, {}) if _DESCRIBED in run.tags else params_and_tags(folder)
+        description |= {_DESCRIBED: "true"} if params else {}
         if row.state == "done":
             metrics += _final_points(folder, row, run)
         changed = _changes(run, tags | description | curves.progress_tags(), row)
         owes_all = changed.pop(FILES_OWED, None) is not None or thorough
-        has_news = row.state in ("done", "failed") and (owes_all or changed.keys() - {_PARENT, _VIDEOS})
+        has_news = row.state in ("done", "failed") and (owes_all or changed.keys() - {PARENT, _VIDEOS})
         files = _files_of(folder, row) if has_news else []
         if files := files + (folder.videos() if owes_all or _VIDEOS in changed else []):
             self._files.owe(mlflow_id, files, secrets_of(folder))
@@ -204,30 +213,15 @@ def _changes(run: Run, tags: Mapping[str, str], row: RunRow) -> dict[str, str]:
 
 def _outcome(row: RunRow) -> dict[str, str]:
     values = {"state": row.state, "backend": row.backend, "resumed": row.resumed, "error": row.error}
-    values |= {"warning": row.warning, "diverged": "true" if row.diverged else None}
+    values |= {"imported": row.imported, "warning": row.warning, "diverged": "true" if row.diverged else None}
     return {key: value or "" for key, value in (values | {"final_episodes": str(row.episodes or "")}).items()}
-
-
-def _description(folder: RunFolder) -> tuple[dict[str, str], dict[str, str]]:
-    """The params, and the tags for the protocol, versions and commit."""
-    spec, provenance = read_json(folder.spec), read_json(folder.provenance)
-    if spec is None or provenance is None:
-        return {}, {}
-    spec = masked(spec, secrets_of(folder))
-    identity = {"task_id": spec["task"], "algorithm_id": spec["algorithm"]}
-    identity |= {key: spec[key] for key in ("seed", "steps", "options")}
-    params = flatten(spec["defaults"] | spec["params"] | identity)
-    tags = flatten({"protocol": spec["protocol"], "version": provenance["versions"]}) | {_DESCRIBED: "true"}
-    if git := provenance["git"]:
-        tags |= {"mlflow.source.git.commit": git["commit"], "git.dirty": str(git["dirty"]).lower()}
-    return params, tags
 
 
 def _final_points(folder: RunFolder, row: RunRow, run: Run) -> list[Point]:
     # At step 0, which MLflow draws as bars.
     # Stamped now: MLflow shows a key's newest value, and the score may replace one from other evaluation settings.
     values = {f"final/{key}": value for key, value in read_json(folder.score(row.score_key))["metrics"].items()}
-    values |= {"final/steps": row.steps, "final/cpu_seconds": row.cpu_seconds}
+    values |= {"final/steps": row.steps} | ({} if row.imported else {"final/cpu_seconds": row.cpu_seconds})
     if row.borrowed_steps:
         values |= {"final/borrowed_steps": row.borrowed_steps, "final/borrowed_cpu_seconds": row.borrowed_cpu_seconds}
     return new_points(run, values)

@@ -88,12 +88,37 @@ class SqlExperiment:
                 connection.commit()
 
     def runs(self, tag: str, values: Collection[str]) -> Iterator[Run]:
-        ids = [mlflow_id for (mlflow_id,) in self._execute(_FIND_RUNS, tag, json.dumps(list(values)), self.id)]
+        ids = self.run_ids(tag, values)
         for start in range(0, len(ids), PAGE_RUNS):
             page = self._execute(_READ_RUNS, json.dumps(ids[start : start + PAGE_RUNS]))
             for mlflow_id, name, status, started, tags, params, metrics in page:
                 latest = {key: float(text) for key, text in json.loads(metrics).items()}
                 yield Run(mlflow_id, name, status, started, json.loads(tags), json.loads(params), latest)
+
+    def run_ids(self, tag: str, values: Collection[str]) -> list[str]:
+        return [mlflow_id for (mlflow_id,) in self._execute(_FIND_RUNS, tag, json.dumps(list(values)), self.id)]
+
+    def run_count(self) -> int:
+        query = "SELECT count(*) FROM runs WHERE experiment_id = ? AND lifecycle_stage = 'active'"
+        return int(self._execute(query, self.id)[0][0])
+
+    def own_tags(self) -> Texts:
+        return dict(self._execute("SELECT key, value FROM experiment_tags WHERE experiment_id = ?", self.id))
+
+    def set_own_tags(self, tags: Texts) -> None:
+        replacing = "ON CONFLICT (key, experiment_id) DO UPDATE SET value = excluded.value"
+        self._insert(
+            "experiment_tags (experiment_id, key, value)", [(self.id, *tag) for tag in tags.items()], replacing
+        )
+
+    def take_name(self, name: str) -> bool:
+        update = "UPDATE OR IGNORE experiments SET name = ?, last_update_time = ? WHERE experiment_id = ?"
+        with self.batch() as connection:
+            return connection.execute(update, [name, milliseconds(None), self.id]).rowcount > 0
+
+    def delete(self) -> None:
+        update = "UPDATE experiments SET lifecycle_stage = 'deleted', last_update_time = ? WHERE experiment_id = ?"
+        self._execute(update, milliseconds(None), self.id)
 
     def history(self, mlflow_id: str, key: str) -> list[Point]:
         query = "SELECT value, is_nan, timestamp, step FROM metrics WHERE run_uuid = ? AND key = ?"

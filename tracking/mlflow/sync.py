@@ -21,7 +21,9 @@ def sync_store(target: Target, name: str | None, note: Callable[[str], None]) ->
         with target.impatient():
             for manifest in manifests:
                 try:
-                    Mirror(target, manifest).sync_all(thorough=True)
+                    (mirror := Mirror(target, manifest)).sync_all(thorough=True)
+                    for title, link in mirror.links(str(target)).items() if target.has_pages else ():
+                        note(f"{manifest.name}, {title}: {link}")
                 except TrackingError as error:  # only its files are missing, and the next suite's metrics may go in
                     refusals.append(error)
                 counts[manifest.name] = len({row.id for row in store.rows(manifest) if row.state != "pending"})

@@ -62,6 +62,10 @@ class Target:
         return self.uri is not None and _SERVER.fullmatch(self.uri) is not None
 
     @property
+    def has_pages(self) -> bool:
+        return str(self.uri).lower().startswith(("http://", "https://"))
+
+    @property
     def artifact_location(self) -> str | None:
         """A server has a place of its own."""
         return None if self.is_server else artifact_root(self.store).as_uri()

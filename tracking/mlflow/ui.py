@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 
 from rlathlon.common.errors import InputError, TrackingError, one_line
+from rlathlon.tracking.manifest import Manifest, final_test_name
 from rlathlon.tracking.mlflow.database import QUIET_ENVIRONMENT, artifact_root, open_client, tracking_uri
 from rlathlon.tracking.mlflow.mirror import Mirror
 from rlathlon.tracking.mlflow.target import Target
@@ -25,7 +26,7 @@ _START_SECONDS, _LOOK_AGAIN_SECONDS = 180, 15
 class Server:
     process: "subprocess.Popen[bytes]"
     store: Store
-    links: dict[str, str]  # by suite
+    links: dict[str, dict[str, str]]  # by suite, and by task
 
     def wait(self) -> int:
         """Until it ends. Meanwhile, a run whose command is killed does not stay RUNNING."""
@@ -37,24 +38,20 @@ class Server:
                     Mirror(Target(self.store), manifest).sync_running()
 
 
-def runs_link(address: str, experiment_id: str) -> str:
-    # Without workflowType, MLflow opens its GenAI pages, which show no runs.
-    return f"{address}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
-
-
 @contextmanager
 def serve(store: Store, port: int | None = None, suite: str | None = None) -> Iterator[Server]:
     """Bring MLflow up to date with the run folders, then serve it until the block ends."""
-    manifests = store.manifests() if suite is None else [store.manifest(suite)]
+    manifests = store.manifests() if suite is None else [each for each in store.manifests() if _is_part(each, suite)]
+    manifests = manifests or ([] if suite is None else [store.manifest(suite)])
     port = _free_port(port)
-    links = {}
+    address, links = f"http://{HOST}:{port}", {}
     try:
         open_client(store)
         for manifest in manifests:
             mirror = Mirror(Target(store), manifest)
             with suppress(TrackingError):  # only its files are missing
                 mirror.sync_all()
-            links[manifest.name] = runs_link(f"http://{HOST}:{port}", mirror.experiment_id)
+            links[manifest.name] = mirror.links(address)
     except Exception as error:
         cause = one_line(error)
         raise TrackingError(f"{Target(store)} cannot be used ({cause}). `rlathlon sync` rebuilds it.") from None
@@ -62,7 +59,7 @@ def serve(store: Store, port: int | None = None, suite: str | None = None) -> It
     # One worker and no job runner: 2 processes in place of 16.
     command = [sys.executable, "-P", "-m", "mlflow", "ui", "--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", tracking_uri(store), "--default-artifact-root", artifact_root(store).as_uri()]
-    command += ["--no-serve-artifacts"]
+    command += ["--no-serve-artifacts", "--app-name", "rlathlon"]
     environment = os.environ | QUIET_ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryFile() as log:
@@ -75,6 +72,12 @@ def serve(store: Store, port: int | None = None, suite: str | None = None) -> It
         finally:
             process.terminate()
             process.wait()
+
+
+def _is_part(manifest: Manifest, name: str) -> bool:
+    """A study's name also stands for its searches and its final test."""
+    is_search = manifest.study is not None and manifest.name.startswith(f"{name}/")
+    return manifest.name == name or is_search or (manifest.is_final_test and manifest.name == final_test_name(name))
 
 
 def _free_port(wanted: int | None) -> int:

@@ -81,6 +81,10 @@ class CheckpointFiles:
             self._keep_only(files | self._newest)
         self._newest = files
 
+    def keep_only_the_newest(self) -> None:
+        """Of those that this object has read or written."""
+        self._keep_only(self._newest)
+
     def read_as_data(self, step: int) -> Stored:
         """As `inert_pickles.record` gives it. It changes nothing, so it needs no lease. Raises DamagedError."""
         content = record(bytes(_unsealed(self._folder.checkpoint(step))))

@@ -24,7 +24,7 @@ from rlathlon.training.spec import PLANNER, Compatibility
 
 def compatibility_of_run(folder: Path, needs_replay: bool) -> Compatibility:
     run = FinishedRun(RunFolder(folder))
-    if needs_replay and not run.folder.checkpoint_steps():
+    if needs_replay and run.folder.saved_steps() < run.model.num_timesteps:
         raise InputError(no_replay(run.folder))
     return compatibility_of_model(run.model, run.settings)
 

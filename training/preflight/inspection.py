@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +38,7 @@ from rlathlon.training.spec import WRAPPER_KEYS, Code, Setup
 _NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device", "actor_timeout")
 # Numbers that the catalogue's constructors only store. Settings that differ in no others need one model.
 _ONLY_STORED = ("learning_rate", "gamma", "gae_lambda", "ent_coef", "vf_coef", "clip_range", "max_grad_norm", "tau")
+_BUDGET_NAMES = re.compile(rb"\w*(progress_remaining|total_timesteps)|\b(_scheduled|lr_schedule)\b(?=\()")
 
 
 class _Remembered:
@@ -155,14 +157,17 @@ def _inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps:
     relevant = _relevant(without_defaults(given, defaults))
     classes = [each for each in (settings.algorithm_class, *_classes_in(relevant)) if not is_library(each)]
     phases = settings.runner.curriculum.phases if settings.runner.curriculum else ()
+    code = _code(classes, reads)
     return Setup(
         algorithm=algorithm,
         params=to_data("", given),
         defaults=to_data("", {key: value for key, value in defaults.items() if key not in given}),
-        code=_code(classes, reads),
+        code=code,
         identity=_identity(algorithm, settings, relevant, classes) | found.corrections,
         protocol=masked(to_data("", task.protocol() | {key: given[key] for key in WRAPPER_KEYS if key in given})),
-        model=found.facts,
+        model=dataclasses.replace(
+            found.facts, use_of_budget=found.facts.use_of_budget or _may_read_budget(classes, code)
+        ),
         notes=found.notes,
         device=settings.device or ("auto" if has_images(found.observation_space) else "cpu"),
         n_envs=settings.runner.n_envs,
@@ -194,6 +199,7 @@ def _inspect_model(task: Task, algorithm: str, settings: Settings) -> Inspected:
         with task.make_training() as env:  # their code may change it
             return inspect_model(task, algorithm, settings, env)
     shaping = {key: value for key, value in given.items() if key not in _ONLY_STORED or isinstance(value, str)}
+    shaping["scheduled"] = [key for key in _ONLY_STORED if callable(given.get(key))]
     if (key := digest([task.likeness(), algorithm, to_data("", shaping)])) not in _remembered.models:
         _remembered.models[key] = inspect_model(task, algorithm, settings, _remembered.env(task))
     return _remembered.models[key]
@@ -212,6 +218,16 @@ def _code(classes: list[type], reads: Reads) -> Code:
     released = sorted(filter(None, map(released_source_digest, classes)))
     # A library's model reads nothing of its own, and what it has seen of the task depends on what was tried before.
     return Code(modules, contents, released, reads | read_by_importing(modules) if classes else Reads())
+
+
+def _may_read_budget(classes: list[type], code: Code) -> str | None:
+    """By the names in the user's code, of which SB3 has only a few for the budget."""
+    if unseen := [each.__name__ for each in classes if not modules_in(each)]:
+        return f"{unseen[0]} has no module, so nothing shows whether it reads the budget"
+    for path in filter(Path.is_file, sorted({*code.modules.values(), *code.reads.imported})):
+        if found := _BUDGET_NAMES.search(path.read_bytes()):
+            return f"{path.name} may read the budget, through `{found[0].decode()}`"
+    return None
 
 
 def _identity(algorithm: str, settings: Settings, relevant: Mapping[str, Any], classes: list[type]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from rlathlon.algorithms.base.fitting_spaces import SpacesError
 from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
 from rlathlon.algorithms.base.q_learning import QLearning
 from rlathlon.algorithms.base.state import replay_buffers
-from rlathlon.algorithms.base.stock import actors_of, helpers_of, network_of, rhythm_of
+from rlathlon.algorithms.base.stock import actors_of, helpers_of, network_of, rhythm_of, use_of_budget
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.algorithms.darc import DARC
 from rlathlon.algorithms.masking.masks import will_use_masks
@@ -98,6 +98,7 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
         compatibility=compatibility_of_model(model, settings),
         workload=workload,
         bfloat16_would_help=would_gain and backend == "compiled",
+        use_of_budget=use_of_budget(model) or _unrepeatable_end(settings),
         longest_rollout=rhythm.episodes and rhythm.episodes * _longest_episode(task),
     )
     problems = _model_problems(model, settings) | _wrapper_problems(task, settings, env)
@@ -155,6 +156,10 @@ def _starts_orthogonal(settings: Settings) -> bool:
     kind = settings.algorithm_class
     is_stock = is_library(kind) and not isinstance(settings.policy, type)
     return is_stock and all(issubclass(policy, ActorCriticPolicy) for policy in kind.policy_aliases.values())
+
+
+def _unrepeatable_end(settings: Settings) -> str | None:
+    return "it counts its steps anew whenever it goes on" if settings.abilities.counts_anew else None
 
 
 def _longest_episode(task: Task) -> int:

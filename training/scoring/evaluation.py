@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from rlathlon.adapters.task import Env
 from rlathlon.adapters.vector import vectorize
@@ -92,18 +92,23 @@ class Evaluator:
     def close(self) -> None:
         self.venv.close()
 
+    def start(self, seed: int) -> VecEnv:
+        """The environment, with the statistics as they are now, and with this seed for its next reset."""
+        own = unwrap_vec_normalize(self.venv)
+        if own is not None and self._source is not None:
+            own.obs_rms = self._source.obs_rms
+        self._lean.seed_each([seed])
+        return self.venv
+
     def evaluate(
         self, model: BaseAlgorithm, seed: int, role: Role, episodes: int, deterministic: bool, check: Check
     ) -> Episodes:
         """Each episode has its own seed."""
-        own = unwrap_vec_normalize(self.venv)
-        if own is not None and self._source is not None:
-            own.obs_rms = self._source.obs_rms
         records, new_actor = [], self._actors.of(model, deterministic)
         read_masks = mask_reader(self.venv) if heeds_masks(model) else None
         for index in range(episodes):
             episode_seed = derive_seed(seed, role, index)
-            self._lean.seed_each([episode_seed])
+            self.start(episode_seed)
             with separate_randomness(model, derive_seed(episode_seed, Role.ALGORITHM)):
                 records.append(self._play(new_actor(), read_masks, check))
             if not math.isfinite(records[-1]["r"]):

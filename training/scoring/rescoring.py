@@ -15,9 +15,8 @@ from rlathlon.algorithms.catalogue import canonical_algorithm
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
 from rlathlon.common.inputs.imports import searching
-from rlathlon.common.settings.paths import with_moved_paths
 from rlathlon.common.settings.variables import as_written, expanded
-from rlathlon.tracking.run_folder import RunFolder
+from rlathlon.tracking.run_folder import ModelFiles, RunFolder
 from rlathlon.training.devices import acting_device
 from rlathlon.training.params.reading import algorithm_class, resolve_settings, sound_settings
 from rlathlon.training.params.settings import Settings
@@ -43,6 +42,7 @@ class Changes:
     raw: bool = False  # the model needs no normalisation statistics
     frame_stack: int | None = None
     best: bool = False
+    step: int | None = None  # of a model that was kept along the way
     trust_pickles: bool = False
     render: bool = False
     camera: Callable[[Env], Env] | None = None
@@ -58,16 +58,13 @@ class Changes:
             camera=self.camera,
         )
         files = {"model": str(saved.path), "normalizer": how.normalizer and str(how.normalizer)}
+        files["step"] = saved.fields.get("num_timesteps")
         return files | score_model(saved, algorithm, task, how)
 
 
 def score_run(folder: RunFolder, score_key: str | None, changes: Changes) -> dict[str, Any]:
     """With nothing changed, this gives the score under `score_key` again."""
-    files = folder.best if changes.best else folder.final
-    if not files.model.exists():
-        state = folder.status().state
-        raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. Finish it, or try --best.")
-    spec = spec_as_moved(folder)
+    files, spec = model_files(folder, best=changes.best, step=changes.step), spec_as_moved(folder)
     planned = spec["evaluation"] | {"episodes": spec["evaluation"]["final_episodes"]}
     scored_as = (score_key and read_json(folder.score(score_key))) or planned
     with searching(spec["folder"]):
@@ -83,6 +80,24 @@ def score_run(folder: RunFolder, score_key: str | None, changes: Changes) -> dic
         return changes.score(saved, loader, task, usual._replace(device=device))
 
 
+def model_files(folder: RunFolder, *, best: bool = False, step: int | None = None) -> ModelFiles:
+    """The final model's, the best one's, or those of one along the way. Raises InputError if there are none."""
+    if best and step is not None:
+        raise InputError("--best and --step name two models. Keep one.")
+    kept = {place: files for place, files in folder.kept_models().items() if files.model.exists()}
+    if step is not None and (found := [files for place, files in kept.items() if step in place]):
+        return found[0]
+    if step not in (None, (read_json(folder.spec) or {}).get("steps"), folder.written_status().steps):
+        marks = ", ".join(f"{mark:,}" for mark, _ in list(kept)[:20]) + (" and more" if len(kept) > 20 else "")
+        mend = f"It has those of {marks}." if kept else "A suite keeps some with `checkpoint: {models_every: 100k}`."
+        raise InputError(f"{folder.path}: has no model of step {step:,}. {mend}")
+    if not (files := folder.best if best else folder.final).model.exists():
+        state = folder.status().state
+        mend = "It came to this store without its models." if state == "done" else "Finish it, or try --best."
+        raise InputError(f"{folder.path}: has no {files.model.name}; the run is {state}. {mend}")
+    return files
+
+
 def settings_for_acting(spec: dict[str, Any]) -> Settings:
     """What only training needed may be gone by now, such as a callback. The policy's classes are imported."""
     sound_settings(spec["algorithm"], {key: spec["params"][key] for key in spec["params"].keys() & _POLICY_KEYS})
@@ -92,25 +107,23 @@ def settings_for_acting(spec: dict[str, Any]) -> Settings:
 
 
 def spec_as_moved(folder: RunFolder) -> dict[str, Any]:
-    """The run's spec.json. If the suite's folder has been moved along with the store, its paths follow."""
-    spec: dict[str, Any] = read_json(folder.spec)
+    """The run's spec.json as it holds here: with its paths where they are now, and its variables filled in."""
+    spec = folder.located_spec()
     if variables := spec.get("variables"):
         settings = {key: spec[key] for key in ("options", "params")}
         spec |= as_written(settings, {text: expanded(text) for text in variables})
-    if spec["folder"] is None or Path(spec["folder"]).exists():
-        return spec
-    new_place = (folder.path / spec["folder_from_here"]).resolve()
-    moved: dict[str, Any] = with_moved_paths(spec, Path(spec["folder"]), new_place)
-    return moved
+    return spec
 
 
 def score_zip(path: Path, changes: Changes) -> dict[str, Any]:
     if changes.task is None:
         raise InputError(f"{path}: a zip does not name its task. Give one, such as --task classic/CartPole.")
-    if changes.best:
-        raise InputError(f"{path}: --best is for a run's id. Name best_model.zip instead.")
+    if changes.best or changes.step is not None:
+        raise InputError(f"{path}: --best and --step are for a run's id. Name that model's zip instead.")
     saved, folder = SavedModel(path, trust_pickles=changes.trust_pickles), RunFolder(path.parent)
     beside = [files.normalizer for files in (folder.final, folder.best) if files.model.name == path.name]
+    if path.resolve().parent.parent.name == folder.models.name:
+        folder = RunFolder(path.resolve().parents[2])
     if beside and (read_json(folder.spec) or {}).get("params", {}).keys() & WRAPPER_KEYS:
         raise InputError(f"{path}: was trained under wrappers. Evaluate its run instead: {folder.path.resolve().name}.")
     normalizer = changes.normalizer or next(filter(Path.exists, beside), None)

@@ -86,6 +86,9 @@ def film_run(
         except Exception as error:
             cause = one_line(error)[:300]
             raise InputError(f"{folder.path.name}: cannot be filmed ({cause}). See `rlathlon doctor`.") from error
-        with atomic_file(video := folder.video(kind, best=changes.best)) as file, draft.open("rb") as source:
+        with (
+            atomic_file(video := folder.video(kind, best=changes.best, step=changes.step)) as file,
+            draft.open("rb") as source,
+        ):
             shutil.copyfileobj(source, file)
     return video

@@ -16,7 +16,7 @@ from rlathlon.tuning.conclusion.final_test import failures, judge_final_test, pl
 from rlathlon.tuning.conclusion.write_up import best_suite, methods, overshoot_sentence, with_files
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.records import best_trial, score_of, study_manifest, trial_record
-from rlathlon.tuning.result import TUNED, StudyResult, Tested
+from rlathlon.tuning.result import TUNED, StudyResult, Tested, Verdict
 from rlathlon.tuning.scores import with_comparable_curves
 
 _TESTED = "winners_tested"
@@ -33,12 +33,14 @@ def conclude(
         return result
     winner = plan.space.values(best.params)
     runs, rows, test = plan.example, list[RunRow](), list[Tested]()
+    verdicts: tuple[Verdict, ...] = ()
     if settings.test_seeds:
         _remember_test(study, best.number, settings.test_seeds)
     if settings.test_seeds and is_tested:
         runs = plan_final_test(plan, winner)
         runs = with_comparable_curves(runs, store) if settings.metric == "auc" else runs
-        test = judge_final_test(runs, rows := run_plan(runs, coordinator), store, settings.metric, scales)
+        rows, verdicts = run_plan(runs, coordinator), verdicts_of(store, runs.manifest.name)
+        test = judge_final_test(runs, rows, store, settings.metric, scales, verdicts)
     of_any = max(trial.user_attrs.get("overshoot", 0) for trial in trials)
     longest = {"a trial": of_any, "the winner": best.user_attrs["overshoot"]}
     for row in rows:
@@ -54,7 +56,7 @@ def conclude(
         test=tuple(test),
         front=_front(study) if settings.counts_cost else (),
         warnings=(*_warnings(plan, best, test, overshoots), *(runs.notes if test else ())),
-        verdicts=verdicts_of(store, runs.manifest.name) if test and settings.test_seeds.batch else (),
+        verdicts=verdicts,
         winners_tested=_winners_tested(study, settings.test_seeds),
     )
 

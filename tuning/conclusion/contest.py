@@ -10,8 +10,9 @@ from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, RunKeys, SuiteFile
 from rlathlon.suites.planning.plan import Plan, make_plan
 from rlathlon.suites.running import run_plan
+from rlathlon.tracking.manifest import final_test_name
 from rlathlon.training.spec import RunSpec
-from rlathlon.tuning.conclusion.final_test import as_final_test, failures, judge_final_test, suite_name, verdicts_of
+from rlathlon.tuning.conclusion.final_test import as_final_test, failures, judge_final_test, verdicts_of
 from rlathlon.tuning.conclusion.write_up import best_suite, contest_methods, with_files
 from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.plan import StudyPlan
@@ -31,13 +32,14 @@ def conclude_contest(
         return result
     runs, winners = plan_contest(study, entrants, results)
     runs = with_comparable_curves(runs, store) if settings.metric == "auc" else runs
-    test = judge_final_test(runs, run_plan(runs, coordinator), store, settings.metric, {})
+    rows, verdicts = run_plan(runs, coordinator), verdicts_of(store, runs.manifest.name)
+    test = judge_final_test(runs, rows, store, settings.metric, {}, verdicts)
     if len({len(each.trials) for each in results}) > 1:
         warnings.append("the searches had different numbers of trials, so the algorithms were not tuned equally.")
     result = dataclasses.replace(
         result,
         test=tuple(test),
-        verdicts=verdicts_of(store, runs.manifest.name),
+        verdicts=verdicts,
         warnings=(*warnings, *failures(test)),
         winners_tested=max(each.winners_tested for each in results),
     )
@@ -75,7 +77,11 @@ def plan_contest(
             entries.append(first.entry({}, label=untuned))
             wholes[untuned] = tuned
     keys = {key: getattr(study.settings, key) for key in RunKeys.model_fields}
-    keys |= {"name": suite_name(study.settings.name), "seeds": study.settings.test_seeds, "algorithms": tuple(entries)}
+    keys |= {
+        "name": final_test_name(study.settings.name),
+        "seeds": study.settings.test_seeds,
+        "algorithms": tuple(entries),
+    }
     suite = Suite(SuiteFile.model_construct(**keys), study.document, study.folder, {}, variables=study.variables)
     runs = make_plan(suite, entrants[0][1].worker, entrants[0][1].store)
     _require_equal_terms(study, runs)

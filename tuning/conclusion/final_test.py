@@ -14,15 +14,12 @@ from rlathlon.reports.statistics.scales import Scale
 from rlathlon.reports.statistics.summary import mean_estimate, score_of_divergence
 from rlathlon.suites.planning.plan import Plan
 from rlathlon.tracking.design import Variation
+from rlathlon.tracking.manifest import final_test_name
 from rlathlon.tracking.store import RunRow, Store
 from rlathlon.tuning.plan import StudyPlan
 from rlathlon.tuning.result import ALL_TASKS, DEFAULTS, TUNED, Tested, Verdict
 from rlathlon.tuning.scores import mean_score, run_score
 from rlathlon.tuning.trial_runs import PRESET
-
-
-def suite_name(study: str) -> str:
-    return f"{study}-test"
 
 
 def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
@@ -32,7 +29,7 @@ def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
         task.model_copy(update={"steps": spec.steps, "options": spec.task.options})
         for task, spec in zip(plan.settings.tasks, plan.one_run_per_task().values(), strict=True)
     )
-    planned = partial(plan.runs, name=suite_name(plan.settings.name), seeds=plan.settings.test_seeds, tasks=tasks)
+    planned = partial(plan.runs, name=final_test_name(plan.settings.name), seeds=plan.settings.test_seeds, tasks=tasks)
     entries, notes = {TUNED: plan.entry(winner)}, []
     if plan.preset is not None and any(member.preset for member in plan.preset.manifest.members):
         entries[PRESET] = plan.entry({})
@@ -45,7 +42,7 @@ def plan_final_test(plan: StudyPlan, winner: Mapping[str, Any]) -> Plan:
         runs = planned(entries)
         notes.append(f"the library's defaults are not tested, because they cannot be built: {error.problems[0]}")
     wholes = {member.algorithm: TUNED for member in runs.manifest.members if member.algorithm != TUNED}
-    metric = plan.settings.metric if plan.settings.test_seeds.batch else "final"
+    metric = plan.settings.metric
     return dataclasses.replace(as_final_test(runs, wholes, {TUNED: [plan.settings.name]}, metric), notes=tuple(notes))
 
 
@@ -66,9 +63,15 @@ def verdicts_of(store: Store, name: str) -> tuple[Verdict, ...]:
 
 
 def judge_final_test(
-    runs: Plan, rows: Sequence[RunRow], store: Store, metric: str, scales: Mapping[str, Scale]
+    runs: Plan,
+    rows: Sequence[RunRow],
+    store: Store,
+    metric: str,
+    scales: Mapping[str, Scale],
+    verdicts: Sequence[Verdict],
 ) -> list[Tested]:
     """With several tasks that have `scales`, the lines for all of them together come first."""
+    leads = {(each.task, each.first): -each.effect for each in verdicts if each.second == TUNED}
     looks = len(runs.manifest.design.looks) or 1
     scores: dict[str, dict[str, dict[int, float]]] = {}  # by task, algorithm and seed
     for task in dict.fromkeys(row.task for row in rows):
@@ -100,7 +103,13 @@ def judge_final_test(
     def tested(task: str, algorithm: str) -> Tested:
         own, tuned = scores[task][algorithm], scores[task].get(TUNED, {})
         is_whole = algorithm != TUNED and looks == 1 and len(own) == len(tuned) == len(seeds)
-        lead = mean_estimate([tuned[seed] - own[seed] for seed in seeds]) if is_whole else None
+        gaps = [tuned[seed] - own[seed] for seed in seeds] if is_whole else []
+        # On a task it is the report's own, so that the two cannot disagree.
+        lead = (
+            mean_estimate(gaps, looks=len(scores[task]) - 1)
+            if task == ALL_TASKS or not gaps
+            else leads.get((task, algorithm))
+        )
         own_rows = [row for row in rows if row.algorithm == algorithm and task in (row.task, ALL_TASKS)]
         diverged = {row.seed for row in own_rows if row.diverged}
         score = mean_estimate(list(own.values()), bounds.get(task, UNBOUNDED), looks)

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from optuna.trial import FrozenTrial
 
-from rlathlon.reports.figures.drawing import COLOURS, literal, rendered
+from rlathlon.reports.figures.drawing import literal, rendered
+from rlathlon.reports.figures.styles import COLOURS
 from rlathlon.tuning.conclusion.importance import importances
 from rlathlon.tuning.records import score_of, trial_record
 from rlathlon.tuning.result import StudyResult

@@ -1,22 +1,18 @@
 """best.yaml, and the paragraph on methods that a paper needs."""
 
 import dataclasses
-import io
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.representer import SafeRepresenter
-
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.files import write_bytes
-from rlathlon.common.settings.documents import plain_scalar
 from rlathlon.common.settings.paths import with_absolute_paths
 from rlathlon.common.settings.secrets import masked_text
 from rlathlon.common.settings.variables import as_written
+from rlathlon.common.settings.writing import as_yaml
 from rlathlon.reports.statistics.scales import Scale
 from rlathlon.suites.files.schema import AlgorithmEntry
 from rlathlon.suites.files.values import SeedList
@@ -56,24 +52,7 @@ def best_suite(study: Study, winners: Sequence[AlgorithmEntry], plans: Sequence[
     seeds = settings.test_seeds or settings.seeds
     suite["seeds"] = seeds.written() if winners[1:] else list(seeds.first_batch())  # batches need a comparison
     suite |= {key: given[key] for key in ("steps", "evaluation", "checkpoint", "timeout", "retries") if key in given}
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 120
-    yaml.Representer = _Representer
-    yaml.dump(as_written(suite, study.variables), text)
-    return text.getvalue()
-
-
-class _Representer(SafeRepresenter):
-    def represent_text(self, text: str) -> Any:
-        """In quotes, if our reader would not take it for text."""
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if plain_scalar(text) == text else "'")
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Representer.add_representer(str, _Representer.represent_text)
+    return as_yaml(as_written(suite, study.variables))
 
 
 def _may_name_code(value: Any) -> bool:
@@ -220,7 +199,10 @@ def _verdicts(result: StudyResult, seeds: SeedList) -> str:
             "permutation test, and all intervals were widened to allow for the stopping."
         )
     else:
-        method = "We used Welch's test at a level of 5%, with Holm's correction. The intervals are not corrected."
+        method = (
+            "Each difference was tested by Welch's t test and by a t test paired by seed, and has the narrower of "
+            "their intervals. By Bonferroni's method, a level of 5% was shared among all of these tests."
+        )
     has_several_tasks = len({each.task for each in verdicts}) > 1
     outcomes = (
         f"{f'on {each.task}, ' * has_several_tasks}{each.first} against {each.second}: {each.outcome}"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import verdicts
-from rlathlon.reports.statistics.comparisons import detectable_difference, welch
+from rlathlon.reports.statistics.comparisons import compare_on_tasks, welch
 from rlathlon.reports.statistics.sequential import in_turn, permutation_p
 
 
@@ -58,7 +58,7 @@ def test_a_sweeps_headline_is_unbiased_where_its_best_cell_is_not():
 
 def test_the_detectable_difference_is_found_four_times_in_five():
     sample = stats.zscore(np.arange(17.0), ddof=1)
-    assert (difference := detectable_difference(sample, sample, 1)) == pytest.approx(
+    assert (difference := compare_on_tasks({"t": {"a": sample, "b": sample}})[0].detectable) == pytest.approx(
         1, abs=0.02
     )  # as tables of power have it
     first, second = np.random.default_rng(0).normal(size=(2, 20_000, 17))

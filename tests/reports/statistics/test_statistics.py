@@ -1,5 +1,7 @@
 """Against rliable, scipy and seeded simulations."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -70,31 +72,48 @@ def test_the_rank_test_is_mann_and_whitneys_on_one_task_and_gains_from_more():
     assert comparisons.rank_test([high] * 2, [low] * 2) == pytest.approx(2 / 20**2, abs=0.002)
 
 
-def test_holm_is_statsmodels():
-    from statsmodels.stats.multitest import multipletests
+def test_each_of_the_two_tests_is_scipys_and_the_sharper_one_counts():
+    dice, seeds = np.random.default_rng(0), {("t", "a"): [0, 1, 2, 3, 4], ("t", "b"): [4, 3, 2, 1, 0]}
+    luck, noise = dice.normal(0, 100, 5), dice.normal(size=(2, 5))
+    for first, second, test in (
+        (luck + noise[0] + 5, luck + noise[1], stats.ttest_rel),
+        (noise[0] + 5, -noise[0] + noise[1] / 9, partial(stats.ttest_ind, equal_var=False)),
+    ):
+        [found] = comparisons.compare_on_tasks({"t": {"a": first, "b": second[::-1]}}, seeds=seeds)
+        expected = test(first, second)
+        assert found.adjusted_p == pytest.approx(2 * expected.pvalue)
+        assert (found.effect.low, found.effect.high) == pytest.approx(expected.confidence_interval(0.975))
+        assert (found.verdict, found.flipped().verdict, found.flipped().outcome) == ("a is better",) * 2 + ("worse",)
 
-    ps = [0.03, None, 0.001, 0.4, 0.012, 0.029]
-    found = comparisons.holm([comparisons.Comparison("t", "a", "b", Estimate(-1, -3, 1, 2), p) for p in ps])
-    assert [c.adjusted_p for c in found if c.p] == pytest.approx(multipletests([*filter(None, ps)], method="holm")[1])
-    assert [comparison.verdict for comparison in found[:3]] == [
-        "The data shows no difference between a and b.",
-        "One seed cannot show whether a and b differ.",
-        "b scores higher than a.",
-    ]
 
-
-def test_equal_algorithms_are_seldom_told_apart():
+@pytest.mark.parametrize("shared_luck", [0, 3])
+def test_equal_algorithms_are_seldom_told_apart(shared_luck):
     dice, alarms = np.random.default_rng(0), 0
+    seeds = {(task, name): range(5) for task in "xyz" for name in "abcd"}
     for _ in range(400):
-        scores = {task: {name: dice.normal(size=5) for name in "abcd"} for task in "xyz"}
-        alarms += any("higher" in comparison.verdict for comparison in comparisons.compare_on_tasks(scores))
+        luck = shared_luck * dice.normal(size=5)
+        scores = {task: {name: luck + dice.normal(size=5) for name in "abcd"} for task in "xyz"}
+        alarms += any(comparison.is_decided for comparison in comparisons.compare_on_tasks(scores, seeds=seeds))
     assert 2 <= alarms <= 28  # 18 tests each; uncorrected, about half of the reports would have one
+
+
+def test_an_interval_leaves_out_no_difference_just_when_there_is_a_verdict():
+    dice, outcomes = np.random.default_rng(1), set()
+    seeds = {(task, name): range(6) for task in "xy" for name in "abc"}
+    for _ in range(25):
+        scores = {task: {name: dice.normal(dice.normal(0, 2), 1, 6) for name in "abc"} for task in "xy"}
+        across = comparisons.compare_across_tasks({name: [own[name] for own in scores.values()] for name in "abc"})
+        for each in (*comparisons.compare_on_tasks(scores, seeds=seeds), *across):
+            if each.effect.low is not None:
+                assert each.is_decided != (each.effect.low <= (0 if each.task else 0.5) <= each.effect.high)
+                outcomes.add((each.task is None, each.is_decided))
+    assert len(outcomes) == 4
 
 
 def test_runs_with_no_spread_prove_little():
     assert comparisons.welch(np.full(2, 500.0), np.full(2, 9.0)) == (Estimate(491, None, None, 2), pytest.approx(1 / 3))
     [comparison] = comparisons.compare_on_tasks({"t": {"a": np.full(3, 500.0), "b": np.full(3, 9.0)}})
-    assert "too few seeds" in comparison.verdict
+    assert comparison.verdict == "undecided at 3 seeds"
     assert comparisons.probability_of_improvement([np.array([3.0, 4])], [np.array([1.0, 2])]).low is None
 
 

@@ -1,0 +1,1 @@
+"""A suite with its results and its code, for a reviewer."""

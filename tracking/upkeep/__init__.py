@@ -1,0 +1,1 @@
+"""Tidying a store, and taking in another."""
