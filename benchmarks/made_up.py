@@ -37,6 +37,7 @@ def made_up_run(
     label: str | None = None,
     options: Mapping[str, Any] | None = None,
     settings: str = "",
+    has_training_curves: bool = True,
 ) -> Member:
     """`curve` is spread evenly over `share` of the budget, and its end is the final score."""
     setup = digest([task, options, algorithm, settings, budget])
@@ -44,7 +45,7 @@ def made_up_run(
     if state == "pending":
         return member
     steps = np.linspace(0, share * budget, len(curve)).round().astype(int).tolist()
-    records = [Record("train", step, 0.0, 0.0, _TRAINING_METRICS) for step in range(1, 101)]
+    records = [Record("train", step, 0.0, 0.0, _TRAINING_METRICS) for step in range(1, 101) if has_training_curves]
     records += [Record("eval", at, 0.0, at / 100, {"eval/score": float(y)}) for at, y in zip(steps, curve, strict=True)]
     spec = {"task": task, "options": options or {}, "protocol": _protocol(task, json.dumps(options or {}))}
     status = Status(state, steps[-1], steps[-1] / 100, 1.0, error="made up" if state == "failed" else None)

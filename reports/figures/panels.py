@@ -45,7 +45,7 @@ class Panels:
         before, after = (max(map(len, ticks)) + 1) * letter, 2.2 * letter  # a last tick's label sticks out
         slot = (self._width - 1.3 * line) / columns
         titles = [wrapped(title, int(slot / letter)) for title in self._titles]
-        above = line * (0.45 + max(title.count("\n") + bool(title) for title in titles))
+        above = line * (0.65 + max(title.count("\n") + bool(title) for title in titles))
         wide, below = slot - before - after, 1.3 * line
         tall, foot = self._shape * wide, self._legend(legend) + 1.3 * line
         height = foot + rows * (above + tall + below)
@@ -55,7 +55,7 @@ class Panels:
             left, bottom = 1.3 * line + column * slot + before, foot + (rows - 1 - row) * (above + tall + below) + below
             axes.set_position((left / self._width, bottom / height, wide / self._width, tall / height))
             middle = 0.5 if max(map(len, title.split("\n"))) * letter < wide else (slot / 2 - before) / wide
-            axes.set_title(title, fontsize=self._size, pad=self._size / 3, x=middle, y=1)
+            axes.set_title(title, fontsize=self._size, pad=self._size * 0.6, x=middle, y=1)
         centre = (1.3 * line + before + self._width - after) / 2 / self._width
         self.figure.supxlabel(literal(across), x=centre, y=(foot - 1.05 * line) / height, fontsize=self._size)
         label = literal(up, max(12, int((height - foot) / letter * 1.25)))

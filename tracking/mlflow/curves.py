@@ -20,7 +20,7 @@ class Curves:
     @classmethod
     def of(cls, folder: RunFolder, state: State, status: Status) -> "Curves":
         """Without the points that a resume might take back and draw differently."""
-        is_whole, saved = folder.final.model.exists(), folder.checkpoint_steps()
+        is_whole, saved = state == "done" or folder.final.model.exists(), folder.checkpoint_steps()
         records = folder.journal.records()
         if not (is_whole or status.repeatable or state == "failed" or status.state == "pruned"):
             records = [record for record in records if saved and record.step <= saved[-1]]

@@ -4,6 +4,7 @@ MLflow's pages begin in their GenAI mode, and fall back to it whenever a run is 
 another choice. This first page stores it.
 """
 
+import json
 from pathlib import Path
 
 import mlflow.server
@@ -14,9 +15,13 @@ from starlette.routing import Route
 
 __all__ = ["app"]
 
-_KEY = "mlflow.workflowType_v1"
+_FIRST_CHOICES = {
+    "mlflow.workflowType_v1": '"machine_learning"',
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",  # else a chat panel takes a third of the charts' room
+}
 _CHOOSING = (
-    f"""<script>localStorage.getItem("{_KEY}") ?? localStorage.setItem("{_KEY}", '"machine_learning"')</script>"""
+    f"<script>for (const [key, value] of Object.entries({json.dumps(_FIRST_CHOICES)}))"
+    " localStorage.getItem(key) ?? localStorage.setItem(key, value)</script>"
 )
 
 

@@ -27,6 +27,12 @@ def _tensor(array: Any) -> torch.Tensor:
     return torch.from_numpy(np.array(array))
 
 
+def _example(space: spaces.Space[Any]) -> torch.Tensor:
+    """A batch of two."""
+    lowest = space.start if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else 0
+    return _tensor(np.full((2, *(space.shape or ())), lowest, space.dtype))
+
+
 class PolicyGraph(nn.Module):
     """Every input and output has the batch as its first axis. A state is all zeros when an episode begins.
 
@@ -48,10 +54,7 @@ class PolicyGraph(nn.Module):
         self._observed, self._acted = parts_of(raw[0]), raw[1]
         self._statistics = statistics if statistics is not None and statistics.norm_obs else None
         self._has_preferences, self._stacks = has_masks or has_preferences, _stacks_of(venv)
-        self.examples: Tensors = {
-            name_of(OBSERVATION, key): _tensor(np.zeros((2, *space.shape), space.dtype))
-            for key, space in self._observed.items()
-        }
+        self.examples: Tensors = {name_of(OBSERVATION, key): _example(space) for key, space in self._observed.items()}
         if has_masks:
             self.examples[MASKS] = torch.ones(2, int(action_choices(self.policy.action_space).sum()), dtype=torch.bool)
         states = {

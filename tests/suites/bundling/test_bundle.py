@@ -93,6 +93,7 @@ def test_a_users_code_and_files_travel_and_nothing_else_does(as_ada, tmp_path):
     assert rlathlon.results("suite", "third")["score"].tolist() == own["score"].tolist()
 
 
+@pytest.mark.long
 def test_the_rebuilt_suite_has_the_same_runs_and_the_same_design(store):
     Path("zoo.yml").write_text(
         "CartPole-v1: {n_timesteps: 32, n_steps: 8}\nPendulum-v1: {n_timesteps: 48, n_steps: 16}"
@@ -135,12 +136,12 @@ def test_what_rlathlon_recorded_is_rewritten(as_ada):
             "task": "classic/CartPole",
         },
         "read": {":/data/ada/levels.txt": "abc", "suite:/": None},
-        "error": "ada on node17: no answer from 10.1.2.3:9000 or http://lab.example/x with swordfish (/opt/ada/env.py:12)",
+        "error": "ada on node17: 10.1.2.3:9000 or http://lab.example/x with swordfish (/opt/ada/env.py:12)",
     }
     assert anonymiser.data(given) == {
         "options": {"file": "<project>/a/b.xml", "address": ["localhost:9000", 9001], "task": "classic/CartPole"},
         "read": {":.../levels.txt": "abc", "suite:/": None},
-        "error": "*** on ***: no answer from host:9000 or http://host/x with *** (.../env.py:12)",
+        "error": "*** on ***: host:9000 or http://host/x with *** (.../env.py:12)",
     }
     anonymiser.inspect("adam.py", b"import torch.optim.adam, nevada")
     anonymiser.require_nothing_found()

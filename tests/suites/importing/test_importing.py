@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import rlathlon
 from benchmarks.made_up import made_up_run, made_up_suite
 from rlathlon.reports.analysis import Analysis
+from rlathlon.tracking.mlflow.database import open_client
 
 CART = "classic/CartPole"
 CLEAN = "task,algorithm,seed,step,score\nCartPole-v1,Ünï,3,0,-20.5\nCartPole-v1,Ünï,3,1500000,1234.25\n"
@@ -81,7 +82,7 @@ def test_cleanrls_events_as_tensorboard_reads_them(logs):
         CLEAN.replace(",", ";").replace(".", ",").replace("1500000", "1.500.000").encode("cp1252"),
         ("sep=,\nMy results,,,,\n\n" + CLEAN.replace("1234.25", '"1,234.25"') + ",,,,\n").encode(),
         CLEAN.replace("1500000", "1.5E+06").replace("-20.5", "\u221220.5").replace("Ünï,3,1", "ÜNÏ ,3.0,1").encode(),
-        "Return, Timesteps, Notes, Env ID, Algo, Seed\n1234.25, 1.5M, x, CartPole-v1, Ünï, 3\n-20.5, 0,, CartPole-v1, Ünï, 3".encode(),
+        "Return, Steps,, Env ID,Algo,Seed\n1234.25, 1.5M,x,CartPole-v1,Ünï,3\n-20.5,0,,CartPole-v1,Ünï,3".encode(),
     ],
 )
 def test_a_table_however_it_was_saved(content):
@@ -122,5 +123,11 @@ def test_a_report_shows_them_beside_ours_and_never_pools_them(logs, store):
     assert (analysis.cells[0].score.value, analysis.comparisons, list(analysis.aggregates)) == (101.5, [], ["ppo"])
     assert "imported from CleanRL" in rlathlon.report(["ours", "theirs"], "out", store.path).read_text()
     assert rlathlon.sync("theirs", store.path) == {"theirs": 4}
+    client = open_client(store)
+    mirrored = client.search_runs([client.get_experiment_by_name("theirs").experiment_id])
+    assert {(run.data.tags["imported"][:5], "eval/score" in run.data.metrics) for run in mirrored} == {
+        ("train", True),
+        ("evalu", True),
+    }
     with pytest.raises(rlathlon.InputError, match="has a suite called 'ours' already"):
         rlathlon.import_results("cleanrl", "ours", store.path)

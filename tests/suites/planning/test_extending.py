@@ -91,14 +91,14 @@ def test_the_plan_says_why_it_starts_anew(params, keys, words, store):
     shorter, _ = trained(store, algorithm, 128, **keys)
     spec, notes = planned(store, algorithm, 256)
     assert f"must start anew: {words}" in notes
-    assert not (shorter.checkpoints.exists() or store.run(spec.id).path.exists())
+    assert (shorter.checkpoints.exists(), store.run(spec.id).path.exists()) == (False, False)
 
 
 def test_what_depends_on_the_budget_is_found(store):
     Path("losses.py").write_text("from rlathlon.algorithms import PPO\nclass Plain(PPO): pass\n")
     Path("fading.py").write_text(
         "from rlathlon.algorithms import PPO\nclass Fading(PPO):\n"
-        "    def loss(self, batch): return {'all': sum(super().loss(batch).values()) * self._current_progress_remaining}\n"
+        "    def loss(self, batch): return {'a': self.own_term(batch) * self._current_progress_remaining}\n"
     )
 
     def use(name, **params):
@@ -135,6 +135,6 @@ def test_models_along_the_way_have_their_own_statistics_and_survive_a_kill(store
     for step in (100, "128"):
         found = rlathlon.evaluate(spec.id, store=store.path, step=step)
         assert (found["step"], found["returns"]) == (128, expected["returns"])
-    with pytest.raises(rlathlon.InputError, match="no model of step 150. It has those of 100, 200, 300"):
+    with pytest.raises(rlathlon.InputError, match=r"no model of step 150\. It has those of 100, 200, 300"):
         rlathlon.evaluate(spec.id, store=store.path, step=150)
     assert "earlier models are MISSING" in planned(store, algorithm, 320, checkpoint={"models_every": 50})[1]

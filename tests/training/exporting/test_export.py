@@ -17,10 +17,16 @@ import gymnasium as gym, numpy as np
 from gymnasium import spaces
 
 class Odd(gym.Env):
-    observation_space = spaces.Dict(level=spaces.Discrete(3, start=5), one=spaces.Box(-9, 9, ()), picture=spaces.Box(0, 255, (36, 36, 3), np.uint8))
+    observation_space = spaces.Dict(
+        level=spaces.Discrete(3, start=5), one=spaces.Box(-9, 9, ()), picture=spaces.Box(0, 255, (36, 36, 3), np.uint8)
+    )
 
     def __init__(self, acts):
-        self.action_space = {"whole": spaces.Box(-30, 30, (2,), int), "many": spaces.MultiDiscrete([3, 4], start=[1, -2]), "bits": spaces.MultiBinary(3)}[acts]
+        self.action_space = {
+            "whole": spaces.Box(-30, 30, (2,), int),
+            "many": spaces.MultiDiscrete([3, 4], start=[1, -2]),
+            "bits": spaces.MultiBinary(3),
+        }[acts]
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -46,7 +52,7 @@ def trained(store, algorithm, task, params=None, steps=64):
 
 def played(env):
     session = onnxruntime.InferenceSession("policy.onnx")
-    kinds = {"float": "f4", "double": "f8", "int64": "i8", "uint8": "u1", "bool": "?"}
+    kinds = {"float": "f4", "double": "f8", "int64": "i8", "int8": "i1", "uint8": "u1", "bool": "?"}
     types = {each.name: kinds[each.type[7:-1]] for each in session.get_inputs()}
     states = {x.name: np.zeros(x.shape[1:]) for x in session.get_inputs() if x.name.startswith(("memory", "frames"))}
     seen, total, is_over = env.reset(seed=derive_seed(0, Role.FINAL_EVALUATION, 0))[0], 0.0, False
