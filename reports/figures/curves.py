@@ -43,7 +43,7 @@ class CurveFigures:
             return None
         is_crowded = len(series) > MOST_BANDS
         if is_crowded:
-            panels = Panels([_label(each.cell, with_count=False) for each in series], NARROW, 3, 8.5, 0.8)
+            panels = Panels([_label(each.cell, with_count=False) for each in series], NARROW, 3, 9, 0.7)
         else:
             panels = Panels([""], NARROW, 1, 10)
         threshold = series[0].cell.threshold
@@ -58,6 +58,8 @@ class CurveFigures:
                 _draw_single_runs(axes, each, self._smooth, are_all_drawn=len(own) == 1)
             if threshold:
                 axes.axhline(threshold.score, color="grey", linestyle=":", linewidth=0.8, zorder=0)
+        if is_crowded:
+            panels.share_scales()
         legend = {} if is_crowded else {_label(each.cell, with_count=True): each.style for each in series}
         caption = [f"Learning curves on {task}.", self._method(series, has_bands=True)]
         caption += ["Thin lines are single seeds, and grey lines the other algorithms."] if is_crowded else []

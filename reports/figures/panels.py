@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullLocator
 
 from rlathlon.reports.figures.drawing import literal, wrapped
 from rlathlon.reports.figures.styles import Style
@@ -22,7 +22,7 @@ class Panels:
     def __init__(self, titles: Sequence[str], width: float, columns: int, size: float, shape: float = 0.62) -> None:
         """`size` is that of the type, in points. `shape` is a panel's height beside its width."""
         self._titles, self._width, self._size, self._shape = titles, width, size, shape
-        self._columns = min(columns, len(titles))
+        self._columns, self._is_shared = min(columns, len(titles)), False
         self._line, self._letter = 1.25 * size * _POINT, _LETTER * size * _POINT
         self.figure = Figure(figsize=(width, 1))
         self.axes: list[Axes] = [self.figure.add_axes((0, 0, 1, 1)) for _ in titles]
@@ -37,27 +37,41 @@ class Panels:
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_formatter(FuncFormatter(_tick))
 
+    def share_scales(self) -> None:
+        """Only the outer panels then have ticks, which take most of the time of drawing."""
+        right = max(axes.get_xlim()[1] for axes in self.axes)
+        for index, axes in enumerate(self.axes):
+            axes.set_xlim(right=right)
+            if index % self._columns:
+                axes.yaxis.set_major_locator(NullLocator())
+            if index + self._columns < len(self.axes):
+                axes.xaxis.set_major_locator(NullLocator())
+        self._is_shared = True
+
     def finish(self, across: str, up: str, legend: Mapping[str, Style]) -> Figure:
         """`across` and `up` name the axes."""
         line, letter, columns = self._line, self._letter, self._columns
         rows = math.ceil(len(self.axes) / columns)
         ticks = (_tick(place) for axes in self.axes for place in axes.yaxis.get_majorticklocs())
         before, after = (max(map(len, ticks)) + 1) * letter, 2.2 * letter  # a last tick's label sticks out
-        slot = (self._width - 1.3 * line) / columns
+        first = 1.3 * line  # where the first column's slot begins
+        if self._is_shared:
+            first, before = first + before - letter, letter
+        slot = (self._width - first) / columns
         titles = [wrapped(title, int(slot / letter)) for title in self._titles]
         above = line * (0.65 + max(title.count("\n") + bool(title) for title in titles))
-        wide, below = slot - before - after, 1.3 * line
-        tall, foot = self._shape * wide, self._legend(legend) + 1.3 * line
+        wide, below = slot - before - after, 0.0 if self._is_shared else 1.3 * line
+        tall, foot = self._shape * wide, self._legend(legend) + 2.6 * line - below
         height = foot + rows * (above + tall + below)
         self.figure.set_size_inches(self._width, height)
         for index, (axes, title) in enumerate(zip(self.axes, titles, strict=True)):
             row, column = divmod(index, columns)
-            left, bottom = 1.3 * line + column * slot + before, foot + (rows - 1 - row) * (above + tall + below) + below
+            left, bottom = first + column * slot + before, foot + (rows - 1 - row) * (above + tall + below) + below
             axes.set_position((left / self._width, bottom / height, wide / self._width, tall / height))
             middle = 0.5 if max(map(len, title.split("\n"))) * letter < wide else (slot / 2 - before) / wide
             axes.set_title(title, fontsize=self._size, pad=self._size * 0.6, x=middle, y=1)
-        centre = (1.3 * line + before + self._width - after) / 2 / self._width
-        self.figure.supxlabel(literal(across), x=centre, y=(foot - 1.05 * line) / height, fontsize=self._size)
+        centre = (first + before + self._width - after) / 2 / self._width
+        self.figure.supxlabel(literal(across), x=centre, y=(foot + below - 2.35 * line) / height, fontsize=self._size)
         label = literal(up, max(12, int((height - foot) / letter * 1.25)))
         self.figure.supylabel(label, x=0.1 * line / self._width, y=(foot + height) / 2 / height, fontsize=self._size)
         return self.figure

@@ -10,6 +10,7 @@ import socket
 import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,7 @@ class Anonymiser:
             "|".join([homes, *(re.escape(x) for x in texts if len(x) >= _SHORTEST_IN_BINARY)]).encode()
         )
         self._finds: list[str] = []
+        self._recorded_text = lru_cache(4096)(self.text)  # thousands of runs say the same
 
     def text(self, text: str, *, is_free: bool = False) -> str:
         """In free text, such as an error, names are masked too."""
@@ -74,12 +76,12 @@ class Anonymiser:
 
     def _data(self, value: Any, key: str) -> Any:
         if isinstance(value, dict):
-            return {self.text(name): self._data(item, name) for name, item in value.items()}
+            return {self._recorded_text(name): self._data(item, name) for name, item in value.items()}
         if isinstance(value, list):
             return [self._data(item, key) for item in value]
         if isinstance(value, str) and _HOST_KEY.search(key) and not value.isdecimal() and "${" not in value:
             return re.sub(r"[^/:]+(?=(:[0-9]+)?(/.*)?$)", "localhost", self.text(value), count=1)
-        return self.text(value, is_free=key in _FREE_TEXT) if isinstance(value, str) else value
+        return self._recorded_text(value, is_free=key in _FREE_TEXT) if isinstance(value, str) else value
 
     def inspect(self, place: str, content: bytes) -> None:
         """`place` is what the user knows it as."""
