@@ -14,6 +14,7 @@ from rlathlon.suites.files.overrides import parse_overrides
 
 # By task: the algorithms, the metric, and the range that its median must lie in.
 GOALS = {
+    "atari/Pong": (["dqn"], "score", 18, None),
     "ple/FlappyBird": (["ppo", "dqn"], "info/pipes", 20, None),
     "ple/Catcher": (["ppo", "dqn"], "info/fruit", 50, None),
     "ple/Snake": (["ppo", "dqn"], "info/fruit", 5, None),

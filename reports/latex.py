@@ -15,7 +15,7 @@ _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}
 _ESCAPES |= {letter: "\\" + letter for letter in "&%$#_{}"}
 _NEEDS = r"% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}."
 # In letters of \footnotesize, with 2 between columns: what fits a column of a two-column page, and that page.
-_COLUMN_LETTERS, _PAGE_LETTERS = 57, 124
+_COLUMN_LETTERS, _PAGE_LETTERS = 55, 116
 _NARROWEST_TEXT = 18
 _MOST_LINES = 60  # of a float, which cannot break across pages
 

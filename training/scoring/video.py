@@ -62,7 +62,9 @@ class _Film:
         if self._writer is None:
             encoder = _ENCODERS[self._path.suffix[1:]]
             size = frame.shape[1::-1]
-            self._writer = imageio_ffmpeg.write_frames(self._path, size, fps=fps, macro_block_size=1, **encoder)
+            self._writer = imageio_ffmpeg.write_frames(
+                self._path, size, fps=fps, macro_block_size=1, ffmpeg_log_level="error", **encoder
+            )
             self._cleanup.callback(self._writer.close)
             self._writer.send(None)
         self._writer.send(np.ascontiguousarray(frame, np.uint8))
