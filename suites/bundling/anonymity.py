@@ -39,7 +39,12 @@ _URL_HOST = re.compile(r"(?<=://)(?!(localhost|127\.0\.0\.1)\b)[^/\s'\"]+")
 _HOST_AND_PORT = re.compile(
     r"(?<![\w./-])(?!localhost|127\.0\.0\.1)(?:[0-9]+(?:\.[0-9]+){3}|(?![\w.-]+\.py:)[A-Za-z][\w.-]*(?=:[0-9]{4,5}\b))"
 )
-_HOST_KEY = re.compile(r"(^|_)(address(es)?|host(name)?s?|servers?)$", re.IGNORECASE)
+# In a setting it takes more to be a host: `a.b:Class` is an import path, and `1.2.3.4` within a text a version.
+_PLAIN_HOST = re.compile(
+    r"(?<![\w./-])(?!127\.0\.0\.1|[\w.-]+\.py:)[\w-]+(\.[\w-]+)+(?=:[0-9]{2,5}\b)|^(?!127\.)[0-9]+(\.[0-9]+){3}$"
+)
+_PATH_IN_CODE = r"(?<=['\"])/(?!(?:bin|dev|etc|lib|proc|sys|tmp|usr)/)[\w.-]+/[\w.-]+/"
+_HOST_KEY = re.compile(r"(^|_)(address(es)?|host(name)?s?|servers?|endpoints?|brokers?)$", re.IGNORECASE)
 _FREE_TEXT = ("error", "warnings")
 
 
@@ -55,7 +60,8 @@ class Anonymiser:
         folders = [folder for folder in (*moves, str(Path.home())) if len(Path(folder).parts) > 2]
         texts = [text for text in (*folders, *secrets) if text.lower() not in ordinary]
         homes = r"(?<![\w.])/(?:home|Users)/[\w.-]+/"
-        self._in_text = re.compile("|".join([homes, *map(re.escape, texts)]))
+        self._in_text = re.compile("|".join([homes, *map(re.escape, texts), _PATH_IN_CODE]))
+        self._ordinary = ordinary
         self._in_binary = re.compile(
             "|".join([homes, *(re.escape(x) for x in texts if len(x) >= _SHORTEST_IN_BINARY)]).encode()
         )
@@ -69,12 +75,14 @@ class Anonymiser:
             for old, new in self._moves.items():
                 text = re.sub(re.escape(old) + r"(?![\w.-])", lambda _, new=new: new, text) if old in text else text  # type: ignore[misc]
             text = _PATH.sub(r".../\1", _URL_HOST.sub("host", text))
-        return self._names.sub(MASK, _HOST_AND_PORT.sub("host", text)) if is_free else text
+        return self._names.sub(MASK, _HOST_AND_PORT.sub("host", text)) if is_free else _PLAIN_HOST.sub("host", text)
 
     def data(self, value: Any) -> Any:
         return self._data(masked(value), "")
 
     def _data(self, value: Any, key: str) -> Any:
+        if key == "versions":
+            return value
         if isinstance(value, dict):
             return {self._recorded_text(name): self._data(item, name) for name, item in value.items()}
         if isinstance(value, list):
@@ -88,7 +96,10 @@ class Anonymiser:
         if b"\0" in content:
             if found := self._in_binary.search(content):
                 self._finds.append(f"{place}: holds {self._shown(found[0].decode(errors='replace'))}.")
-        elif match := self._in_text.search(text := content.decode(errors="replace")) or self._names.search(text):
+            return
+        text = content.decode(errors="replace")
+        telling = (each for each in self._in_text.finditer(text) if each[0].lower() not in self._ordinary)
+        if match := next(telling, None) or self._names.search(text):
             self._finds.append(f"{place}:{text.count(chr(10), 0, match.start()) + 1}: holds {self._shown(match[0])}.")
 
     def _shown(self, found: str) -> str:

@@ -17,10 +17,10 @@ import jinja2
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import atomic_file, read_json
 from rlathlon.common.settings.paths import map_leaves
-from rlathlon.common.settings.secrets import MASK
+from rlathlon.common.settings.secrets import MASK, masked
 from rlathlon.common.settings.writing import as_yaml
 from rlathlon.suites.bundling.anonymity import PROJECT, Anonymiser
-from rlathlon.suites.bundling.sources import Sources, find_sources
+from rlathlon.suites.bundling.sources import Sources, find_sources, imported_packages
 from rlathlon.tracking.manifest import IMPORTED, Manifest, final_test_name
 from rlathlon.tracking.mlflow.files import secrets_of
 from rlathlon.tracking.run_folder import RunFolder
@@ -76,6 +76,11 @@ class _Bundle:
         self.warnings = [self.anonymiser.text(text, is_free=True) for text in sources.warnings]
         if unfinished := sum(not row.is_settled for row in store.rows(parts[0]) if parts[0].study is None):
             self.warnings.append(f"{unfinished:,} of the runs are unfinished, or have failed.")
+        if parts[0].study is not None:
+            self.warnings.append("this study has no final test, so the bundle has NO suite.yaml and NO CODE.")
+        if foreign := sorted(key for key in self._needed if not store.run(key).spec.exists()):
+            problem = f"the run {foreign[0]}, which these runs learn from, is left out because another store has it."
+            self.warnings.append(f"{problem} Merge that store first.")
         self._versions: dict[str, dict[str, None]] = {}
 
     def add_store(self, *, with_models: bool) -> None:
@@ -110,6 +115,8 @@ class _Bundle:
         copy, scores = self.store.run(run.path.name), {key: read_json(run.score(key)) for key in score_keys}
         spec, provenance, status = read_json(run.spec), read_json(run.provenance), run.status()
         spec |= {"folder": PROJECT, "folder_from_here": "../../.."} if spec.get("folder") else {}
+        if withheld := [key for key, x in masked(spec.get("options", {})).items() if self._is_withheld(key, x)]:
+            spec["withheld"] = withheld  # or else it would be scored on a task that it never had
         status.keeps_state, status.state = False, "pruned" if status.state == "interrupted" else status.state
         files = {copy.spec: spec, copy.status_file: vars(status), copy.inputs: read_json(run.inputs)}
         files |= {copy.provenance: provenance and provenance | {"git": None}}  # a commit can be searched for
@@ -124,6 +131,14 @@ class _Bundle:
             self._write(copy.final.model, self._anonymous_model(run.final.model))
             if run.final.normalizer.exists():
                 self._write(copy.final.normalizer, run.final.normalizer.read_bytes(), str(run.final.normalizer))
+
+    def _is_withheld(self, key: str, value: Any) -> bool:
+        """Whether a setting loses its meaning. A path to one of the bundle's own files keeps it."""
+        if isinstance(value, dict | list):
+            items = value.items() if isinstance(value, dict) else ((key, item) for item in value)
+            return any(self._is_withheld(*item) for item in items)
+        shown = self.anonymiser.data({key: value})[key]
+        return isinstance(value, str) and shown != value and (MASK in shown or not shown.startswith(PROJECT))
 
     def _anonymous_model(self, path: Path) -> bytes:
         with zipfile.ZipFile(path) as model, zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
@@ -152,6 +167,8 @@ class _Bundle:
         if self._sources.suite is not None:
             self._write(self._root / "suite.yaml", self._suite_text(self._sources.suite).encode(), "its suite.yaml")
         python, ours = (", ".join(self._versions.pop(key, ["of any version"])) for key in ("python", "rlathlon"))
+        for package, version in imported_packages(self._sources).items():
+            self._versions.setdefault(package, {version: None})
         self._write(
             self._root / "requirements.txt", "".join(map(_requirement, sorted(self._versions.items()))).encode()
         )
@@ -164,7 +181,8 @@ class _Bundle:
         self._write(self._root / "README.md", readme.encode(), "its README.md")
 
     def _suite_text(self, suite: dict[str, Any]) -> str:
-        """Each secret becomes a variable, which whoever repeats it sets to their own."""
+        """Each secret, host and outside path becomes a variable, which whoever repeats it sets to their own."""
+        names: dict[tuple[str, str], str] = {}
 
         def with_variables(value: Any, hidden: Any, key: str) -> Any:
             if isinstance(value, dict) and isinstance(hidden, dict):
@@ -174,12 +192,16 @@ class _Bundle:
                 }
             if isinstance(value, list) and isinstance(hidden, list):
                 return [with_variables(x, y, key) for x, y in zip(value, hidden, strict=True)]
-            if not (isinstance(hidden, str) and MASK in hidden) or hidden == value:
+            if not isinstance(hidden, str) or hidden == value or (MASK not in hidden and hidden.startswith(PROJECT)):
                 return hidden
             if isinstance(value, str) and re.fullmatch(r"\$\{\w+\}", value):
                 return value
-            self._variables.append(name := re.sub(r"\W", "_", key).upper())
-            return f"${{{name}}}"
+            stem = re.sub(r"\W", "_", key).upper()
+            if (stem, str(value)) not in names:
+                earlier = sum(own == stem for own, _ in names)
+                names[stem, str(value)] = f"{stem}_{earlier + 1}" if earlier else stem
+                self._variables.append(names[stem, str(value)])
+            return f"${{{names[stem, str(value)]}}}"
 
         def relative(leaf: Any) -> Any:
             return leaf.replace(f"{PROJECT}/", "").replace(PROJECT, ".") if isinstance(leaf, str) else leaf

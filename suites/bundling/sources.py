@@ -1,7 +1,9 @@
 """Plans the rebuilt suite. That shows whether it gives the stored runs, and which of the user's files those read."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,7 @@ class Sources:
 
 
 def find_sources(store: Store, manifest: Manifest) -> Sources:
+    manifest, count = _longest_runs(manifest), len(manifest.members)
     rebuilt = Rebuilt(store, manifest)
     attempts: list[tuple[int, dict[str, Any], Plan | None, str]] = []
     with Executor(store, 1, rebuilt.folder) as executor:
@@ -39,11 +42,30 @@ def find_sources(store: Store, manifest: Manifest) -> Sources:
                 attempts.append(_attempt(suite, rebuilt.folder, manifest, executor, store))
     _, suite, plan, problem = min(attempts, key=lambda attempt: (attempt[0], attempt[2] is None))
     sources = Sources(rebuilt.folder, suite, warnings=[problem] if problem else [])
+    if shorter := count - len(manifest.members):
+        sources.warnings.append(f"suite.yaml repeats each algorithm's longest runs, and not the {shorter:,} shorter.")
     for spec in {spec.setup_digest: spec for spec in plan.specs.values()}.values() if plan else ():
         sources.families.add(spec.inputs.family)
         for path, name in _files_of(spec, sources):
             _add(sources, path, name)
     return sources
+
+
+def imported_packages(sources: Sources) -> dict[str, str]:
+    """The versions that are installed now of what the user's modules import."""
+    code = [path.read_bytes() for name, path in sources.files.items() if name.endswith(".py")]
+    modules = {found.decode() for each in code for found in re.findall(rb"(?m)^\s*(?:from|import) +(\w+)", each)}
+    owners = metadata.packages_distributions() if modules else {}
+    names = {name for module in modules - {"rlathlon"} for name in owners.get(module, ())}
+    return {name.lower().replace("_", "-"): metadata.version(name) for name in names}
+
+
+def _longest_runs(manifest: Manifest) -> Manifest:
+    """`train` collects several budgets under one label, which no suite file can."""
+    by_budget = sorted(manifest.members, key=lambda member: member.budget)
+    longest = {(member.task, member.algorithm): member.budget for member in by_budget}
+    members = (member for member in manifest.members if member.budget == longest[member.task, member.algorithm])
+    return replace(manifest, members=tuple(members))
 
 
 def _attempt(

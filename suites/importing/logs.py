@@ -22,7 +22,8 @@ MONITOR, EVALUATIONS, EVENTS = "monitor.csv", "evaluations.npz", "tfevents"
 _OF_ONE_ENV = re.compile(r"[0-9]+\.monitor\.csv")  # as `make_vec_env` names them
 _OF_EVALUATION = re.compile(r"(?<![a-z])eval", re.IGNORECASE)
 _SEED = re.compile(r"seed[-_ =]?([0-9]{1,18})", re.IGNORECASE)
-_NUMBERING = re.compile(r"(^|[-_ .])((seed|run)[-_ =]?)?[0-9]+$|seed[-_ =]?[0-9]+", re.IGNORECASE)
+_REPEAT = re.compile(r"(^|[-_ .])run[-_ =]?[0-9]+$|seed[-_ =]?[0-9]+", re.IGNORECASE)
+_SB3_NAME = re.compile(r"a2c|ars|crossq|ddpg|(qr)?dqn|(maskable|recurrent)?ppo|sac|td3|tqc|trpo", re.IGNORECASE)
 _GENERIC_FOLDERS = {"", "log", "logs", "eval", "evals", "eval_logs", "evaluation", "monitor", "train", "training"}
 _ZOO_ARGUMENTS = ("env_kwargs", "n_timesteps", "trained_agent")  # of args.yml, those that bear on what is learnt
 _USUAL_SKIP = 4
@@ -86,10 +87,23 @@ def _named(place: Path, top: Path, task: str | None, returns: Returns) -> Found:
         ]
         described = json.dumps(alike, sort_keys=True, default=str)
         return Found(place, "RL Zoo", str(given["env"]), str(given["algo"]), given["seed"], returns, described)
-    parts = [_NUMBERING.sub("", part).strip("-_ .") for part in place.relative_to(top).parts]
-    label = "/".join(part for part in parts if part.lower() not in _GENERIC_FOLDERS and part != task)
     seed = _SEED.search(str(place.absolute().relative_to(top.absolute().parent)))
+    label = _label(place.relative_to(top).parts, task)
     return Found(place, "SB3", task, label or None, int(seed[1]) if seed else None, returns)
+
+
+def _label(folders: Sequence[str], task: str | None) -> str:
+    """A number goes only where it must count repeats, as in `seed_2` or SB3's `PPO_2`. That of `net_64` stays."""
+    kept: list[str] = []
+    for folder in folders:
+        name = _REPEAT.sub("", folder).strip("-_ .")
+        if numbered := re.fullmatch(r"(?:(.*)[-_ ])?[0-9]+", name):
+            counted = numbered[1] or (kept[-1] if kept else "")
+            if counted.lower() in _GENERIC_FOLDERS or counted == task or _SB3_NAME.fullmatch(counted):
+                name = numbered[1] or ""
+        if name.lower() not in _GENERIC_FOLDERS and name != task:
+            kept.append(name)
+    return "/".join(kept)
 
 
 def _read_evaluations(path: Path) -> Returns:

@@ -23,6 +23,7 @@ _COLUMNS = {
     "task": ("task", "env", "env_id", "environment", "env_name", "game"),
     "algorithm": ("algorithm", "algo", "agent", "method"),
     "seed": ("seed",),
+    "run": ("run", "run_id", "trial", "repeat", "repetition"),  # tells runs apart where there is no seed
     "step": ("step", "steps", "timestep", "timesteps", "total_timesteps", "global_step", "env_steps"),
     "score": ("score", "return", "returns", "episodic_return", "mean_return", "reward", "mean_reward", "value"),
     "metric": ("metric",),
@@ -44,7 +45,7 @@ def read_table(path: Path, hints: Hints) -> Iterator[Found]:
     if len(metrics := {row.cells.get("metric") for row in rows}) > 1:
         raise InputError(f"{path}: has {len(metrics)} different values of `metric`. Keep the rows of the score.")
     numerals = Numerals.of([row.cells[key] for row in rows for key in ("step", "score")], delimiter, hints.decimal)
-    curves: dict[tuple[str | None, str | None, int | None], dict[int, float]] = defaultdict(dict)
+    curves: dict[tuple[str | None, str | None, int | str | None], dict[int, float]] = defaultdict(dict)
     spellings: dict[tuple[str, str], str] = {}
     for line, cells in rows:
         try:
@@ -53,7 +54,7 @@ def read_table(path: Path, hints: Hints) -> Iterator[Found]:
             column = "step"
             step = numerals.count(cells["step"])
             column = "seed"
-            seed = numerals.count(cells["seed"]) if "seed" in cells else None
+            seed = numerals.count(cells["seed"]) if "seed" in cells else cells.get("run")
             for column in cells.keys() & {"task", "algorithm"}:
                 if not cells[column]:
                     raise ValueError("is empty. Fill it in on every row.")
@@ -66,8 +67,10 @@ def read_table(path: Path, hints: Hints) -> Iterator[Found]:
             mend = "Give each run a seed of its own, and each step one score."
             raise InputError(f"{path}:{line}: this run has another score for step {step:,} already. {mend}")
     for (task, algorithm, seed), points in curves.items():
+        if seed is None and [*points] not in (sorted(points), sorted(points, reverse=True)):
+            raise InputError(f"{path}: its steps start again, as if it had several runs. Add the column `seed`.")
         returns = Returns.of_points(hints.returns, np.array([*points]), np.array([*points.values()]))
-        yield Found(path, "a CSV file", task, algorithm, seed, returns)
+        yield Found(path, "a CSV file", task, algorithm, seed if isinstance(seed, int) else None, returns)
 
 
 def _rows(path: Path, text: str) -> tuple[str, list[_Row]]:

@@ -20,6 +20,7 @@ from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.planning.released_runs import ReleasedRuns
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import Store
+from rlathlon.tracking.upkeep.making_way import make_way
 from rlathlon.tracking.variants import Variant, Variants
 from rlathlon.training.preflight.released_ids import released_digest
 from rlathlon.training.spec import Lineage, RunSpec, Setup, run_id, setup_identity, within_budget
@@ -141,6 +142,7 @@ def enrol(specs: Iterable[RunSpec], store: Store) -> None:
     by_setup: dict[str, list[RunSpec]] = defaultdict(list)
     for spec in specs:
         by_setup[spec.setup_digest].append(spec)
+        make_way(store, spec.id, spec.evaluation.score_key)
         _inherit_checkpoint(spec, store)
     for alike in by_setup.values():
         inputs, lineage = alike[0].inputs, alike[0].lineage

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlathlon.common.files import read_json
+from rlathlon.common.inputs.fingerprints import digest_of_data
 from rlathlon.common.inputs.footprint import Footprint
 from rlathlon.tracking.run_folder import RunFolder
 from rlathlon.tracking.store import RUN_ID, Store
@@ -30,6 +31,11 @@ def is_a_record(folder: RunFolder) -> bool:
 
 def evaluations(folder: RunFolder) -> list[Any]:
     return [[record.step, record.metrics["eval/score"]] for record in folder.journal.records("eval")]
+
+
+def id_apart(folder: RunFolder) -> str:
+    """The id under which this outcome of a run can stand beside another."""
+    return digest_of_data([folder.path.name, evaluations(folder), folder.footprint().read])
 
 
 def are_equal(ours: RunFolder, theirs: RunFolder) -> bool:

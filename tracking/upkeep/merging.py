@@ -20,7 +20,7 @@ from rlathlon.tracking.commands import working_on
 from rlathlon.tracking.manifest import Manifest
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder
 from rlathlon.tracking.store import RUN_ID, Store
-from rlathlon.tracking.upkeep.likeness import agree, are_equal, evaluations, has_result, is_a_record, variants_that_fit
+from rlathlon.tracking.upkeep.likeness import agree, are_equal, has_result, id_apart, is_a_record, variants_that_fit
 from rlathlon.tracking.upkeep.names import Studies, by_name, has_room_for, parts_of, renamed, whole_names
 from rlathlon.tracking.upkeep.other_store import Other, opened_store, sound_manifests
 from rlathlon.tracking.upkeep.removal import with_sources
@@ -63,7 +63,7 @@ class _Merge:
         """What becomes of their run, and its id here."""
         theirs, ours = self._other.run(run_id), self._store.run(run_id)
         if not theirs.spec.exists() or not (has_result(theirs) or is_a_record(theirs)):
-            return "passed over", run_id
+            return "passed over", _on_other_files(run_id) if run_id in self._misfits else run_id
         if run_id not in self._misfits and not ours.path.exists():
             return "new", run_id
         if run_id not in self._misfits and agree(ours.footprint(), theirs.footprint()):
@@ -74,15 +74,18 @@ class _Merge:
             if not has_result(ours) and not ours.final.model.exists() and ours.status().state != "running":
                 return "finished here", run_id
         # Another processor rounds otherwise. Their suite keeps its own numbers, and so does ours.
-        apart = digest_of_data([run_id, evaluations(theirs), theirs.footprint().read])
+        apart = id_apart(theirs)
         return "equal" if self._store.run(apart).path.exists() else "kept apart", apart
 
     def _with_new_ids(self, manifest: Manifest) -> Manifest:
         members = []
         for member in manifest.members:
-            setup = digest_of_data([member.setup, "other files"]) if member.id in self._misfits else member.setup
-            members.append(dataclasses.replace(member, id=self._places[member.id][1], setup=setup))
-        return dataclasses.replace(manifest, members=tuple(members))
+            setup = _on_other_files(member.setup) if member.id in self._misfits else member.setup
+            members.append(dataclasses.replace(member, id=self._id_here(member.id), setup=setup))
+        return dataclasses.replace(manifest, members=tuple(members), needs=tuple(map(self._id_here, manifest.needs)))
+
+    def _id_here(self, run_id: str) -> str:
+        return self._places[run_id][1] if run_id in self._places else run_id
 
     def _names(self) -> dict[str, str]:
         taken, names = by_name(self._store), {}
@@ -156,6 +159,9 @@ class _Merge:
     def _spec(self, theirs: RunFolder) -> dict[str, Any]:
         """It finds the suite's folder where the other store would. Failing that, it looks beside this store."""
         spec: dict[str, Any] = read_json(theirs.spec)
+        for key, place in spec.get("sources", {}).items():
+            name = Path(place).name
+            spec["sources"][key] = place.removesuffix(name) + self._id_here(name)
         if spec.get("folder_from_here"):
             found = (theirs.path / spec["folder_from_here"]).resolve()
             is_lasting = found.is_dir() and not self._is_unpacked
@@ -163,6 +169,10 @@ class _Merge:
                 found if is_lasting else self._store.path.parent, self._store.run("0").path
             )
         return spec
+
+
+def _on_other_files(digest: str) -> str:
+    return digest_of_data([digest, "other files"])
 
 
 def _status(theirs: RunFolder) -> dict[str, Any]:

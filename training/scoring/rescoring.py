@@ -67,6 +67,9 @@ def score_run(folder: RunFolder, score_key: str | None, changes: Changes) -> dic
     files, spec = model_files(folder, best=changes.best, step=changes.step), spec_as_moved(folder)
     planned = spec["evaluation"] | {"episodes": spec["evaluation"]["final_episodes"]}
     scored_as = (score_key and read_json(folder.score(score_key))) or planned
+    if not changes.task and (withheld := [key for key in spec.get("withheld", ()) if key not in changes.options]):
+        mend = f"Give it with `--set options.{withheld[0]}=VALUE`."
+        raise InputError(f"{folder.path}: its bundle left out the option {withheld[0]}, to stay anonymous. {mend}")
     with searching(spec["folder"]):
         task = find_task(changes.task or spec["task"], ({} if changes.task else spec["options"]) | changes.options)
         if changes.task is None and task.revision != spec["protocol"]["revision"]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import zipfile
@@ -148,3 +149,42 @@ def test_what_rlathlon_recorded_is_rewritten(as_ada):
     anonymiser.inspect("env.py", b"\nPATH = '/Users/bob/data'")
     with pytest.raises(rlathlon.InputError, match=r"env.py:2: holds '/Users/bob/'"):
         anonymiser.require_nothing_found()
+
+
+def test_hosts_under_any_key_and_paths_in_code_are_found(as_ada):
+    anonymiser = Anonymiser({}, (), ["/api/v1/"])
+    kept = {"id": "my.envs:Maze", "near": "127.0.0.1:9000", "versions": {"opencv": "4.10.0.84"}}
+    given = {"cache": "gpu07.lab.example:5555", "peer": "10.1.2.3"}
+    assert anonymiser.data(given | kept) == {"cache": "host:5555", "peer": "host"} | kept
+    anonymiser.inspect("env.py", b"open('/dev/shm/x'); route = '/api/v1/step'")
+    anonymiser.require_nothing_found()
+    anonymiser.inspect("env.py", b'DATA = "/scratch/lab/data"')
+    with pytest.raises(rlathlon.InputError, match=r"env.py:1: holds '/scratch/lab/'"):
+        anonymiser.require_nothing_found()
+
+
+@pytest.mark.long
+def test_a_setting_that_is_withheld_is_asked_for_and_never_guessed():
+    Path("sided.py").write_text(
+        "import yaml, gymnasium as gym\n"
+        "def make(server, render_mode=None): return gym.make('Pendulum-v1', g={'left': 2, 'right': 9}.get(server, 0))\n"
+        "gym.register('Sided-v0', make, max_episode_steps=20)\n"
+    )
+    tasks = [{"id": "sided:Sided-v0", "label": side, "options": {"server": side}} for side in ("left", "right")]
+    own = rlathlon.run(SMALL | {"seeds": 1, "tasks": tasks, "algorithms": QUICK_PPO}, jobs=1, progress=False)
+    rlathlon.bundle("suite", "out.zip", models=True)
+    shutil.unpack_archive("out.zip", "review")
+    assert re.findall(r"\$\{(\w+)\}", Path("review/suite.yaml").read_text()) == ["SERVER", "SERVER_2"]
+    assert "pyyaml==" in Path("review/requirements.txt").read_text()
+    with pytest.raises(rlathlon.InputError, match=r"--set options\.server=VALUE"):
+        rlathlon.evaluate(own["id"][1], store="review/runs")
+    scored = command("evaluate", own["id"][1], "--store", "review/runs", "--set", "options.server=right", "--json")
+    assert json.loads(scored.stdout)["score"] == own["score"][1]
+
+
+@pytest.mark.long
+def test_of_several_budgets_the_longest_is_repeated():
+    for steps in (40, 80):
+        command("train", "a2c", "classic/CartPole", "--steps", steps, "--set", "name=both", "--set", "report=false")
+    (warning,) = rlathlon.bundle("both", "out.zip")["warnings"]
+    assert ("longest runs" in warning, b"steps: 80" in zipfile.ZipFile("out.zip").read("suite.yaml")) == (True, True)

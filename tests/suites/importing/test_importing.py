@@ -131,3 +131,30 @@ def test_a_report_shows_them_beside_ours_and_never_pools_them(logs, store):
     }
     with pytest.raises(rlathlon.InputError, match="has a suite called 'ours' already"):
         rlathlon.import_results("cleanrl", "ours", store.path)
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels"),
+    [
+        (["ppo_lr_0.001", "ppo_lr_0.0003"], {"ppo_lr_0.001": 1, "ppo_lr_0.0003": 1}),
+        (["net_64", "net_256", "width/64", "width/256"], {"net_64": 1, "net_256": 1, "width/64": 1, "width/256": 1}),
+        (["gamma_0.9/seed_1", "gamma_0.99/seed_1", "gamma_0.99/seed_2"], {"gamma_0.9": 1, "gamma_0.99": 2}),
+        (["PPO_1", "PPO_2", "td3/0", "td3/1", "mine_run1", "mine_run2"], {"PPO": 2, "td3": 2, "mine": 2}),
+    ],
+)
+def test_only_folders_that_count_repeats_are_averaged(folders, labels):
+    for score, folder in enumerate(folders):
+        Path("all", folder).mkdir(parents=True)
+        Path("all", folder, "monitor.csv").write_text(
+            f'#{{"t_start": 1, "env_id": "CartPole-v1"}}\nr,l,t\n{score},9,1\n'
+        )
+    assert rlathlon.import_results("all", "x")["algorithm"].value_counts().to_dict() == labels
+
+
+def test_runs_without_seeds_are_never_joined():
+    rows = [("10", "20", "a"), ("30", "30", "a"), ("15", "40", "b"), ("29", "500", "b")]
+    Path("named.csv").write_text("step,score,run\n" + "".join(",".join(row) + "\n" for row in rows))
+    assert rlathlon.import_results("named.csv", "x", task=CART)["score"].tolist() == [30, 500]
+    Path("bare.csv").write_text("step,score\n" + "".join(",".join(row[:2]) + "\n" for row in rows))
+    with pytest.raises(rlathlon.InputError, match="steps start again"):
+        rlathlon.import_results("bare.csv", "y", task=CART)

@@ -16,11 +16,15 @@ import pytest
 import rlathlon
 from benchmarks.made_up import made_up_run, made_up_suite
 from rlathlon.common.files import read_json, write_json
+from rlathlon.common.inputs.footprint import Footprint
+from rlathlon.suites.planning.identities import enrol
 from rlathlon.tracking.commands import working_on
 from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord
 from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.tracking.store import Store
-from tests.helpers import in_a_fork
+from rlathlon.tracking.upkeep.removal import with_sources
+from rlathlon.tracking.variants import Variant, Variants
+from tests.helpers import QUICK_PPO, in_a_fork, plan_here, run_here
 from tests.helpers import rlathlon as command
 
 CART = "classic/CartPole"
@@ -185,6 +189,42 @@ def test_merge(store):
         [],
     )
     assert rlathlon.merge("other", store.path) == dataclasses.replace(merger, runs={"equal": 6})
+
+
+def test_their_unbegun_run_on_other_files_does_not_get_our_score(store):
+    other = Store("other")
+    for each, content in ((store, "ours"), (other, "theirs")):
+        made_up_suite(each, "s", members := runs(each, "a"))
+        Variants(each).add("f", Variant("d", Footprint(read={"cwd:bonus.txt": content}), frozenset(ids(members))))
+    shutil.rmtree(other.run(members[1].id).path)
+    rlathlon.merge("other", store.path)
+    assert [scores(store)[suite, "a", 1][0] for suite in ("s", "s-2")] == [101, None]
+
+
+def test_what_learnt_from_a_run_that_is_kept_apart_still_needs_it(store):
+    other = Store("other")
+    made_up_suite(store, "ours", runs(store, "teacher", [0]))
+    (teacher,), (pupil,) = runs(other, "teacher", [0], score=300), runs(other, "pupil", [0])
+    spec = other.run(pupil.id).spec
+    write_json(spec, read_json(spec) | {"sources": {"run:x": str(other.run(teacher.id).path)}})
+    other.create().save_manifest(Manifest("theirs", (pupil,), needs=(teacher.id,)))
+    rlathlon.merge("other", store.path)
+    (needed,) = store.manifest("theirs").needs
+    assert read_json(store.run(needed).score(teacher.score_key))["score"] == 300
+    assert (rlathlon.clean(store.path).runs, with_sources(store, [pupil.id])) == ((), {pupil.id, needed})
+
+
+def test_a_run_that_came_without_its_model_is_not_trained_over(store):
+    suite = {"tasks": CART, "algorithms": QUICK_PPO, "steps": 64, "evaluation": {"episodes": 1, "final_episodes": 1}}
+    run_here(suite | {"name": "theirs"}, store)
+    (before,) = store.rows_of("theirs")
+    store.run(before.id).final.model.unlink()
+    journal = store.run(before.id).journal.path.read_bytes()
+    again = plan_here(suite | {"name": "ours", "evaluation": {"episodes": 1, "final_episodes": 2}}, store=store)
+    enrol(again.specs.values(), store)
+    (after,) = store.rows_of("theirs")
+    assert (list(again.specs), store.run(before.id).path.exists()) == ([before.id], False)
+    assert (after.score, store.run(after.id).journal.path.read_bytes()) == (before.score, journal)
 
 
 def test_a_store_whose_ids_are_paths_is_refused(store):
