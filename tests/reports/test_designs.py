@@ -86,11 +86,12 @@ def test_every_interval_allows_for_the_stopping(store, tmp_path):
     )
     assert {len(tasks[0]) for tasks in analysis.normalised.values()} == {5}
     rlathlon.report("s", tmp_path, store.path)
-    assert "x is ahead of" in page_text(tmp_path)
+    assert "Its lead over y is undecided at 10 seeds" in page_text(tmp_path)
 
     made_up_suite(store, "other", runs(store, "w", [-300, -310, -330]))
     joint = next(c for c in Analysis(store, ["s", "other"]).comparisons if (c.first, c.second) == ("z", "w"))
-    assert joint.p == pytest.approx(4 * stats.ttest_ind(scores["z"], [-300, -310, -330], equal_var=False).pvalue)
+    alone = stats.ttest_ind(scores["z"], [-300, -310, -330], equal_var=False).pvalue
+    assert joint.adjusted_p == pytest.approx(6 * 2**2 * alone)  # 6 pairs, and 2 looks on each side
 
 
 def test_a_batch_that_lacks_a_run_gets_no_verdict_and_no_more_seeds(store):

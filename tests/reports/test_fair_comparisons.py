@@ -173,7 +173,7 @@ def test_steps_and_what_is_borrowed_are_shown(store):
     assert (scores["steps"].tolist(), scores["borrowed_steps"].tolist()) == ([32] * 3, [0, 32, 32 + 32 + 3 * 10])
     assert scores["borrowed_cpu_s"][1] == pytest.approx(expert.cpu_seconds)
     assert scores["borrowed_cpu_s"][2] > expert.cpu_seconds + advised.cpu_seconds
-    assert "Steps & CPU s & Borrowed steps" in Path("report/tables/scores.tex").read_text()
+    assert re.search(r"CPU s & \S*Borrowed( |\\\\)steps", Path("report/tables/scores.tex").read_text())
 
 
 def test_a_simulators_own_process_is_in_the_cpu_time(store):

@@ -211,9 +211,8 @@ def test_labels_stay_text(awkward):
     for file in ("results.csv", "tables/scores.csv"):
         assert pd.read_csv(awkward / file)["algorithm"].unique().tolist() == [LABELS[0], "'" + LABELS[1], *LABELS[2:]]
     assert pd.read_csv(awkward / "results.csv")["score"][0] == -9
-    assert r"\_a\_b\_ \$x\textasciicircum{}\$ 100\% \#1 \{\textbackslash{}\}" in (
-        awkward / "tables/scores.tex"
-    ).read_text("utf-8")
+    unwrapped = (awkward / "tables/scores.tex").read_text("utf-8").replace(r"\\", " ")
+    assert r"\_a\_b\_ \$x\textasciicircum{}\$ 100\% \#1 \{\textbackslash{}\}" in unwrapped
 
 
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX and Poppler")
