@@ -109,7 +109,7 @@ def test_ui_serves_the_runs_on_loopback_and_stops_whole(finished):
     try:
         line = process.stdout.readline()
         address, experiment = re.fullmatch(
-            r"small: (http://127.0.0.1:\d+)/#/experiments/(\d+)/runs\?workflowType=machine_learning\n", line
+            r"small, \S+: (http://127.0.0.1:\d+)/#/experiments/(\d+)/runs\?\S+\n", line
         ).groups()
         body = json.dumps({"experiment_ids": [experiment], "filter": "tags.state = 'done'"}).encode()
         request = urllib.request.Request(
