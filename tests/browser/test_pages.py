@@ -89,7 +89,7 @@ def drawn(page, index):
     )
     page.wait_for_timeout(2000)  # the curves come run by run
     return page.evaluate(
-        f"{charts}[{index}].data.map(t => ({{name: t.name, x: t.x, y: t.y, colour: t.marker?.color}}))"
+        f"{charts}[{index}].data.map(t => ({{name: t.name || t.uuid, x: t.x, y: t.y, colour: t.marker?.color}}))"
     )
 
 
