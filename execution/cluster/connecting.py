@@ -79,6 +79,7 @@ def _connect(address: str, note: Callable[[str], None]) -> Any:
         if address.startswith("tcp://") and not _is_loopback(urlsplit(address).hostname or ""):
             note(f"warning: whoever can reach {address} can run code on its machines, and on this one. Use tls://.")
         logging.getLogger("distributed.client").addFilter(_is_no_cancellation)
+        logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # or a lost scheduler may print a traceback
         return Client(address, security=security, set_as_default=False, direct_to_workers=False)
     except (OSError, RuntimeError, TypeError) as error:
         cause = one_line(error.__cause__ or error)[:200]
