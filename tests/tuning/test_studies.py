@@ -77,7 +77,7 @@ def test_steady_beats_lucky_and_errors_and_nan_are_told_apart(store):
         runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
         [parent] = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
         children = [run for run in runs if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
-        [first] = [run for run in children if run.info.run_name == "trial 0"]
+        [first] = [run for run in children if run.info.run_name == "WINNER: trial 0"]
         return (
             (parent.info.status, parent.data.metrics["test/tuned"], parent.data.metrics["tuning_score"]),
             {artifact.path for artifact in client.list_artifacts(parent.info.run_id)},
