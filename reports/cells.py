@@ -1,7 +1,7 @@
 """One algorithm on one task: what its seeds come to. `run`'s table and the report both show these."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -117,6 +117,7 @@ def cells_of(conditions: Sequence[Condition]) -> list[Cell]:
     return [Cell(condition, name, runs) for condition in conditions for name, runs in condition.runs.items()]
 
 
-def seeds_phrase(cells: Sequence[Cell]) -> str:
-    counts = sorted({len(cell.counted) for cell in cells if cell.counted}) or [0]
+def seeds_phrase(numbers: Iterable[int]) -> str:
+    """For the numbers of seeds that several entries have. Those with none are left out."""
+    counts = sorted(set(numbers) - {0}) or [0]
     return counted(counts[0], "seed") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} seeds"

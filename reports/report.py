@@ -41,13 +41,14 @@ def write_report(
     """Returns the page. Raises InputError rather than replace a file of the user's. `stamp` is for `is_intact`."""
     figures = Collection(analysis := Analysis(store, names, thresholds))
     runs = (run for condition in analysis.all_conditions for own in condition.runs.values() for run in own)
+    sentences = answer(analysis)
     index = {
-        "answer": answer(analysis),
+        "answer": sentences,
         "summaries": [asdict(summary) for summary in summaries(analysis, figures.styles)],
         "scores": {run.row.id: run.row.score for run in runs},
         "stamp": stamp,
     }
-    write_files(out, _Files(analysis, figures).all(), index, is_ours=out == store.report_folder(names[0]))
+    write_files(out, _Files(analysis, figures).all(sentences), index, is_ours=out == store.report_folder(names[0]))
     return out / "index.html"
 
 
@@ -58,7 +59,7 @@ class _Files:
         self._pictures: dict[tuple[str, str | None], list[_Picture]] = defaultdict(list)  # by section and task
         self._winners = [clear_winner(analysis, condition.name) for condition in analysis.conditions]
 
-    def all(self) -> dict[str, bytes]:
+    def all(self, sentences: Sequence[str]) -> dict[str, bytes]:
         analysis = self._analysis
         whole = {table.name: table for table in (make(analysis) for make in tables.ALL)}
         self._files["results.csv"] = tables.runs_table(analysis).csv()
@@ -72,7 +73,7 @@ class _Files:
         environment.filters["shown"] = shown
         page = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
             title=", ".join(analysis.names),
-            answer=answer(analysis),
+            answer=sentences,
             overview=f"Tasks: {len(analysis.conditions)}. Algorithms: {len(analysis.origins)}. "
             f"Runs done: {sum(row.state == 'done' for row in runs):,} of {len(runs):,}.",
             notes=analysis.notes + self._figures.notes + self._fallback_note(),

@@ -51,8 +51,9 @@ def main_table(analysis: Analysis) -> Table:
         }
         for condition in analysis.conditions
     ]
+    seeds = seeds_phrase(len(cell.counted) for cell in cells)
     caption = (
-        f"{'AUC' if is_by_area else 'Final scores'}: the mean over {seeds_phrase(cells)}, with its 95% Student's t "
+        f"{'AUC' if is_by_area else 'Final scores'}: the mean over {seeds}, with its 95% Student's t "
         "interval. Bold marks an algorithm that is shown to be better than every other on that task, at the 5% level "
         "and corrected for all comparisons."
     )

@@ -65,6 +65,11 @@ class Manifest:
     needs: tuple[str, ...] = ()  # the ids of other runs that its own learn from
 
     @property
+    def run_ids(self) -> set[str]:
+        """Of its own runs, and of those that it needs."""
+        return {*self.needs, *(member.id for member in self.members)}
+
+    @property
     def kind(self) -> str:
         if self.members and self.members[0].imported:
             return IMPORTED

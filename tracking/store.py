@@ -129,6 +129,10 @@ class Store:
         finally:
             shutil.rmtree(draft.path, ignore_errors=True)
 
+    def copy_run(self, folder: RunFolder, run_id: str) -> None:
+        with self.new_run(run_id) as draft:
+            shutil.copytree(folder.path, draft.path, ignore=shutil.ignore_patterns("*.lock"), dirs_exist_ok=True)
+
     def find_run(self, prefix: str) -> RunFolder:
         ids = sorted(path.name for path in self.path.glob("runs/[!.]*") if path.name.startswith(prefix.lower()))
         if not ids or not prefix:

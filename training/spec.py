@@ -27,10 +27,8 @@ GRACE_SECONDS = 7.0
 SMALL_STATE_BYTES = 50_000_000
 _BYTES_PER_WEIGHT = 12  # with Adam's moments
 PLANNER, DATASET = "planner", "dataset:"  # the task's own teacher; the start of a dataset's key
-ENTRY, OTHER_RUN = (
-    "setup:",
-    "run:",
-)  # start the keys of an entry of the same suite, and of a run that is not the suite's
+ENTRY = "setup:"  # starts the key of an entry of the same suite
+OTHER_RUN = "run:"  # starts that of a run that is not the suite's
 
 
 class Compatibility(NamedTuple):

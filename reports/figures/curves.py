@@ -10,9 +10,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import EngFormatter
 
 from rlathlon.adapters.task import UNBOUNDED, ScoreRange
-from rlathlon.common.settings.quantities import counted
 from rlathlon.reports.analysis import Analysis
-from rlathlon.reports.cells import Cell
+from rlathlon.reports.cells import Cell, seeds_phrase
 from rlathlon.reports.figures.drawing import COLUMN, NARROW, PAGE, Drawn
 from rlathlon.reports.figures.panels import Panels
 from rlathlon.reports.figures.styles import Style
@@ -127,8 +126,7 @@ class CurveFigures:
 
     def _method(self, series: Sequence[_Series], *, has_bands: bool) -> str:
         counts = {len(each.seeds) for each in series}
-        seeds = counted(min(counts), "seed") if len(counts) == 1 else f"{min(counts)} to {max(counts)} seeds"
-        text = "Each line is one seed." if counts == {1} else f"Each line is the mean over {seeds}"
+        text = "Each line is one seed." if counts == {1} else f"Each line is the mean over {seeds_phrase(counts)}"
         if counts != {1}:
             bands = ", and its band is the pointwise 95% Student's t interval, cut off at the frame."
             text += bands if has_bands else ". With so many lines, their intervals are left out."

@@ -59,7 +59,7 @@ class _Bundle:
     ) -> None:
         self._from, self._parts, self._sources, self._root = store, parts, sources, root
         self.store, self._needed = Store(root / "runs"), {key for part in parts for key in part.needs}
-        listed = with_sources(store, {member.id for part in parts for member in part.members} | self._needed)
+        listed = with_sources(store, {key for part in parts for key in part.run_ids})
         self.runs = [store.run(key) for key in sorted(listed) if RUN_ID.fullmatch(key) and store.run(key).spec.exists()]
         one_each = {member.setup: store.run(member.id) for part in parts for member in part.members}.values()
         specs = [spec for folder in one_each if (spec := read_json(folder.spec))]

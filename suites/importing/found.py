@@ -1,5 +1,6 @@
 """What every reader gives: another tool's run as a curve."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from rlathlon.common.errors import InputError
 
 TRAINING, EVALUATION = "training", "evaluation"
 _BINS, _FINAL_SHARE = 50, 0.1
+Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)

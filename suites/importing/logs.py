@@ -7,7 +7,7 @@ import os
 import re
 import struct
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.files import as_text
 from rlathlon.common.settings.documents import read_document
-from rlathlon.suites.importing.found import EVALUATION, TRAINING, Found, Hints, Returns
+from rlathlon.suites.importing.found import EVALUATION, TRAINING, Found, Hints, Note, Returns
 
 MONITOR, EVALUATIONS, EVENTS = "monitor.csv", "evaluations.npz", "tfevents"
 _OF_ONE_ENV = re.compile(r"[0-9]+\.monitor\.csv")  # as `make_vec_env` names them
@@ -29,7 +29,6 @@ _ZOO_ARGUMENTS = ("env_kwargs", "n_timesteps", "trained_agent")  # of args.yml, 
 _USUAL_SKIP = 4
 _EPISODE_TAG, _SETTINGS_TAG = "charts/episodic_return", "hyperparameters"
 _CLEANRL_INCIDENTAL = re.compile(r"seed|env_id|cuda|track|wandb_\w+|capture_video|(save|upload)_model|hf_entity")
-Note = Callable[[str], None]
 
 
 def is_log(path: Path) -> bool:

@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,7 @@ from rlathlon.adapters import FAMILIES, find_task
 from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.fingerprints import digest_of_data
 from rlathlon.suites.files.values import read_text
-from rlathlon.suites.importing.found import Found, Hints
+from rlathlon.suites.importing.found import Found, Hints, Note
 from rlathlon.suites.importing.logs import is_log, read_logs
 from rlathlon.suites.importing.tables import read_table
 from rlathlon.tracking.commands import working_on
@@ -28,7 +28,6 @@ from rlathlon.tracking.store import Store
 
 _SCORE_KEY = "imported"
 _SAME_BUDGET = 0.9  # seeds that got at least this share of the longest one's steps are averaged with it
-Note = Callable[[str], None]
 
 
 def import_into(store: Store, path: Path, hints: Hints, note: Note, *, dry_run: bool) -> list[dict[str, Any]]:

@@ -1,7 +1,6 @@
 """Gives a setup its digest: that of the stored runs which read the user's files as they are now, or else a new one."""
 
 import dataclasses
-import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -169,5 +168,4 @@ def _inherit_checkpoint(spec: RunSpec, store: Store) -> None:
         return
     earlier = store.run(dataclasses.replace(spec, setup_digest=spec.inputs.variant).id)
     if earlier.checkpoint_steps() and not earlier.final.model.exists():
-        with store.new_run(spec.id) as draft:
-            shutil.copytree(earlier.path, draft.path, ignore=shutil.ignore_patterns("*.lock"), dirs_exist_ok=True)
+        store.copy_run(earlier, spec.id)

@@ -18,7 +18,7 @@ from rlathlon.execution.jobs import InWorker
 from rlathlon.tracking.store import Store
 from rlathlon.training.spec import DATASET, ENTRY, OTHER_RUN, PLANNER, Compatibility, Setup, run_id
 
-PLACES = {"advising": "teacher", "coach": "expert", "data": "source", "start_from": None}
+_PLACES = {"advising": "teacher", "coach": "expert", "data": "source", "start_from": None}
 
 
 class EntryName(NamedTuple):
@@ -86,7 +86,7 @@ class References:
         resolved = Resolved(dict(params))
         if isinstance(phases := params.get("curriculum"), list):
             resolved.params["curriculum"] = {"phases": phases}
-        for key, inner in PLACES.items():
+        for key, inner in _PLACES.items():
             given, place = params.get(key), f"{key}.{inner}" if inner else key
             section = dict(given) if inner and isinstance(given, dict) else {inner: given}
             if section.get(inner) is None:

@@ -1,7 +1,6 @@
 """Protects a run that came without its model, such as a bundle's, from being trained over."""
 
 import dataclasses
-import shutil
 from contextlib import suppress
 
 from rlathlon.common.files import write_json
@@ -18,8 +17,7 @@ def make_way(store: Store, run_id: str, score_key: str) -> None:
         return
     with store.lock("suites"), suppress(LeaseHeldError), folder.lease():
         if _is_in_the_way(folder, score_key):
-            with store.new_run(apart := id_apart(folder)) as copy:
-                shutil.copytree(folder.path, copy.path, ignore=shutil.ignore_patterns("*.lock"), dirs_exist_ok=True)
+            store.copy_run(folder, apart := id_apart(folder))
             for manifest in store.manifests():
                 if (moved := _following(manifest, folder, apart)) != manifest:
                     write_json(store.manifest_path(manifest.name), moved.to_json())

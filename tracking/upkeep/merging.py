@@ -52,7 +52,7 @@ def merge(store: Store, path: Path, studies: Studies, *, dry_run: bool) -> Merge
 class _Merge:
     def __init__(self, store: Store, opened: Other, manifests: Mapping[str, Manifest]) -> None:
         self._store, self._other, self._is_unpacked = store, (other := opened.store), opened.is_unpacked
-        listed = {key for each in manifests.values() for key in (*each.needs, *(member.id for member in each.members))}
+        listed = {key for each in manifests.values() for key in each.run_ids}
         self._ids = sorted(filter(RUN_ID.fullmatch, with_sources(other, listed)))
         self._variants, self._misfits = variants_that_fit(store, other)
         self._places: dict[str, tuple[Fate, str]] = {key: self._place_of(key) for key in self._ids}

@@ -52,7 +52,7 @@ def sound_manifests(other: Store) -> dict[str, Manifest]:
     try:
         manifests = by_name(other)
         for manifest in manifests.values():
-            ids = [*manifest.needs, *(member.id for member in manifest.members)]
+            ids = manifest.run_ids
             if not (all(map(RUN_ID.fullmatch, ids)) and all(_KEY.fullmatch(m.score_key) for m in manifest.members)):
                 raise ValueError(f"'{manifest.name}' has an id that is none")
     except (TypeError, KeyError, ValueError, AttributeError) as error:

@@ -115,7 +115,7 @@ def _is_newer(path: Path, since: float) -> bool:
 
 def _unused(store: Store, candidates: Collection[str], manifests: Sequence[Manifest]) -> list[str]:
     """Those that these suites do without. A command at work may have runs that no suite lists yet."""
-    listed = {key for each in manifests for key in (*each.needs, *(member.id for member in each.members))}
+    listed = {key for each in manifests for key in each.run_ids}
     folders, since = [store.run(key) for key in sorted(set(candidates) - listed)], _oldest_command(store)
     folders = [folder for folder in folders if folder.path.exists()]
     busy = {each.path.name for each in folders if _is_newer(each.path, since) or each.status().state == "running"}
