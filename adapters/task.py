@@ -171,11 +171,12 @@ class Task(ABC):
 
     def protocol(self) -> dict[str, Any]:
         unset = set(self.later_options) - self.options.keys()
+        private = [name for name in self.training_only if name not in unset]
         return {
             "task": self.id,
             "revision": self.revision,
             **self.rules(),
-            **({"training_only_options": list(self.training_only)} if self.training_only else {}),
+            **({"training_only_options": private} if private else {}),
             "options": {name: value for name, value in self.all_options().items() if name not in unset},
             "score": "the undiscounted sum of raw rewards over a whole episode",
             "evaluation_actions": "deterministic" if self.deterministic else "sampled",

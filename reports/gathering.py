@@ -124,7 +124,7 @@ def _own_facts(run: Run, options: Mapping[str, Any]) -> dict[str, str]:
     """What only the learner sees belongs to the algorithm, and does not set runs apart."""
     assert run.spec is not None
     protocol = {key: value for key, value in run.spec["protocol"].items() if key not in WRAPPER_KEYS}
-    private = protocol.get("training_only_options", ())
+    private = protocol.pop("training_only_options", ())
     protocol["options"] = {key: value for key, value in options.items() if key not in private}
     return {key: without_addresses(value) for key, value in flatten(masked(protocol)).items()}
 

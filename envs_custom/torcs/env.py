@@ -13,6 +13,7 @@ from rlathlon.common.errors import DivergedError, SettingsError, suggest
 from rlathlon.envs_custom.rebuilt import RebuiltFromOptions
 from rlathlon.envs_custom.seats import read_addresses
 from rlathlon.envs_custom.torcs import sensors
+from rlathlon.envs_custom.torcs.drawn_tracks import DrawnTracks
 from rlathlon.envs_custom.torcs.driving import Stopwatch, automatic_gear, cruising_throttle
 from rlathlon.envs_custom.torcs.race_folder import MOST_OPPONENTS
 from rlathlon.envs_custom.torcs.scr import ScrTorcs
@@ -34,6 +35,7 @@ def usual_frame_skip(observation: str | None) -> int:
 class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
     """A frame is 20 or 22 ms, and speeds are in km/h.
 
+    :param track: Its name, or a list of names from which one is drawn for each episode.
     :param observation: The 29 `sensors`, or `pixels`: up to three 64x64 views from the frames of a step.
     :param pedals: Actions are steering, throttle and brake. Without, steering alone, at about `target_speed`.
     :param frame_skip: Frames for each action. Their rewards are added up. 1 with sensors and 3 with pixels.
@@ -52,7 +54,7 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": _FRAMES_PER_SECOND}  # noqa: RUF012
 
-    track: str = "g-track-1"
+    track: str | list[str] = "g-track-1"
     observation: str = "sensors"
     pedals: bool = True
     target_speed: float = 50.0
@@ -110,6 +112,8 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
             problems["angles"] = "give 19 angles from -90 to 90."
         if self.address is None and self.opponents > MOST_OPPONENTS:
             problems["opponents"] = f"must be at most {MOST_OPPONENTS}."
+        if not isinstance(self.track, str) and (self.address is not None or not self.track):
+            problems["track"] = "a list needs at least one name, and cannot go with `address`, whose race is yours."
         if self.address is not None and self.start == "anywhere":
             problems["start"] = "an SCR server always starts on its grid. Remove it; opening_frames gives variety."
         if self.address is not None and self.relaunch_every is not None:
@@ -117,10 +121,15 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
         return problems
 
     def _choose_back_end(self, angles: Sequence[float]) -> BackEnd:
+        if not isinstance(self.track, str):
+            return DrawnTracks([self._stock_back_end(track, angles) for track in self.track])
         if self.address is not None:
             return ScrTorcs(self.track, angles, read_addresses(self.address, SCR_PORT), self.timeout)
+        return self._stock_back_end(self.track, angles)
+
+    def _stock_back_end(self, track: str, angles: Sequence[float]) -> BackEnd:
         return StockTorcs(
-            self.track,
+            track,
             angles,
             opponents=self.opponents,
             starts_anywhere=self.start == "anywhere",

@@ -42,7 +42,9 @@ class Command(NamedTuple):
 
 
 class BackEnd(Protocol):
-    failures: int  # in this episode
+    @property
+    def failures(self) -> int:
+        """In this episode."""
 
     @property
     def lap_length(self) -> float:

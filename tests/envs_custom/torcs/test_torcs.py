@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import rlathlon
+from rlathlon.adapters import find_task
 from rlathlon.envs_custom.torcs import robot
 from rlathlon.envs_custom.torcs.connection import Connection, Grid
 from rlathlon.envs_custom.torcs.installation import ROOT_VARIABLE, Installation
@@ -305,3 +306,19 @@ def test_a_killed_run_resumes_exactly(observation, pedals, tmp_path):
     kill_at(130, spec, broken)
     assert "resumed at step 120" in advance_here(spec, broken)[0].message
     assert_same_run(unbroken.run(spec.id), broken.run(spec.id), spec)
+
+
+def test_training_draws_its_tracks_and_scoring_keeps_the_tasks_own():
+    options = {"training_tracks": ["torcs/g-track-3", "g-track-1"], "start": "anywhere"}
+    task, lengths = find_task("torcs/aalborg", options), []
+    assert task.identity() == find_task(task.id, options | {"training_tracks": ["g-track-1", "g-track-3"]}).identity()
+    with task.make_training() as env, task.make_training() as other, task.make() as scored:
+        for seed in range(8):
+            env.reset(seed=seed)
+            lengths.append(round(env.unwrapped.back_end.lap_length))
+        scored.reset(seed=0)
+        assert (set(lengths), round(scored.unwrapped.back_end.lap_length)) == ({2058, 2843}, 2588)
+        env.reset()
+        env.step(np.float32([0, 1, 0]))
+        assert other.restore(env.state())
+        np.testing.assert_equal(other.step(np.float32([0, 1, 0]))[0], env.step(np.float32([0, 1, 0]))[0])

@@ -241,3 +241,16 @@ def test_a_floor_is_painted_in_perspective():
     paint_faces(image, floor, np.array([[1, 2, 3]], np.uint8), 32.0, 32)
     below_horizon = np.arange(64) + 0.5 - 32
     np.testing.assert_allclose(image[..., 0].sum(axis=1), 2 * below_horizon * (below_horizon > 4), atol=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"training_tracks": ["g-trak-1"]}, "Did you mean 'g-track-1'"),
+        ({"training_tracks": []}, "give a list"),
+        ({"training_tracks": ["aalborg"], "address": 3001}, "your own race"),
+    ],
+)
+def test_training_tracks_that_cannot_be_driven(options, message):
+    with pytest.raises(rlathlon.InputError, match=message):
+        rlathlon.make("torcs/aalborg", **options)
