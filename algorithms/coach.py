@@ -1,4 +1,4 @@
-"""An LSTM that has learnt from an expert how episodes end, and the shaping by its predictions."""
+"""An LSTM that has learnt from an expert which states are promising, and the shaping by its predictions."""
 
 from collections.abc import Sequence
 from operator import itemgetter
@@ -13,31 +13,6 @@ from torch.nn import functional
 from rlathlon.algorithms.buffers.experience import Episode, each_part
 
 _UNITS, _BATCH_SIZE, _LEARNING_RATE = 32, 128, 3e-3
-
-
-def labels(episode: Episode, is_good: bool, gamma: float) -> np.ndarray:
-    """For each state that was acted in: 1 or -1 for how the episode ends, discounted by the steps until then.
-
-    An episode that was cut off gets 0: no state shows that a time limit is near.
-    """
-    outcome = (1.0 if is_good else -1.0) if episode.terminations[-1] else 0.0
-    return np.asarray(outcome * gamma ** np.arange(len(episode.actions))[::-1], np.float32)
-
-
-def worth_of_labels(lessons: Sequence[tuple[Episode, np.ndarray]], gamma: float) -> tuple[float, float]:
-    """The offset and slope of the line that best turns a label into the discounted return from its state on.
-
-    Without the offset, a potential would jump at each termination, and pay the learner for falling over.
-    """
-    from scipy.signal import lfilter  # it is slow to import, and every worker imports this module
-
-    ended = [(episode, marks) for episode, marks in lessons if marks[-1]]
-    if not ended:
-        return 0.0, 0.0
-    returns = np.concatenate([lfilter([1], [1, -gamma], episode.rewards[::-1])[::-1] for episode, _ in ended])
-    marks = np.concatenate([marks for _, marks in ended], dtype=np.float64)
-    offset, slope = np.linalg.lstsq(np.stack([np.ones_like(marks), marks], axis=1), returns)[0].tolist()
-    return offset, slope
 
 
 class Coach(nn.Module):
@@ -86,7 +61,11 @@ class Coach(nn.Module):
 
 class Coached(gym.Wrapper[Any, Any, Any, Any]):
     """Adds `gamma * potential after - potential before`, where the potential is `offset + slope * prediction`, and 0
-    after a termination. That leaves the best policy as it is (Ng et al. 1999; Devlin and Kudenko 2012)."""
+    after a termination.
+
+    With the learner's own gamma, the best policy stays as it is (Ng et al. 1999; Devlin and Kudenko 2012). With 1, it
+    comes to the same as paying `(1 - the learner's gamma) * potential` at each step.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], coach: Coach, offset: float, slope: float, gamma: float) -> None:
         super().__init__(env)

@@ -30,9 +30,7 @@ class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
         ("MlpPolicy", "MultiInputPolicy"), CrossQPolicy
     )
 
-    @extending(sb3_contrib.CrossQ)
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    __init__ = extending(sb3_contrib.CrossQ)(SoftActorCritic.__init__)
 
     @once_per_batch
     @torch.no_grad()
@@ -78,7 +76,7 @@ class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
         self._update_critics(batch)
         self._forget(CrossQ._joint_pass)
         if is_whole:
-            self._minimise(self.actor_loss(batch), self.actor.optimizer)
+            self._update_actor(batch)
             self._update_temperature(self.sampled_actions(batch)[1])
 
     def _cadence(self) -> tuple[int, bool]:

@@ -31,6 +31,7 @@ class DARC(TwoDomains):
     :param correction_starts: Target steps before the correction is applied.
     :param classifier_noise: The deviation of the noise on the classifiers' inputs as they learn. It hides any shift
         that is much smaller.
+    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": DARCPolicy, "MultiInputPolicy": DARCPolicy}
@@ -48,12 +49,13 @@ class DARC(TwoDomains):
         correction_weight: float = 1.0,
         correction_starts: int = 0,
         classifier_noise: float = 1.0,
+        mirror: bool = False,
         **kwargs: Any,
     ) -> None:
         self.source_env, self.source_ratio, self.source_unit = source_env, source_ratio, source_unit
         self.correction_weight, self.correction_starts = correction_weight, correction_starts
         self.classifier_noise = classifier_noise
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, mirror=mirror, **kwargs)
 
     def _keeps_source_apart(self) -> bool:
         return True

@@ -48,5 +48,8 @@ class DQN(QLearning, stable_baselines3.DQN):
         losses = functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
         return {"loss": self._weighted_mean(batch, losses)}
 
+    def _action_values(self, batch: ReplayBatch) -> torch.Tensor:
+        return self.q_values(batch)
+
     def _networks(self) -> tuple[Any, Any]:
         return self.q_net, self.q_net_target

@@ -50,12 +50,15 @@ class OMPO(TwoDomains):
     :param exponent: Of the critics' residuals. It must be above 1.
     :param correction_weight: Of the discriminator's logit in the reward, and of the start states in the losses.
     :param correction: Off, there is no discriminator, and the losses stay as they are.
+    :param reverse_correction: Add the logit to the reward, where the authors take it off. A transition that only the
+        source has then loses reward, as in DARC, instead of gaining some.
     :param reward_offset: Added to every reward in training. It pays for staying alive.
     :param reward_floor: The least that a reward is after that. The authors' 1e-6 flattens all rewards below -1.
     :param policy_delay: Updates of the critics for each of the actor, the temperature and the targets.
     :param local_buffer_size: Each time the target has given so many new transitions, the discriminator learns:
         `discriminator_rounds` times it meets as many of all transitions, for `discriminator_steps` steps.
     :param initial_resets: Start states that are drawn before training. Each target episode adds one.
+    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": OMPOPolicy, "MultiInputPolicy": OMPOPolicy}
@@ -73,6 +76,7 @@ class OMPO(TwoDomains):
         exponent: float = 1.5,
         correction_weight: float = 1e-3,
         correction: bool = True,
+        reverse_correction: bool = False,
         reward_offset: float = 1.0,
         reward_floor: float | None = None,
         policy_delay: int = 2,
@@ -82,10 +86,12 @@ class OMPO(TwoDomains):
         discriminator_batch_size: int = 256,
         gradient_penalty: float = 10.0,
         initial_resets: int = 256,
+        mirror: bool = False,
         **kwargs: Any,
     ) -> None:
         self.source_env, self.source_ratio, self.source_unit = source_env, source_ratio, source_unit
         self.exponent, self.correction_weight, self.correction = exponent, correction_weight, correction
+        self.reverse_correction = reverse_correction
         self.reward_offset, self.reward_floor, self.policy_delay = reward_offset, reward_floor, policy_delay
         self.local_buffer_size, self.initial_resets = local_buffer_size, initial_resets
         self.discriminator_rounds, self.discriminator_steps = discriminator_rounds, discriminator_steps
@@ -93,7 +99,7 @@ class OMPO(TwoDomains):
         usual = (5000, 3) if source_env is None else (1000, 30)
         for name, value in zip(("learning_starts", "gradient_steps"), usual, strict=True):
             kwargs[name] = value if kwargs.get(name) is None else kwargs[name]
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, mirror=mirror, **kwargs)
 
     def target(self, batch: ReplayBatch) -> torch.Tensor:
         """What the critics should give, with a column for each. No gradient flows through it."""
@@ -131,7 +137,8 @@ class OMPO(TwoDomains):
         if self.reward_floor is not None:
             rewards = rewards.clamp(min=self.reward_floor)
         if self.correction:
-            rewards = rewards - self.correction_weight * self.policy.discriminator(transition_rows(batch)).detach()
+            weight = self.correction_weight if self.reverse_correction else -self.correction_weight
+            rewards = rewards + weight * self.policy.discriminator(transition_rows(batch)).detach()
         return batch._replace(rewards=rewards)
 
     def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
@@ -159,6 +166,8 @@ class OMPO(TwoDomains):
     def _setup_model(self) -> None:
         if self.exponent <= 1:
             raise ValueError("exponent must be above 1")
+        if self.reverse_correction and not self.correction:
+            raise ValueError("reverse_correction has no effect with correction off; remove one of the two")
         if self.target_update_interval != 1:
             raise ValueError("OMPO's targets move with its actor: set policy_delay, not target_update_interval")
         super()._setup_model()

@@ -18,7 +18,6 @@ from rlathlon.algorithms.actors.settings import Drawn, check_settings, draw
 from rlathlon.algorithms.actors.teams import InProcess, InProcesses, Team
 from rlathlon.algorithms.base.callbacks import watches_steps
 from rlathlon.algorithms.base.constructors import extending
-from rlathlon.algorithms.buffers.mirroring import Reflection, reflections, with_mirror_images
 from rlathlon.algorithms.buffers.replay import ReplayBatch
 from rlathlon.algorithms.td3 import DDPG
 from rlathlon.common.seeding import Role, derive_seed
@@ -38,7 +37,6 @@ class ParallelDDPG(DDPG):
         Like `ou_theta`, `ou_dt` and `param_noise_prob`, it may be a range [low, high], from which each actor draws.
     :param ou_final_sigma: What `ou_sigma` falls to, over `ou_anneal_fraction` of the budget. None: it stays.
     :param param_noise_prob: An episode's chance of noise on the weights instead, which moves actions by `ou_sigma`.
-    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
     :param reward_scale: For sampled rewards only. Replay and scores keep the task's.
     :param test_episodes: The evaluator's, for each candidate. 0 switches it off.
     :param test_every: Steps between tests of the latest weights. Those of a record episode are always tested.
@@ -62,7 +60,6 @@ class ParallelDDPG(DDPG):
         ou_theta: Drawn = 0.1,
         ou_dt: Drawn = 0.01,
         param_noise_prob: Drawn = 0.0,
-        mirror: bool = False,
         reward_scale: float = 1.0,
         test_episodes: int = 5,
         test_every: int = 10_000,
@@ -74,7 +71,7 @@ class ParallelDDPG(DDPG):
         self.n_actors, self.in_process, self.max_updates_per_step = n_actors, in_process, max_updates_per_step
         self.ou_sigma, self.ou_final_sigma, self.ou_anneal_fraction = ou_sigma, ou_final_sigma, ou_anneal_fraction
         self.ou_theta, self.ou_dt, self.param_noise_prob = ou_theta, ou_dt, param_noise_prob
-        self.mirror, self.reward_scale, self.env_factory = mirror, reward_scale, env_factory
+        self.reward_scale, self.env_factory = reward_scale, env_factory
         self.test_episodes, self.test_every = test_episodes, test_every
         self.rebuild_every, self.actor_timeout = rebuild_every, actor_timeout
         check_settings(vars(self))
@@ -85,7 +82,6 @@ class ParallelDDPG(DDPG):
         self._actors_seed: int | None = None
         self._launches = self._learning_steps = self._own_updates = self._tested_at = 0
         self._explorer: Explorer | None = None
-        self._mirrors: tuple[Reflection, Reflection] | None = None
         super().__init__(*args, **kwargs)
 
     @property
@@ -150,7 +146,7 @@ class ParallelDDPG(DDPG):
         self._own_explorer().restore(state["explorer"])
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "env_factory", "_explorer", "_mirrors"]
+        return [*super()._excluded_save_params(), "env_factory", "_explorer"]
 
     def _setup_model(self) -> None:
         super()._setup_model()
@@ -177,7 +173,6 @@ class ParallelDDPG(DDPG):
             raise ValueError("give train_freq in steps")
         if self.rebuild_every and not isinstance(self.env.unwrapped, DummyVecEnv):
             raise ValueError("rebuild_every needs a plain environment or a DummyVecEnv")
-        self._mirrors = reflections(self.env) if self.mirror else None
 
     def _factory(self) -> EnvFactory | None:
         assert self.env is not None
@@ -297,11 +292,5 @@ class ParallelDDPG(DDPG):
         if self.helper_processes:
             self.logger.record("actors/replaced", self.replaced_helpers)
 
-    def _on_step(self) -> None:
-        super()._on_step()
-        if self._mirrors is not None:
-            self._observe_inputs(self._mirrors[0](np.asarray(self._last_obs)))
-
     def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
-        batch = batch._replace(rewards=batch.rewards * self.reward_scale)
-        return batch if self._mirrors is None else with_mirror_images(batch, self._mirrors)
+        return batch._replace(rewards=batch.rewards * self.reward_scale)

@@ -47,6 +47,9 @@ class QRDQN(QLearning, sb3_contrib.QRDQN):
         losses = quantile_huber(_of_actions(self.q_values(batch), batch.actions), self.target(batch))
         return {"loss": self._weighted_mean(batch, losses.sum(dim=1, keepdim=True))}
 
+    def _action_values(self, batch: ReplayBatch) -> torch.Tensor:
+        return self.q_values(batch).mean(dim=1)
+
     def _networks(self) -> tuple[Any, Any]:
         return self.quantile_net, self.quantile_net_target
 

@@ -1,5 +1,6 @@
 """Soft actor-critic (Haarnoja et al. 2018)."""
 
+import math
 from typing import Any
 
 import stable_baselines3
@@ -7,15 +8,25 @@ import torch
 from torch.nn import functional
 
 from rlathlon.algorithms.base.actor_critics import ActorAndCritics, lowest
+from rlathlon.algorithms.base.constraints import conservative_gap
 from rlathlon.algorithms.base.constructors import extending
 from rlathlon.algorithms.base.losses import Terms, once_per_batch
+from rlathlon.algorithms.binding.inputs import parts_of, whole_of
 from rlathlon.algorithms.buffers.replay import ReplayBatch
 from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.tape.stepping import follow
 
+_CQL_DRAWS = 4  # actions from each of the three sources, for each sample
+
 
 class SoftActorCritic(ActorAndCritics):
-    """What our SAC, TQC and CrossQ share. Override `target`, `critic_loss` or `actor_loss` to change them."""
+    """What our SAC, TQC and CrossQ share. Override `target`, `critic_loss` or `actor_loss` to change them.
+
+    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
+    :param bc_alpha: As in TD3+BC, the actor also imitates the actions in replay. The larger the value, the less it
+        does. By default it does not, unless the model learns offline.
+    :param cql_alpha: The weight of conservative Q-learning's penalty on the values of actions that replay lacks.
+    """
 
     # The stock classes set these.
     batch_norm_stats: list[torch.Tensor]
@@ -25,6 +36,17 @@ class SoftActorCritic(ActorAndCritics):
     log_ent_coef: torch.Tensor | None
     target_entropy: Any
     target_update_interval: int
+
+    def __init__(
+        self,
+        *args: Any,
+        mirror: bool = False,
+        bc_alpha: float | None = None,
+        cql_alpha: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.mirror, self.bc_alpha, self.cql_alpha = mirror, bc_alpha, cql_alpha
+        super().__init__(*args, **kwargs)
 
     def entropy_coefficient(self) -> torch.Tensor:
         """The temperature, whether it is learnt or fixed. No gradient flows through it."""
@@ -52,9 +74,35 @@ class SoftActorCritic(ActorAndCritics):
 
     def actor_loss(self, batch: ReplayBatch) -> Terms:
         """Named scalars, whose sum the actor minimises, after the critics' step."""
-        actions, log_prob = self.sampled_actions(batch)
-        q = lowest(self.critic(batch.observations, actions))
+        (_, log_prob), (_, q) = self.sampled_actions(batch), self._actors_choice(batch)
         return {"actor_loss": (self.entropy_coefficient() * log_prob - q).mean()}
+
+    @once_per_batch
+    def _actors_choice(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
+        actions, _ = self.sampled_actions(batch)
+        return actions, lowest(self.critic(batch.observations, actions))
+
+    def _values_by_critic(self, observations: Any, actions: torch.Tensor) -> torch.Tensor:
+        return torch.cat(self.critic(observations, actions), dim=1)
+
+    def _critics_terms(self, batch: ReplayBatch) -> Terms:
+        if not self.cql_alpha:
+            return self.critic_loss(batch)
+        return {**self.critic_loss(batch), **self._weighted("cql_loss", self.cql_alpha, self._conservative_gap(batch))}
+
+    def _conservative_gap(self, batch: ReplayBatch) -> torch.Tensor:
+        """The integral over actions is estimated by importance sampling (Kumar et al. 2020, appendix F)."""
+        with torch.no_grad():
+            states = [batch.observations, batch.next_observations] * _CQL_DRAWS
+            drawn = [self.actor.action_log_prob(each) for each in states]
+        log_uniform = torch.full_like(batch.rewards[:, 0], -batch.actions.shape[1] * math.log(2))
+        drawn += [(2 * torch.rand_like(batch.actions) - 1, log_uniform) for _ in range(_CQL_DRAWS)]
+        actions, log_densities = zip(*drawn, strict=True)
+        repeated = whole_of({key: torch.cat([x] * (1 + len(drawn))) for key, x in parts_of(batch.observations).items()})
+        values = self._values_by_critic(repeated, torch.cat([batch.actions, *actions]))
+        values = values.reshape(1 + len(drawn), len(batch.actions), -1).transpose(0, 1)  # (samples, actions, critics)
+        weighted = values[:, 1:] - torch.stack(log_densities, dim=1)[:, :, None] - math.log(len(drawn))
+        return conservative_gap(weighted, values[:, :1]).mean(dim=0).sum()
 
     def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
         if self.use_sde:
@@ -62,7 +110,7 @@ class SoftActorCritic(ActorAndCritics):
         _, log_prob = self.sampled_actions(batch)  # before the target's, as in SB3
         self.log_value("ent_coef", self.entropy_coefficient())
         self._update_critics(batch)
-        self._minimise(self.actor_loss(batch), self.actor.optimizer)
+        self._update_actor(batch)
         self._update_temperature(log_prob)
         if is_whole:
             self._follow_critics()
@@ -88,11 +136,9 @@ class SoftActorCritic(ActorAndCritics):
 
 
 class SAC(SoftActorCritic, stable_baselines3.SAC):
-    """`stable_baselines3.SAC`, with the same arguments and files, compiled on a CPU.
+    """`stable_baselines3.SAC`, with the same arguments and files, compiled on a CPU. Its base lists the extra options.
 
     Override `target`, `critic_loss` or `actor_loss` to change it.
     """
 
-    @extending(stable_baselines3.SAC)
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    __init__ = extending(stable_baselines3.SAC)(SoftActorCritic.__init__)

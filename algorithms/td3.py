@@ -21,8 +21,6 @@ from rlathlon.algorithms.layers import RunningInputs, add_layer_norms
 from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.tape.stepping import follow
 
-_SMALLEST_Q = 1e-8
-
 
 class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
     """What our TD3 and DDPG share, with their options. Override `target`, `critic_loss` or `actor_loss` to change them.
@@ -32,7 +30,9 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
     :param weight_decay: An L2 penalty on the critics, as in the DDPG paper.
     :param actor_learning_rate: In place of `learning_rate`, for the actor. So is `critic_learning_rate`.
     :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
-    :param bc_alpha: TD3+BC, for recorded data: the actor also imitates it. The larger, the less. 2.5 is usual.
+    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
+    :param bc_alpha: TD3+BC: the actor also imitates the actions in replay. The larger the value, the less it does.
+        By default it does not, unless the model learns offline.
     :param warm_up_ranges: [low, high] for each action. Until `learning_starts` they are drawn from there.
     """
 
@@ -45,6 +45,7 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         random_shift: int = 0,
+        mirror: bool = False,
         bc_alpha: float | None = None,
         warm_up_ranges: list[list[float]] | None = None,
         **kwargs: Any,
@@ -52,6 +53,7 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
         self.layer_norm, self.normalize_inputs, self.weight_decay = layer_norm, normalize_inputs, weight_decay
         self.actor_learning_rate, self.critic_learning_rate = actor_learning_rate, critic_learning_rate
         self.random_shift, self.bc_alpha, self.warm_up_ranges = random_shift, bc_alpha, warm_up_ranges
+        self.mirror = mirror
         super().__init__(*args, **kwargs)
 
     @once_per_batch
@@ -75,17 +77,17 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
 
     def actor_loss(self, batch: ReplayBatch) -> Terms:
         """Named scalars, whose sum the actor minimises, after every `policy_delay` steps of the critics."""
+        return {"actor_loss": -self._actors_choice(batch)[1].mean()}
+
+    @once_per_batch
+    def _actors_choice(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
         actions = self.chosen_actions(batch)
-        q = self.critic.q1_forward(batch.observations, actions)
-        if self.bc_alpha is None:
-            return {"actor_loss": -q.mean()}
-        weight = self.bc_alpha / q.detach().abs().mean().clamp(min=_SMALLEST_Q)  # Fujimoto and Gu 2021, equation 5
-        return {"actor_loss": functional.mse_loss(actions, batch.actions) - weight * q.mean()}
+        return actions, self.critic.q1_forward(batch.observations, actions)
 
     def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
         self._update_critics(batch)
         if is_whole:
-            self._minimise(self.actor_loss(batch), self.actor.optimizer)
+            self._update_actor(batch)
             follow(self.critic.parameters(), self.critic_target.parameters(), self.tau)
             follow(self.actor.parameters(), self.actor_target.parameters(), self.tau)
             follow(self.critic_batch_norm_stats, self.critic_batch_norm_stats_target, 1.0)
@@ -100,9 +102,6 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
     def _suits_compiled_training(self) -> bool:
         has_schedule = callable(self.actor_learning_rate) or callable(self.critic_learning_rate)
         return not has_schedule and super()._suits_compiled_training()
-
-    def _leaves_training_to_sb3(self) -> bool:
-        return self.bc_alpha is None and super()._leaves_training_to_sb3()
 
     def _warm_up_ends(self) -> tuple[Any, Any]:
         return (-1, 1) if self.warm_up_ranges is None else scaled_ranges(self.warm_up_ranges, self.action_space)
@@ -149,6 +148,8 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
         if self.normalize_inputs:
             inputs: Any = self.actor.features_extractor
             inputs.observe(observations)
+            if self._mirrors is not None:
+                inputs.observe(self._mirrors[0](np.asarray(observations)))
 
     @mirrored
     def _update_learning_rate(self, optimizers: list[torch.optim.Optimizer] | torch.optim.Optimizer) -> None:

@@ -20,9 +20,7 @@ class TQC(SoftActorCritic, sb3_contrib.TQC):
 
     _has_target_of_one_column = False
 
-    @extending(sb3_contrib.TQC)
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    __init__ = extending(sb3_contrib.TQC)(SoftActorCritic.__init__)
 
     @once_per_batch
     @torch.no_grad()
@@ -38,11 +36,14 @@ class TQC(SoftActorCritic, sb3_contrib.TQC):
         """Named scalars, whose sum the critics minimise."""
         return {"critic_loss": quantile_huber(self.q_values(batch), self.target(batch)[:, None]).mean()}
 
-    def actor_loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum the actor minimises. It goes by the mean of all quantiles."""
-        actions, log_prob = self.sampled_actions(batch)
-        q = self.critic(batch.observations, actions).mean(dim=(1, 2))[:, None]
-        return {"actor_loss": (self.entropy_coefficient() * log_prob - q).mean()}
+    @once_per_batch
+    def _actors_choice(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
+        """The actor goes by the mean of all quantiles."""
+        actions, _ = self.sampled_actions(batch)
+        return actions, self.critic(batch.observations, actions).mean(dim=(1, 2))[:, None]
+
+    def _values_by_critic(self, observations: Any, actions: torch.Tensor) -> torch.Tensor:
+        return self.critic(observations, actions).mean(dim=2)  # type: ignore[no-any-return]
 
     def _extend_policy(self) -> None:
         if not 0 <= self.top_quantiles_to_drop_per_net < (count := self.critic.n_quantiles):

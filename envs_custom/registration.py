@@ -12,6 +12,7 @@ GRID_TASKS = ("LavaWorld",)
 TORCS_FRAMES = 6000  # two minutes: a lap of g-track-1 at 60 km/h
 _PLE_TIME_LIMIT = 10_000  # five and a half minutes of play
 _GRID_TIME_LIMIT = 100
+_ICY_ROAD_TIME_LIMIT = 20
 _ROBOT_TIME_LIMIT = 1000  # as Gymnasium's
 
 
@@ -31,6 +32,7 @@ def register() -> None:
     for name in TRANSFER_ROBOTS:
         robot = name.removesuffix("Drift")
         add(name, f"transfer.robots:{robot}", _ROBOT_TIME_LIMIT, drifts=name != robot)
+    add("IcyRoad", "transfer.icy_road:IcyRoad", _ICY_ROAD_TIME_LIMIT)
     for name in MUSCLE_TASKS:
         add(name, f"muscle:{name}", None)  # they count frames by themselves, whatever the frame skip
     for name in GRID_TASKS:

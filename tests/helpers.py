@@ -78,6 +78,23 @@ class Tagged(gym.Env):
         return np.float32([self._tag, self._steps]), self._tag, is_last and self._ends, is_last and not self._ends, {}
 
 
+class Gaussian(gym.Env):
+    """One step, from s ~ N(start, 1) to s' ~ N(s + shift, 1)."""
+
+    observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (1,)), gym.spaces.Box(-2, 2, (1,))
+
+    def __init__(self, shift, start=0.0):
+        self._shift, self._start = shift, start
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._state = np.float32([self.np_random.normal(self._start)])
+        return self._state, {}
+
+    def step(self, action):
+        return self._state + np.float32(self.np_random.normal(self._shift)), 0.0, True, False, {}
+
+
 class Recording:
     """A generator that keeps what it drew, for SB3 to be given the same."""
 

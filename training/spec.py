@@ -85,6 +85,7 @@ class ModelFacts:
     workload: Workload
     bfloat16_would_help: bool  # on the processor that made the plan
     use_of_budget: str | None  # why its first steps would be different under a longer budget
+    wants_scaled_inputs: bool  # it learns offline, and nothing says whether to standardise its observations
 
     def passes(self, budget: int) -> bool:
         """Whether a whole last rollout could pass the budget by more than is tolerated. It is then cut short."""

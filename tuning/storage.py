@@ -121,6 +121,9 @@ def _differences(before: Any, now: Any, path: tuple[str, ...]) -> Iterator[tuple
     if not path and before.get("runs") != now["runs"]:
         named = list(_differences(before | {"runs": None}, now | {"runs": None}, ()))
         yield from named or [(("algorithm",), "its preset, its code, or a file that its runs read has changed.")]
+    elif not path and before["runs"] and before["algorithm"]["params"] != now["algorithm"]["params"]:
+        # They give the same runs, so they are only spelt in another way, as with a default that is written out.
+        yield from _differences(before | {"algorithm": now["algorithm"]}, now, ())
     elif isinstance(before, dict) and isinstance(now, dict):
         for key in before | now:
             yield from _differences(before.get(key), now.get(key), (*path, key))

@@ -1,11 +1,11 @@
-"""MuJoCo robots with a source domain to practise in, and a target domain that they are scored in."""
+"""Tasks with a source domain to practise in, and a target domain that they are scored in."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlathlon.adapters.abilities import HasSource, HasVariants, MayDrift
 from rlathlon.adapters.families.mujoco import RENDERING_MEND, MuJoCoTask
-from rlathlon.adapters.generic.gymnasium_task import gymnasium_family, own_tasks
+from rlathlon.adapters.generic.gymnasium_task import GymnasiumTask, gymnasium_family, own_tasks
 from rlathlon.adapters.task import Env, Reference, Registration, Task
 from rlathlon.common.errors import SettingsError, suggest
 from rlathlon.common.settings.arguments import Signature, without_defaults
@@ -104,5 +104,29 @@ class TransferTask(MuJoCoTask, HasSource, HasVariants, MayDrift):
         return Reference("random: uniform actions in the target", random=self._random_score)
 
 
-_TASKS = own_tasks(TRANSFER_ROBOTS, _RANDOM_SCORES)
-FAMILY = gymnasium_family("transfer", _TASKS, TransferTask, rendering_mend=RENDERING_MEND)
+class IcyRoadTask(GymnasiumTask, HasSource, HasVariants):
+    def __init__(self, task_id: str, spec: Registration, options: Mapping[str, Any], *more: Any) -> None:
+        super().__init__(task_id, spec, options, *more)
+        self.adapts = self.options.get("domain") != "source"
+
+    def source(self) -> Task | None:
+        return IcyRoadTask(self.id, self._spec, self.options | {"domain": "source"}) if self.adapts else None
+
+    def variants(self) -> Mapping[str, Task]:
+        return {} if (source := self.source()) is None else {"source": source}
+
+    def preset_keys(self) -> Sequence[str]:
+        """The family's presets are for robots."""
+        return [self.id]
+
+    def reference(self) -> Reference | None:
+        # A random step is worth 1/2 - ice/3 on average. The best throttle is min(1, 1 / (2 ice)).
+        return None if self.options else Reference("in closed form; the expert is optimal", random=3.33, expert=7.22)
+
+
+def _task(task_id: str, *more: Any) -> Task:
+    return (IcyRoadTask if task_id == "transfer/IcyRoad" else TransferTask)(task_id, *more)
+
+
+_TASKS = own_tasks([*TRANSFER_ROBOTS, "IcyRoad"], _RANDOM_SCORES)
+FAMILY = gymnasium_family("transfer", _TASKS, _task, rendering_mend=RENDERING_MEND)

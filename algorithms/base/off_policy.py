@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 from gymnasium import spaces
@@ -18,12 +18,13 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlathlon.algorithms.base.callbacks import watches_steps
 from rlathlon.algorithms.base.compiled import CompiledAlgorithm
+from rlathlon.algorithms.base.constraints import Constraint
 from rlathlon.algorithms.base.fitting_spaces import SpacesError
 from rlathlon.algorithms.base.stock import OFF_POLICY
 from rlathlon.algorithms.base.stored_files import read_replay
 from rlathlon.algorithms.binding.acting import as_rows, bounds_fitter
 from rlathlon.algorithms.binding.inputs import Observations, parts_of
-from rlathlon.algorithms.binding.limits import require_not_overridden
+from rlathlon.algorithms.binding.limits import passed_over, require_not_overridden
 from rlathlon.algorithms.binding.sde import Exploration
 from rlathlon.algorithms.buffers.experience import Transitions, as_observed_in, each_part, fill
 from rlathlon.algorithms.buffers.frame_replay import frame_buffer, image_keys
@@ -59,6 +60,9 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
     replay_buffer: ReplayBuffer
     random_shift = 0
     offline = False  # see `preload`
+    bc_alpha: float | None = None
+    cql_alpha: float | None = None
+    _constraint: Constraint = "none"
     _acting_output = staticmethod(_exploring_actions)
 
     def _require_fit(self) -> None:
@@ -135,11 +139,16 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
             cut_episodes(self.replay_buffer)
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
 
-    def preload(self, data: Transitions | Iterable[Any], *, offline: bool = False) -> None:
+    def preload(
+        self, data: Transitions | Iterable[Any], *, offline: bool = False, constraint: Constraint = "usual"
+    ) -> None:
         """Put recorded episodes, such as a Minari dataset, into replay. Raises ValueError.
 
-        With `offline`, `learn` never steps the environment. It counts its steps as before, for updates and schedules.
+        :param offline: `learn` never steps the environment. It counts its steps as before, for updates and schedules.
+        :param constraint: What holds an offline learner to the data's actions. "usual" sets `cql_alpha` or `bc_alpha`,
+            unless the model has one of them. "none" adds nothing. "cloning" only imitates, and ignores the rewards.
         """
+        constraint = self.constraint_in_effect(constraint, offline=offline)
         if obstacle := self._obstacle_to_preloading():
             raise ValueError(f"preload cannot go with {obstacle}")
         self._insist_on_plain_replay("preload")
@@ -162,7 +171,19 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         if normalizer is not None and normalizer.norm_obs and not isinstance(normalizer.obs_rms, dict):
             normalizer.obs_rms.update(seen)
         if offline:
-            self.offline, self.learning_starts = True, 0
+            self.offline, self.learning_starts, self._constraint = True, 0, constraint
+
+    def constraint_in_effect(self, asked: Constraint, *, offline: bool) -> Constraint:
+        """What `preload` adds to the model's own settings. Raises ValueError."""
+        if asked not in get_args(Constraint) or (asked != "usual" and not offline):
+            raise ValueError("constraint is 'usual', 'none' or 'cloning', and is for offline learning only")
+        has_own_weight = self.bc_alpha is not None or self.cql_alpha is not None
+        if has_own_weight and asked != "usual":
+            raise ValueError(f"the constraint '{asked}' contradicts bc_alpha or cql_alpha; remove one of the two")
+        has_own_train = self._has_own_update() or passed_over(self, ["train"]) is not None
+        if has_own_train and asked == "cloning":
+            raise ValueError(f"cloning would have no effect on {type(self).__name__}'s own train")
+        return asked if offline and not (has_own_weight or has_own_train) else "none"
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         """Raises ValueError for one from other spaces, whose rows the kernels would read past."""
@@ -193,7 +214,7 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         """For a policy that keeps their moments."""
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "offline"]
+        return [*super()._excluded_save_params(), "offline", "_constraint"]
 
     def _pass_steps(self, callback: BaseCallback, train_freq: TrainFreq) -> RolloutReturn:
         callback.on_rollout_start()

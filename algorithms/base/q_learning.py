@@ -15,6 +15,7 @@ from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.common.utils import LinearSchedule, obs_as_tensor
 from torch import nn
 
+from rlathlon.algorithms.base.constraints import conservative_gap
 from rlathlon.algorithms.base.losses import Terms
 from rlathlon.algorithms.base.rounds import Epsilon, LearnerInRounds
 from rlathlon.algorithms.base.state import separate_randomness
@@ -36,6 +37,7 @@ from rlathlon.tape.stepping import follow
 from rlathlon.tape.taped import Results, Taped
 
 PROBE_STATES = 100  # as many as SB3 collects before it starts learning, by default
+USUAL_CQL_ALPHA = 5.0  # ours, from LunarLander: at 1, DQN fell short of the expert that made its data
 
 
 class QLearning(Masking, LearnerInRounds):
@@ -49,6 +51,9 @@ class QLearning(Masking, LearnerInRounds):
         `exploration_fraction` of the budget, and stay there.
     :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
     :param use_masking: In an environment that has `action_masks()`, act, explore and bootstrap among the legal actions.
+    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
+    :param cql_alpha: The weight of conservative Q-learning's penalty on the actions that replay lacks. By default there
+        is none, unless the model learns offline.
     """
 
     _advise: Callable[[np.ndarray], np.ndarray] | None = None  # set by `Advising`, which may replace the actions
@@ -78,11 +83,14 @@ class QLearning(Masking, LearnerInRounds):
         exploration_decay: str = "linear",
         random_shift: int = 0,
         use_masking: bool = True,
+        mirror: bool = False,
+        cql_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
         self.double_q, self.dueling, self.prioritized_replay = double_q, dueling, prioritized_replay
         self.priority_alpha, self.priority_beta = priority_alpha, priority_beta
         self.exploration_decay, self.random_shift, self.use_masking = exploration_decay, random_shift, use_masking
+        self.mirror, self.cql_alpha = mirror, cql_alpha
         self._probe_states: Any = None
         super().__init__(*args, **kwargs)
 
@@ -90,6 +98,10 @@ class QLearning(Masking, LearnerInRounds):
         raise NotImplementedError
 
     def td_errors(self, batch: ReplayBatch) -> torch.Tensor:
+        raise NotImplementedError
+
+    def _action_values(self, batch: ReplayBatch) -> torch.Tensor:
+        """(samples, actions)"""
         raise NotImplementedError
 
     def _networks(self) -> tuple[Any, Any]:
@@ -112,7 +124,11 @@ class QLearning(Masking, LearnerInRounds):
         return (losses if weights is None else weights * losses).mean()
 
     def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
-        terms = self.loss(batch)
+        terms = {} if self._constraint == "cloning" else self.loss(batch)
+        if weight := self.cql_alpha or (self._constraint != "none" and USUAL_CQL_ALPHA):
+            values = self._action_values(batch)
+            gaps = conservative_gap(values, values.gather(1, batch.actions.long()))  # alone, it is a cross-entropy
+            terms = {**terms, **self._weighted("cql_loss", weight, self._weighted_mean(batch, gaps))}
         if self.prioritized_replay:
             self.td_errors(batch)
         self._minimise(terms, self.policy.optimizer, max_norm=self.max_grad_norm)
@@ -272,7 +288,7 @@ class QLearning(Masking, LearnerInRounds):
 
     def _leaves_training_to_sb3(self) -> bool:
         has_options = self.double_q or self.prioritized_replay or self.trained_with_masks or self._advise
-        return not has_options and super()._leaves_training_to_sb3()
+        return not (has_options or self.cql_alpha) and super()._leaves_training_to_sb3()
 
     def _new_batches(self, size: int) -> ReplayBatches:
         weights = torch.ones(size, 1) if self.prioritized_replay else None
@@ -315,7 +331,7 @@ class QLearning(Masking, LearnerInRounds):
     def _note(self, results: Results) -> None:
         self._td_errors = errors = results.get("_td_errors")
         if self._slots is not None and errors is not None:
-            Priorities.of(self.replay_buffer).update(self._slots, errors[:, 0], self.priority_alpha)
+            Priorities.of(self.replay_buffer).update(self._slots, errors[: len(self._slots), 0], self.priority_alpha)
         self._slots = None
 
     def dump_logs(self) -> None:

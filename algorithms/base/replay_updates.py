@@ -7,18 +7,37 @@ from typing import Any, cast
 
 import torch
 from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 
 from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.binding.limits import passed_over
 from rlathlon.algorithms.buffers.frame_replay import shift_in_place, shift_samples
 from rlathlon.algorithms.buffers.hindsight import draw_rows, has_an_episode
+from rlathlon.algorithms.buffers.mirroring import NormalizedReflection, Reflection, reflections, with_mirror_images
 from rlathlon.algorithms.buffers.replay import ReplayBatch, ReplayBatches
 from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.tape.taped import Results, Taped
 
 
 class ReplayLearner(CompiledOffPolicy):
+    mirror = False
+    _mirrors: tuple[Reflection, Reflection] | None = None
+
+    def _setup_model(self) -> None:
+        self._find_mirrors()  # before the first update is traced
+        super()._setup_model()
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        self._find_mirrors()
+        return super()._setup_learn(*args, **kwargs)
+
+    def _find_mirrors(self) -> None:
+        self._mirrors = reflections(self.env, self._vec_normalize_env) if self.mirror and self.env else None
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_mirrors"]
+
     def _update(self, batch: ReplayBatch, is_whole: bool) -> None:
         """One gradient step. One that is not whole leaves out what happens only now and then."""
         raise NotImplementedError
@@ -37,8 +56,12 @@ class ReplayLearner(CompiledOffPolicy):
         return [True] if self._cadence()[0] == 1 else [True, False]
 
     def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
-        """As the losses get it."""
+        """With the rewards that it learns from."""
         return batch
+
+    def _for_losses(self, batch: ReplayBatch) -> ReplayBatch:
+        batch = self._prepared(batch)
+        return batch if self._mirrors is None else with_mirror_images(batch, self._mirrors)
 
     def _new_batches(self, size: int) -> ReplayBatches:
         return ReplayBatches(self.replay_buffer, size, self._vec_normalize_env)
@@ -59,7 +82,7 @@ class ReplayLearner(CompiledOffPolicy):
         return (1 - batch.dones) * (self.gamma if batch.discounts is None else batch.discounts)
 
     def _on_batch(self, batch: ReplayBatch, is_whole: bool) -> None:
-        self._update(self._prepared(batch), is_whole)
+        self._update(self._for_losses(batch), is_whole)
 
     def _update_tape(self, size: int, is_whole: bool) -> tuple[ReplayBatches, Taped]:
         def make() -> tuple[ReplayBatches, Taped]:
@@ -87,6 +110,8 @@ class ReplayLearner(CompiledOffPolicy):
         self._binding.has_updated = True
         if not self._can_sample():
             return
+        if self._mirrors and isinstance(self._mirrors[0], NormalizedReflection) and self._vec_normalize_env:
+            self._mirrors[0].follow(self._vec_normalize_env)
         draws_own = self._draws_own_batches()
         if not draws_own and self._leaves_training_to_sb3():
             self._train_as_sb3_does(gradient_steps, batch_size)
@@ -134,7 +159,7 @@ class ReplayLearner(CompiledOffPolicy):
 
         def sample(size: int, env: Any = None) -> Any:
             self.replay_buffer = buffer
-            batch, self.replay_buffer = self._prepared(self._torch_batch(size)), stand_in
+            batch, self.replay_buffer = self._for_losses(self._torch_batch(size)), stand_in
             return batch
 
         stand_in = cast(Any, SimpleNamespace(sample=sample))
@@ -146,4 +171,4 @@ class ReplayLearner(CompiledOffPolicy):
             self.replay_buffer = buffer
 
     def _changes_batches(self) -> bool:
-        return bool(self.random_shift) or type(self)._prepared is not ReplayLearner._prepared
+        return bool(self.random_shift or self.mirror) or type(self)._prepared is not ReplayLearner._prepared

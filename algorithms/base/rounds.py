@@ -65,7 +65,8 @@ class LearnerInRounds(ReplayLearner):
 
     def _suits_compiled_training(self) -> bool:
         is_steady = type(getattr(self.lr_schedule, "value_schedule", self.lr_schedule)) is ConstantSchedule
-        return is_steady and not self.random_shift and are_mirrored(self, *_TRAINING)
+        needs_python = self.random_shift or (self.mirror and self._vec_normalize_env is not None)
+        return is_steady and not needs_python and are_mirrored(self, *_TRAINING)
 
     def _epsilon_rules(self) -> Epsilon | None:
         return None

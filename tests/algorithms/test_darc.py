@@ -7,30 +7,13 @@ from hypothesis import strategies as st
 from stable_baselines3.common.utils import LinearSchedule
 
 from rlathlon.algorithms import DARC
-from tests.helpers import Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
+from tests.helpers import Gaussian, Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
 
 QUICK = {"batch_size": 16, "learning_starts": 20, "gradient_steps": 1, "buffer_size": 5000, "seed": 0}
 
 
 def quick(env, source, **changes):
     return DARC("MlpPolicy", env, source_env=source, **{"policy_kwargs": {"net_arch": [8]}} | QUICK | changes)
-
-
-class Gaussian(gym.Env):
-    """One step, from s ~ N(start, 1) to s' ~ N(s + shift, 1)."""
-
-    observation_space, action_space = box(1, low=-np.inf, high=np.inf), box(1)
-
-    def __init__(self, shift, start=0.0):
-        self._shift, self._start = shift, start
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self._state = np.float32([self.np_random.normal(self._start)])
-        return self._state, {}
-
-    def step(self, action):
-        return self._state + np.float32(self.np_random.normal(self._shift)), 0.0, True, False, {}
 
 
 @pytest.mark.parametrize("shift", [1.0, 0.0])

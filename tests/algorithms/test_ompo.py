@@ -14,7 +14,7 @@ from torch import nn
 import rlathlon
 from rlathlon.algorithms import OMPO
 from rlathlon.algorithms.buffers.replay import ReplayBatch
-from tests.helpers import Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
+from tests.helpers import Gaussian, Noise, Tagged, box, flat_parameters, on_the_torch_path, relative_error
 
 QUICK = {"batch_size": 16, "learning_starts": 40, "gradient_steps": 1, "buffer_size": 5000, "seed": 0}
 QUICK |= {"local_buffer_size": 40, "discriminator_rounds": 2, "discriminator_steps": 2, "initial_resets": 8}
@@ -212,3 +212,29 @@ def test_what_cannot_work_is_refused(changes, message):
 def test_nan_is_an_error():
     with pytest.raises(rlathlon.DivergedError):
         quick(gym.wrappers.TransformReward(gym.make("Pendulum-v1"), lambda _: np.nan)).learn(64)
+
+
+@pytest.mark.parametrize(("penalty", "least", "most"), [(0, 0, 0.15), (10, 0.2, 9)])
+def test_without_its_penalty_the_logit_is_the_log_ratio_of_recent_transitions_to_all(penalty, least, most):
+    """Half of all are the source's. The authors' penalty draws the slope to 1, where the true one is from 0 to 2.5."""
+    count, learning = (
+        4000,
+        {"gradient_penalty": penalty, "learning_rate": 3e-3, "policy_kwargs": {"net_arch": [32, 32]}},
+    )
+    sizes = {"local_buffer_size": count, "learning_starts": count, "buffer_size": 2 * count, "source_ratio": 1}
+    model = quick(
+        Gaussian(2.0), source_env=Gaussian(0.0), discriminator_rounds=20, discriminator_steps=50, **sizes, **learning
+    )
+    model.learn(count)._train_discriminator()
+    states, moves = torch.from_numpy(np.random.default_rng(0).uniform((-1, 0), (1, 3), (500, 2))).float().T
+    found = model.policy.discriminator(torch.stack([states, 0 * states, states + moves], dim=1))[:, 0]
+    known = -torch.log(0.5 + 0.5 * torch.exp(2 - 2 * moves))
+    assert least <= (found - known).square().mean().sqrt() < most
+
+
+@pytest.mark.parametrize(("is_reversed", "reward"), [(False, 1 + 1 - 3), (True, 1 + 1 + 3)])
+def test_the_sign_of_the_correction(is_reversed, reward):
+    model = quick(Tagged(1.0, 5, ends=True), correction_weight=0.5, reverse_correction=is_reversed).learn(5)
+    with torch.no_grad():
+        model.policy.discriminator[-1].weight.zero_(), model.policy.discriminator[-1].bias.fill_(6)
+    assert model._prepared(ReplayBatch(*model.replay_buffer.sample(2))).rewards.tolist() == [[reward]] * 2

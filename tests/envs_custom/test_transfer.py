@@ -230,3 +230,23 @@ def test_spelling_out_defaults_makes_the_same_task():
 def test_bad_options(name, options, message):
     with pytest.raises(rlathlon.InputError, match=message):
         rlathlon.make(f"transfer/{name}", **options)
+
+
+@pytest.mark.parametrize(
+    ("domain", "throttle", "score"),
+    [
+        ("target", lambda ice: min(1, 1 / (2 * ice)), find_task("transfer/IcyRoad").reference().expert),
+        ("target", lambda ice: ice * 1e4 % 1, find_task("transfer/IcyRoad").reference().random),
+        ("target", lambda ice: 0.5, 5),
+        ("target", lambda ice: 1, 0),
+        ("source", lambda ice: 1, 20),
+    ],
+)
+def test_the_icy_roads_closed_forms(domain, throttle, score):
+    env, total = rlathlon.make("transfer/IcyRoad", domain=domain), 0.0
+    for seed in range(1000):
+        (ice, _), truncated = env.reset(seed=seed)[0], False
+        while not truncated:
+            (ice, _), reward, _, truncated, _ = env.step([throttle(float(ice))])
+            total += reward
+    assert total / 1000 == pytest.approx(score, abs=0.25)

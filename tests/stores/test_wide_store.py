@@ -17,6 +17,11 @@ from tests.helpers import advance_here, assert_checkpoints_name_no_module, flat_
 from tests.stores.write_wide_store import CASES, STUDIES
 
 SUITES = [pytest.param(name, marks=pytest.mark.torcs) if name == "torcs" else name for name in CASES]
+# The changelog's steps for the defaults that have changed.
+UPGRADES = {
+    "offline": {"algorithms.learner.params.data.constraint": "none"},
+    "coach": {"algorithms.learner.params.coach.predicts": "endings"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +53,12 @@ def test_every_finished_run_keeps_its_row():
 @pytest.mark.long
 def test_a_finished_suite_is_done_and_an_interrupted_one_goes_on(name):
     finished, interrupted, then = Store("finished"), Store("interrupted"), stored_rows("finished", f"suite-{name}")
-    plan = plan_here(f"suite-{name}.json", store=finished)
+    plan = plan_here(f"suite-{name}.json", UPGRADES.get(name), finished)
     assert (list(plan.specs) == [row["id"] for row in then]) == (name != "overshooting")
     learner = then[-1]
     assert rlathlon.evaluate(learner["id"], store="finished")["score"] == pytest.approx(learner["score"], rel=0.01)
 
-    *_, spec = plan_here(f"suite-{name}.json", store=interrupted).specs.values()
+    *_, spec = plan_here(f"suite-{name}.json", UPGRADES.get(name), interrupted).specs.values()
     paused = advance_here(spec, interrupted, until=160)[-1]
     assert_checkpoints_name_no_module(interrupted.run(spec.id), paused.steps)
     assert advance_here(spec, interrupted)[-1].kind == "done"

@@ -155,7 +155,8 @@ def test_two_commands_with_two_workers_make_exactly_the_trials_asked_for(store):
     refusal = rlathlon("tune", file, "--store", store.path, *changes, expect=2).stderr
     for difference in ("was 32, and is now 64", "space.level.high: was 100, and is now 50", "rate: was absent"):
         assert difference in refusal
-    assert len(trials_in(store)) == 10
+    spelt_out = library.tune(file, store.path, overrides={"trials": 10, "algorithm.params.n_envs": 1}, progress=False)
+    assert (len(trials_in(store)), spelt_out.trials) == (10, extended.trials)
 
 
 @pytest.mark.long

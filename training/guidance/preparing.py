@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import OnAGrid
 from rlathlon.adapters.wrappers.wrapping import Part, Wrapping
 from rlathlon.algorithms.advising.callback import Advising
-from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
+from rlathlon.algorithms.advising.lessons import lessons_of_endings, lessons_of_returns
+from rlathlon.algorithms.coach import Coach, Coached
 from rlathlon.common.resources import cpu_seconds
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.tracking.costs import Cost, cost_of_runs
@@ -46,23 +46,28 @@ class Guidance:
         noises = np.linspace(0, chosen.noise, chosen.episodes).tolist()
         expert, began = self._run(chosen.expert), cpu_seconds()
         episodes = expert.play(self.task, noises, self.seed, self.check)
-        scores = [float(episode.rewards.sum()) for episode in episodes]
-        bars = chosen.good_score, reference.solved if reference else None, median(scores)
-        bar = next(each for each in bars if each is not None)
-        scored = zip(episodes, scores, strict=True)
-        lessons = [(episode, labels(episode, score >= bar, gamma)) for episode, score in scored]
+        if chosen.judges_endings:
+            solved = reference.solved if reference else None
+            lessons = lessons_of_endings(episodes, gamma, solved if chosen.good_score is None else chosen.good_score)
+        else:
+            lessons = lessons_of_returns(episodes, gamma)
+        if not lessons.slope:
+            self._cpu_seconds += cpu_seconds() - began
+            seen = "terminated" if chosen.judges_endings else "did better than going on at the usual reward"
+            self.tell(f"warning: none of the expert's episodes {seen}, so the coach ADDS NOTHING to the rewards")
+            return []
         with self.task.make() as env:
-            seed = derive_seed(self.seed, Role.COACH)
-            coach, explained = Coach.fitted(env.observation_space, lessons, chosen.window, chosen.updates, seed)
+            seed, labelled = derive_seed(self.seed, Role.COACH), list(zip(episodes, lessons.labels, strict=True))
+            coach, explained = Coach.fitted(env.observation_space, labelled, chosen.window, chosen.updates, seed)
         self._cpu_seconds += cpu_seconds() - began
-        good, bad = (sum(marks[-1] == sign for _, marks in lessons) for sign in (1, -1))
+        good = sum(bool(marks.max() > 0) for marks in lessons.labels)
         self.tell(
-            f"the coach has seen {good} episodes end well and {bad} badly, and explains {explained:.0%} of its labels"
-            if good or bad
-            else "warning: none of the expert's episodes terminated, so the coach has learnt NOTHING"
+            f"the coach has seen {good} of {len(episodes)} episodes go well, and explains {explained:.0%} of its labels"
         )
-        offset, slope = (chosen.weight * each for each in worth_of_labels(lessons, gamma))
-        return [Part(Coached, {"coach": coach, "offset": offset, "slope": slope, "gamma": gamma})]
+        # Discounted differences cancel, and a learner with replay forgets them before it has found the reward.
+        offset, discount = (lessons.offset, gamma) if chosen.judges_endings else (0.0, 1.0)
+        line = {"offset": chosen.weight * offset, "slope": chosen.weight * lessons.slope}
+        return [Part(Coached, {"coach": coach, "gamma": discount} | line)]
 
     def callbacks(self) -> list[BaseCallback]:
         if self.settings.runner.advising is None:
@@ -90,7 +95,7 @@ class Guidance:
             source, began = self._run(chosen.source), cpu_seconds()
             data = source.play(self.task, [chosen.noise] * chosen.episodes, self.seed, self.check)
             self._cpu_seconds += cpu_seconds() - began
-        model.preload(data, offline=chosen.offline)
+        model.preload(data, offline=chosen.offline, constraint=chosen.constraint)
         self.tell(f"replay starts with {model.replay_buffer.size() * model.n_envs:,} recorded steps")
 
     def _run(self, key: str) -> FinishedRun:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from rlathlon.adapters.wrappers.shaping import Shaping
 from rlathlon.algorithms.advising.settings import Asking
-from rlathlon.common.errors import SettingsError
+from rlathlon.algorithms.base.constraints import Constraint
+from rlathlon.common.errors import SettingsError, require_one_of
 from rlathlon.common.settings.arguments import Signature
 
 
@@ -31,7 +32,8 @@ class AdvisingSettings(Asking):
 class CoachSettings:
     expert: str = ""
     episodes: int = 50
-    noise: float = 1.0  # the share of random actions rises to this over the episodes, so that some end badly
+    noise: float = 1.0  # the share of random actions rises to this over the episodes, so that some go wrong
+    predicts: Literal["returns", "endings"] | None = None  # endings if there is a `good_score`, else returns
     good_score: float | None = None  # else the task's `solved`, else the median
     window: int = 4
     updates: int = 1000
@@ -41,6 +43,14 @@ class CoachSettings:
         _require(self, "expert", "another entry's label, or a run's id", episodes=2, window=1, updates=1, weight=0)
         if not 0 <= self.noise <= 1:
             raise SettingsError({"noise": "must be between 0 and 1."})
+        if self.predicts not in (None, "returns", "endings"):
+            raise SettingsError({"predicts": f"there is no '{self.predicts}'. Give returns or endings."})
+        if self.predicts == "returns" and self.good_score is not None:
+            raise SettingsError({"good_score": "is for a coach that predicts endings. Remove one of the two."})
+
+    @property
+    def judges_endings(self) -> bool:
+        return self.predicts == "endings" or self.good_score is not None
 
 
 @dataclass(frozen=True)
@@ -50,9 +60,11 @@ class DataSettings:
     noise: float = 0.0  # the share of random actions in those
     replay: bool = False  # the run's own replay, in place of new episodes
     offline: bool = False
+    constraint: Constraint = "usual"
 
     def __post_init__(self) -> None:
         _require(self, "source", "a Minari dataset, another entry's label, or a run's id", episodes=1)
+        require_one_of(get_args(Constraint), "constraint", self.constraint)
         if not 0 <= self.noise <= 1:
             raise SettingsError({"noise": "must be between 0 and 1."})
 

@@ -1,6 +1,7 @@
 """What a plan checks of a run's help, in a worker."""
 
 from pathlib import Path
+from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
@@ -40,7 +41,7 @@ def guidance_problems(task: Task, settings: Settings, model: BaseAlgorithm, env:
     if isinstance(env.unwrapped, Team):
         return dict.fromkeys(settings.keys_in_use(*SECTIONS), "cannot go with a parallel game. Remove it.")
     problems = _advising(runner.advising, task, settings, model) if runner.advising else {}
-    problems |= _data(runner.data, task, settings, env) if runner.data else {}
+    problems |= _data(runner.data, task, settings, model, env) if runner.data else {}
     return problems | (_curriculum(runner.curriculum, task, settings, model, env) if runner.curriculum else {})
 
 
@@ -56,13 +57,17 @@ def _advising(chosen: AdvisingSettings, task: Task, settings: Settings, model: B
     return {}
 
 
-def _data(chosen: DataSettings, task: Task, settings: Settings, env: Env) -> dict[str, str]:
+def _data(chosen: DataSettings, task: Task, settings: Settings, model: Any, env: Env) -> dict[str, str]:
     if not settings.abilities.takes_recorded_data:
         return {"data": "is for our learners with replay, such as dqn, td3 and sac. Remove it."}
     if env.has_wrapper_attr("action_masks"):
         return {"data": f"recorded steps lack the action masks of {task.id}. Remove it."}
     if changing := settings.keys_in_use("shaping", "coach", "env_wrapper", "vec_env_wrapper", "frame_stack"):
         return {"data": f"recorded steps are used as they are, without the {changing[0]}. Remove one of the two."}
+    try:
+        model.constraint_in_effect(chosen.constraint, offline=chosen.offline)
+    except ValueError as error:
+        return {"data.constraint": f"{error}."}
     if not chosen.offline:
         return {}
     if settings.normalization and settings.normalization.norm_reward:

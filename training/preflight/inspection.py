@@ -36,6 +36,8 @@ from rlathlon.training.spec import WRAPPER_KEYS, Code, Setup
 
 # The device changes only the rounding, as the processor does.
 _NO_EFFECT_ON_WEIGHTS = ("verbose", "tensorboard_log", "stats_window_size", "device", "actor_timeout")
+# The other choices for these are marked among a model's corrections, so these add nothing to an id.
+_WITHOUT_A_MARK = (("data", "constraint", "none"), ("coach", "predicts", "endings"), ("coach", "predicts", "returns"))
 # Numbers that the catalogue's constructors only store. Settings that differ in no others need one model.
 _ONLY_STORED = ("learning_rate", "gamma", "gae_lambda", "ent_coef", "vf_coef", "clip_range", "max_grad_norm", "tau")
 _BUDGET_NAMES = re.compile(rb"\w*(progress_remaining|total_timesteps)|\b(_scheduled|lr_schedule)\b(?=\()")
@@ -116,7 +118,12 @@ def inspect_params(algorithm: str, params: Mapping[str, Any]) -> None:
 def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: int) -> Setup:
     """Raises SettingsError with every problem in `params`; under the key "" is any with the algorithm as a whole."""
     try:
-        return _inspect_setup(task, algorithm, params, steps)
+        setup = _inspect_setup(task, algorithm, params, steps)
+        if not setup.model.wants_scaled_inputs:
+            return setup
+        setup = _inspect_setup(task, algorithm, {**params, "normalize": {"norm_reward": False}}, steps)
+        note = "offline, it standardises observations by the data's statistics. `normalize: false` turns that off."
+        return dataclasses.replace(setup, notes=(note, *setup.notes))
     except OddSpacesError as odd:
         wrappers = params.get("env_wrapper") or []
         plain = {**params, "env_wrapper": [*(wrappers if isinstance(wrappers, list) else [wrappers]), PLAIN_SPACES]}
@@ -153,6 +160,8 @@ def _inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps:
     runner["train_on"] = settings.runner.train_on or usual
     runner["source_ratio"] = ratio if runner["train_on"] == "target" else settings.source_ratio
     given = without_defaults(runner, runner_defaults) | settings.arguments
+    if settings.runner.data and settings.runner_keys.get("normalize") is False:  # offline, that is not the default
+        given["normalize"] = False
     defaults = settings.signature.defaults | runner_defaults
     relevant = _relevant(without_defaults(given, defaults))
     classes = [each for each in (settings.algorithm_class, *_classes_in(relevant)) if not is_library(each)]
@@ -209,6 +218,9 @@ def _relevant(given: Mapping[str, Any]) -> dict[str, Any]:
     relevant = {key: value for key, value in given.items() if key not in _NO_EFFECT_ON_WEIGHTS}
     if relevant.get("policy_kwargs") == {}:
         del relevant["policy_kwargs"]
+    for section, key, value in _WITHOUT_A_MARK:
+        if (relevant.get(section) or {}).get(key) == value:
+            relevant[section] = {name: each for name, each in relevant[section].items() if name != key}
     return relevant
 
 

@@ -5,7 +5,7 @@ import importlib.util
 import inspect
 import tempfile
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +22,10 @@ from rlathlon.adapters.abilities import self_play_of, servers_of, situation_of
 from rlathlon.adapters.generic.parallel_env import Team
 from rlathlon.adapters.task import FALLBACK_TIME_LIMIT, TIME_LIMIT
 from rlathlon.adapters.wrappers.plain_spaces import PlainSpaces
+from rlathlon.algorithms.base.constraints import Constraint
 from rlathlon.algorithms.base.fitting_spaces import SpacesError
 from rlathlon.algorithms.base.masked_on_policy import MaskedOnPolicy
+from rlathlon.algorithms.base.off_policy import CompiledOffPolicy
 from rlathlon.algorithms.base.q_learning import QLearning
 from rlathlon.algorithms.base.state import replay_buffers
 from rlathlon.algorithms.base.stock import actors_of, helpers_of, network_of, rhythm_of, use_of_budget
@@ -99,6 +101,7 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
         workload=workload,
         bfloat16_would_help=would_gain and backend == "compiled",
         use_of_budget=use_of_budget(model) or _unrepeatable_end(settings),
+        wants_scaled_inputs=_wants_scaled_inputs(model, settings),
         longest_rollout=rhythm.episodes and rhythm.episodes * _longest_episode(task),
     )
     problems = _model_problems(model, settings) | _wrapper_problems(task, settings, env)
@@ -175,7 +178,26 @@ def _corrections(model: BaseAlgorithm, settings: Settings, env: gym.Env[Any, Any
         found.append("updates with masks")
     if isinstance(model, DARC) and model.replay_buffer_kwargs:
         found.append("gives both buffers their arguments")
+    if _constraint_of(model, settings) == "usual":
+        found.append("is held to its data")
+    if settings.runner.coach and not settings.runner.coach.judges_endings:
+        found.append("is coached by returns")
     return {"corrections": found} if found else {}
+
+
+def _constraint_of(model: BaseAlgorithm, settings: Settings) -> Constraint:
+    if (data := settings.runner.data) is not None and isinstance(model, CompiledOffPolicy):
+        with suppress(ValueError):  # that is among the problems
+            return model.constraint_in_effect(data.constraint, offline=data.offline)
+    return "none"
+
+
+def _wants_scaled_inputs(model: BaseAlgorithm, settings: Settings) -> bool:
+    """As in TD3+BC. Without, a learner of Hopper gets less than half as far as the expert that made its data."""
+    space, has_chosen = model.observation_space, {"normalize", "start_from"} & settings.runner_keys.keys()
+    is_vector = isinstance(space, gym.spaces.Box) and len(space.shape) == 1
+    is_free = is_vector and not has_chosen and not settings.arguments.get("normalize_inputs")
+    return is_free and isinstance(model.action_space, gym.spaces.Box) and _constraint_of(model, settings) != "none"
 
 
 def _has_own_update(model: BaseAlgorithm) -> bool:

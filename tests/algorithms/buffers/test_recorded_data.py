@@ -1,9 +1,8 @@
-"""Preloading, training offline, TD3+BC and the coach."""
+"""Preloading, and training offline."""
 
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.buffers import ReplayBuffer
@@ -12,7 +11,6 @@ from stable_baselines3.common.env_util import make_vec_env
 from rlathlon.algorithms import DDPG, DQN, SAC, TD3
 from rlathlon.algorithms.buffers.experience import Episode
 from rlathlon.algorithms.buffers.replay import torch_batch
-from rlathlon.algorithms.coach import Coach, Coached, labels, worth_of_labels
 from tests.helpers import Noise, box, flat_parameters, in_sb3s_loops, relative_error
 
 
@@ -115,52 +113,3 @@ def test_the_kernels_of_td3_bc_match_autograd(monkeypatch):
 def test_data_that_does_not_fit(change, message):
     with pytest.raises(ValueError, match=message):
         TD3("MlpPolicy", Noise(box(2), box(1)), **quick()).preload([counting(0, 3, "ends")._replace(**change)])
-
-
-def test_the_coach_predicts_how_an_episode_ends_from_what_only_its_window_shows():
-    """A falling count ends badly at 0, a rising one well at 9, and a still one is cut off."""
-
-    def lesson(values, is_good, ending):
-        episode = counting(0, len(values) - 1, ending)._replace(observations=np.float32(values)[:, None])
-        return episode, labels(episode, is_good, 0.9)
-
-    lessons = [
-        lesson(range(9, -1, -1), False, "ends"),
-        lesson(range(10), True, "ends"),
-        lesson([5] * 10, True, "limit"),
-    ]
-    before = torch.get_rng_state()
-    coach, explained = Coach.fitted(box(1), lessons, window=2, updates=300, seed=0)
-    assert coach(torch.tensor([[6.0, 5], [4, 5], [5, 5]])[..., None]).tolist() == pytest.approx(
-        [-(0.9**4), 0.9**3, 0], abs=0.1
-    )
-    assert (explained > 0.95, torch.equal(torch.get_rng_state(), before)) == (True, True)
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_the_coachs_shaping_telescopes(seed):
-    plain, coach = Noise(box(2), box(1)), Coach(box(2), 3).requires_grad_(False)
-    coached, steps = Coached(Noise(box(2), box(1)), coach, offset=20, slope=50, gamma=0.9), []
-    plain.reset(seed=seed), coached.reset(seed=seed)
-    first = coached._potential
-    while not (steps and any(steps[-1][1:])):
-        _, reward, *flags, _ = coached.step(np.float32([0]))
-        steps.append((reward - plain.step(np.float32([0]))[1], *flags))
-    last = 0 if steps[-1][1] else 0.9 ** len(steps) * coached._predict()
-    assert (sum(0.9**at * step[0] for at, step in enumerate(steps)), first != 0) == (
-        pytest.approx(last - first, abs=1e-4),
-        True,
-    )
-
-
-@pytest.mark.parametrize(("reward", "is_good", "line"), [(1, False, (10, 9)), (-1, True, (-10, 9))])
-def test_a_label_is_worth_the_return_that_follows(reward, is_good, line):
-    """With k steps left the label is 0.9^(k - 1), and the return is reward * (1 - 0.9^k) / 0.1."""
-
-    def lesson(steps, has_ended):
-        last = np.arange(steps) == steps - 1
-        episode = Episode(None, np.zeros(steps), np.full(steps, reward), last & has_ended, last & (not has_ended))
-        return episode, labels(episode, is_good, 0.9)
-
-    assert worth_of_labels([lesson(5, True), lesson(20, False), lesson(12, True)], 0.9) == pytest.approx(line, rel=1e-4)
-    assert worth_of_labels([lesson(20, False)], 0.9) == (0, 0)

@@ -58,7 +58,10 @@ def logged(folder, key):
     "params",
     [
         {"advising": {"teacher": "expert", "ask": "disagreement", "check": "rnd", "budget": 170}, "normalize": True},
-        {"coach": {"expert": "expert", "episodes": 6, "updates": 5}, "shaping": {"terminal_penalty": 2}},
+        {
+            "coach": {"expert": "expert", "episodes": 6, "updates": 5, "good_score": 12},
+            "shaping": {"terminal_penalty": 2},
+        },
         {"data": {"source": "expert", "episodes": 5, "noise": 0.3}, "start_from": "expert", "normalize": True},
         {"data": {"source": "expert", "replay": True, "offline": True}, "prioritized_replay": True},
         {
@@ -95,6 +98,30 @@ def test_an_id_covers_what_a_name_stands_for_and_not_the_name():
     assert first.id == student("renamed")[0].id != student(gamma=0.8)[0].id
     fixed = student(source={"algorithm": "expert", "seed": 1})
     assert (fixed[0].needs, fixed[0].id != first.id) == ((other_expert.id,), True)
+
+
+def test_a_coach_changes_a_run_only_where_some_episodes_do_better_than_usual(store):
+    coach = {"expert": "expert", "episodes": 20, "updates": 5}
+    lava = {"id": "grid/LavaWorld", "options": {"map": ["GGGGG", "G...G", "G.S.G", "G...G", "GGGGG"]}}
+    for task, adds_nothing in ((CART, True), (lava, False)):
+        expert, coached = specs(entry("expert"), entry("coached", coach=coach), tasks=[task])
+        notes = finish(store, expert, coached)
+        is_same = np.array_equal(*(flat_weights(store.run(spec.id).final.model) for spec in (expert, coached)))
+        assert (is_same, any("ADDS NOTHING" in note for note in notes)) == (adds_nothing, adds_nothing)
+
+
+def test_an_actor_that_is_held_to_data_standardises_its_observations_unless_told_not_to():
+    data, swing = {"source": "expert", "offline": True}, {"id": "classic/Pendulum"}
+    _, usual, spelt_out, raw, free = specs(
+        entry("expert", "td3"),
+        entry("usual", "td3", data=data),
+        entry("spelt-out", "td3", data=data | {"constraint": "usual"}, normalize={"norm_reward": False}),
+        entry("raw", "td3", data=data, normalize=False),
+        entry("free", "td3", data=data | {"constraint": "none"}),
+        tasks=[swing],
+    )
+    assert (usual.id == spelt_out.id, len({usual.id, raw.id, free.id})) == (True, 3)
+    assert [bool(spec.setup.params.get("normalize")) for spec in (usual, raw, free)] == [True, False, False]
 
 
 def test_a_start_has_the_other_runs_weights_and_statistics(store):
@@ -258,6 +285,8 @@ def test_a_suite_runs_what_is_needed_first_and_a_study_tunes_advice():
         ({"advising": {"teacher": "expert", "budgit": 1}}, "Did you mean 'budget'"),
         ({"data": "expert", "shaping": {"scale": 2}}, "without the shaping"),
         ({"data": {"source": "expert", "offline": True}, "normalize": True}, "cannot scale rewards offline"),
+        ({"data": {"source": "expert", "constraint": "none"}}, r"data\.constraint: .*offline learning only"),
+        ({"data": {"source": "expert", "offline": True, "constraint": "clone"}}, "Choose from: usual, none, cloning"),
         ({"shaping": {"life_loss_penalty": 1}}, r"shaping\.life_loss_penalty: is for Atari"),
         ({"shaping": {"clip": [1, 0]}}, r"shaping\.clip"),
         ({"curriculum": [{"options": {}}]}, "a phase needs `steps`"),

@@ -50,7 +50,7 @@ CHANGES = [
     ("source_ratio", {"source_ratio": 3}, {}),
     ("shaping", {"shaping": {"step_penalty": 0.5, "clip": [-3, 0.2]}}, {}),
     ("advising", {"advising": "expert"}, {}),
-    ("coach", {"coach": {"expert": "expert", "episodes": 6, "updates": 5, "weight": 50}}, {}),
+    ("coach", {"coach": {"expert": "expert", "episodes": 6, "updates": 5, "weight": 50, "predicts": "endings"}}, {}),
     ("curriculum", {"curriculum": [{"options": {"max_episode_steps": 3}, "steps": 32}]}, {}),
     ("data", {"data": {"source": "expert", "episodes": 2}}, {}),
     ("start_from", {"start_from": "expert"}, {}),

@@ -44,6 +44,7 @@ CASES = [
     ("dqn", "grid/LavaWorld", REPLAY | {"advising": {"teacher": "planner", "ask": "state_novelty", "check": "counts"}}),
     ("dqn", {"id": "malmo/HillDescent", "options": {"max_episode_steps": 30}}, REPLAY),
     ("parallel-ddpg", "muscle/Walk", REPLAY | ACTORS | LEGS | {"actor_learning_rate": "lin_1e-3"}),
+    ("tqc", "muscle/Walk", REPLAY | {"mirror": True, "normalize": True, "n_steps": 3}),
     ("ppo", {"id": "ple/FlappyBird", "options": {"max_episode_steps": 60}}, ROLLOUT | {"normalize": True}),
     ("dqn", {"id": "minatar/Breakout", "options": {"max_episode_steps": 60}}, REPLAY),
     ("ppo", SELF_PLAY, ROLLOUT | {"normalize": True}),
