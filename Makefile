@@ -10,13 +10,20 @@ PIP := PYTHONWARNINGS="ignore:Editable installation" PATH="$(CURDIR)/$(BIN):$$PA
 
 LAYERS := $(filter-out app/ tests/ benchmarks/,$(dir $(wildcard */__init__.py)))
 
-.PHONY: demo test install links
+.PHONY: demo test docs install links
 
 demo: .venv/core-installed
 	$(BIN)/rlathlon run quickstart
 
 test: install
 	$(BIN)/tox
+
+# The site has the pages in the repository's own layout, so that their links work in both.
+docs: install links
+	@mkdir .links/manual && cp -R CHANGELOG.md CONTRIBUTING.md README.md examples .links/manual
+	$(BIN)/python docs/generate.py .links/manual/docs
+	$(BIN)/zensical build --strict --clean
+	@echo "The site is in site/. To search it, serve it: $(BIN)/zensical serve --dev-addr 127.0.0.1:8000"
 
 install: .venv/installed
 

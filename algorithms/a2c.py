@@ -14,7 +14,9 @@ from rlathlon.tape.taped import Taped
 
 
 class A2C(PolicyGradient, stable_baselines3.A2C):
-    """`stable_baselines3.A2C`, with the same arguments and files, compiled on a CPU. Override `loss` to change it.
+    """A drop-in replacement for `stable_baselines3.A2C` that is compiled on a CPU.
+
+    Override `loss` to change what it learns.
 
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """
@@ -22,7 +24,7 @@ class A2C(PolicyGradient, stable_baselines3.A2C):
     __init__ = extending(stable_baselines3.A2C)(PolicyGradient.__init__)
 
     def loss(self, batch: RolloutBatch) -> Terms:
-        """Named scalars, whose sum is minimised. The batch is the whole rollout."""
+        """Return named scalars, whose sum is minimised. The batch is the whole rollout."""
         now = self.forward_pass(batch)
         advantages = standardised(batch.advantages) if self.normalize_advantage else batch.advantages
         policy_loss = -(advantages * now.log_prob).mean()

@@ -21,9 +21,10 @@ from rlathlon.algorithms.sac import SoftActorCritic
 
 
 class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
-    """`sb3_contrib.CrossQ`, with the same arguments and files, compiled on a CPU. It also takes Dict observations.
+    """A drop-in replacement for `sb3_contrib.CrossQ` that is compiled on a CPU.
 
-    Override `target`, `critic_loss` or `actor_loss` to change it. Any pass of your own uses the running statistics.
+    Override `target`, `critic_loss` or `actor_loss` to change what it learns. A forward pass of your own uses the
+    running statistics. It has SAC's extra options, and also takes Dict observations.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
@@ -46,24 +47,24 @@ class CrossQ(SoftActorCritic, sb3_contrib.CrossQ):
         return self.critic(states, torch.cat([batch.actions, actions])), log_prob.reshape(-1, 1)
 
     def q_values(self, batch: ReplayBatch) -> tuple[torch.Tensor, ...]:
-        """Each critic's column for the batch's states and actions. In `critic_loss`, using them again costs nothing."""
+        """Return each critic's column for the batch's actions. In `critic_loss`, a second call costs nothing."""
         return tuple(q[: len(batch.actions)] for q in self._joint_pass(batch)[0])
 
     def next_q_values(self, batch: ReplayBatch) -> tuple[tuple[torch.Tensor, ...], torch.Tensor]:
-        """The same for the next states and the actor's actions there, with those actions' log-probabilities."""
+        """Return the same for the next states and the actor's actions there, with those actions' log-probabilities."""
         both, log_prob = self._joint_pass(batch)
         return tuple(q[len(batch.actions) :] for q in both), log_prob
 
     @once_per_batch
     @torch.no_grad()
     def target(self, batch: ReplayBatch) -> torch.Tensor:
-        """The column that the critics should give. No gradient flows through it."""
+        """Return the column that the critics should give. No gradient flows through it."""
         next_q, log_prob = self.next_q_values(batch)
         return batch.rewards + self._discounts(batch) * (lowest(next_q) - self.entropy_coefficient() * log_prob)
 
     @once_per_batch
     def sampled_actions(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
-        """The actor's new actions for the batch's states, and a column of their log-probabilities, once an update."""
+        """Return the actor's new actions for the batch's states, and a column of their log-probabilities."""
         with _batch_statistics(self.actor):
             return super().sampled_actions(batch)
 

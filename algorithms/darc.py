@@ -22,16 +22,19 @@ from rlathlon.algorithms.transfer.two_domains import TwoDomains
 class DARC(TwoDomains):
     """SAC on the source's transitions, whose rewards are lowered where the target would have behaved otherwise.
 
-    The target's transitions, in `replay_buffer`, train only the classifiers. The other arguments are SAC's.
-    With `HerReplayBuffer`, each domain has a buffer of that kind.
+    The target's transitions, in `replay_buffer`, train only the classifiers. The other arguments are SAC's, but
+    `gradient_steps` is 10 and `learning_starts` 1,000. `policy_kwargs.classifier_arch` has the hidden layers of each
+    classifier, by default `[32]`.
 
     :param source_env: The source domain. `env` is the target.
-    :param source_ratio: Source steps for each target step, or with `source_unit="episode"`, episodes for each.
-    :param correction_weight: Of the estimated log-ratio of the dynamics, which is added to the reward.
-    :param correction_starts: Target steps before the correction is applied.
-    :param classifier_noise: The deviation of the noise on the classifiers' inputs as they learn. It hides any shift
-        that is much smaller.
-    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
+    :param source_ratio: How much is played in the source for each `source_unit` in the target.
+    :param source_unit: `step` or `episode`.
+    :param correction_weight: The weight of the estimated log-ratio of the dynamics, which is added to the reward.
+    :param correction_starts: The target steps before the correction is applied. The preset has 10,000.
+    :param classifier_noise: The standard deviation of the noise on the classifiers' inputs in training. It hides any
+        shift that is much smaller.
+    :param mirror: Add the mirror image of each sampled transition, by the environment's `symmetry`. That doubles the
+        batch.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": DARCPolicy, "MultiInputPolicy": DARCPolicy}

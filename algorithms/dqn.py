@@ -13,9 +13,9 @@ from rlathlon.algorithms.buffers.replay import ReplayBatch
 
 
 class DQN(QLearning, stable_baselines3.DQN):
-    """`stable_baselines3.DQN`, with the same arguments and files, compiled on a CPU. Its base lists the extra options.
+    """A drop-in replacement for `stable_baselines3.DQN` that is compiled on a CPU.
 
-    Override `target` or `loss` to change it.
+    Override `target` or `loss` to change what it learns. `QLearning` lists its extra options.
     """
 
     _layers_name = "q_net"
@@ -24,26 +24,26 @@ class DQN(QLearning, stable_baselines3.DQN):
 
     @once_per_batch
     def q_values(self, batch: ReplayBatch) -> torch.Tensor:
-        """Of every action, in the batch's states. Using them again costs nothing."""
+        """Return the value of every action in the batch's states. A second call costs nothing."""
         return self.q_net(batch.observations)  # type: ignore[no-any-return]
 
     @once_per_batch
     @torch.no_grad()
     def target(self, batch: ReplayBatch) -> torch.Tensor:
-        """The column that the values of the batch's actions should have. No gradient flows through it."""
+        """Return the column that the values of the batch's actions should have. No gradient flows through it."""
         next_q = self.q_net_target(batch.next_observations)
         best = next_q.gather(1, self._best_next_actions(batch, next_q))
         return batch.rewards + self._discounts(batch) * best  # type: ignore[no-any-return]
 
     @once_per_batch
     def td_errors(self, batch: ReplayBatch) -> torch.Tensor:
-        """A column: the values of the batch's actions, less `target`. The priorities of replay follow them."""
+        """Return a column with the values of the batch's actions, less `target`. Prioritised replay follows them."""
         errors = self.q_values(batch).gather(1, batch.actions.long()) - self.target(batch).reshape(-1, 1)
         self._keep("_td_errors", errors)
         return errors
 
     def loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum is minimised."""
+        """Return named scalars, whose sum is minimised."""
         errors = self.td_errors(batch)
         losses = functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
         return {"loss": self._weighted_mean(batch, losses)}

@@ -40,25 +40,33 @@ _LARGEST_RESIDUAL = 1e6
 
 
 class OMPO(TwoDomains):
-    """An actor-critic whose reward is lowered by a discriminator of recent transitions from all of them.
+    """An actor-critic whose reward is corrected by a discriminator between recent transitions and all of them.
 
     With `source_env` it adapts from that domain to `env`. Without, `env` may be stationary or drift. The other
-    arguments are SAC's, but `gradient_steps` is 3 and `learning_starts` 5,000, or with a source 30 and 1,000.
-    With `HerReplayBuffer`, the source has a buffer of its own, and the transitions of both domains are relabelled.
+    arguments are SAC's, but `gradient_steps` is 3 and `learning_starts` 5,000, or with a source 30 and 1,000. The
+    networks are 256x256 with ELU, and their first layer has layer norm and tanh. `policy_kwargs` takes `net_arch` and
+    `discriminator_arch`.
 
-    :param source_ratio: Source episodes for each target episode, or with `source_unit="step"`, steps for each.
-    :param exponent: Of the critics' residuals. It must be above 1.
-    :param correction_weight: Of the discriminator's logit in the reward, and of the start states in the losses.
-    :param correction: Off, there is no discriminator, and the losses stay as they are.
-    :param reverse_correction: Add the logit to the reward, where the authors take it off. A transition that only the
-        source has then loses reward, as in DARC, instead of gaining some.
+    :param source_env: The source domain. `env` is the target.
+    :param source_ratio: How much is played in the source for each `source_unit` in the target.
+    :param source_unit: `step` or `episode`.
+    :param exponent: The exponent of the critics' residuals. It must be above 1.
+    :param correction_weight: The weight of the discriminator's logit in the reward, and of the start states in the
+        losses.
+    :param correction: If false, there is no discriminator, and the losses stay as they are.
+    :param reverse_correction: Add the logit to the reward, where the authors subtract it.
     :param reward_offset: Added to every reward in training. It pays for staying alive.
-    :param reward_floor: The least that a reward is after that. The authors' 1e-6 flattens all rewards below -1.
-    :param policy_delay: Updates of the critics for each of the actor, the temperature and the targets.
-    :param local_buffer_size: Each time the target has given so many new transitions, the discriminator learns:
-        `discriminator_rounds` times it meets as many of all transitions, for `discriminator_steps` steps.
-    :param initial_resets: Start states that are drawn before training. Each target episode adds one.
-    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
+    :param reward_floor: The lowest that a reward can be after that.
+    :param policy_delay: The critics' updates for each update of the actor, the temperature and the targets.
+    :param local_buffer_size: The discriminator is trained each time that the target has given this many new
+        transitions.
+    :param discriminator_rounds: How often it then gets a fresh sample of all transitions.
+    :param discriminator_steps: Its updates on each such sample.
+    :param discriminator_batch_size: The size of its batches.
+    :param gradient_penalty: The weight of the penalty that draws its slope towards 1.
+    :param initial_resets: How many start states are drawn before training. Each target episode adds one.
+    :param mirror: Add the mirror image of each sampled transition, by the environment's `symmetry`. That doubles the
+        batch.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": OMPOPolicy, "MultiInputPolicy": OMPOPolicy}

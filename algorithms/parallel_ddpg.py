@@ -27,22 +27,32 @@ _SPARE_UPDATES = 16  # between two looks for new episodes
 
 
 class ParallelDDPG(DDPG):
-    """It takes `DDPG`'s arguments too. `gradient_steps` for each `train_freq` steps is the least that it learns.
+    """DDPG with several actor processes, for slow simulators (Pavlov et al. 2018).
 
-    :param n_actors: Each has a simulator of its own.
-    :param in_process: Whether the actor and the evaluator work in the learner's process, which makes a run
-        repeatable. By default one actor does, and several do not.
-    :param max_updates_per_step: A learner that waits for episodes goes on updating, up to this ratio. None: no limit.
-    :param ou_sigma: Of the Ornstein-Uhlenbeck noise, where an action runs from -1 to 1. 0 switches all noise off.
-        Like `ou_theta`, `ou_dt` and `param_noise_prob`, it may be a range [low, high], from which each actor draws.
-    :param ou_final_sigma: What `ou_sigma` falls to, over `ou_anneal_fraction` of the budget. None: it stays.
-    :param param_noise_prob: An episode's chance of noise on the weights instead, which moves actions by `ou_sigma`.
-    :param reward_scale: For sampled rewards only. Replay and scores keep the task's.
-    :param test_episodes: The evaluator's, for each candidate. 0 switches it off.
-    :param test_every: Steps between tests of the latest weights. Those of a record episode are always tested.
-    :param rebuild_every: Episodes after which an actor gets a new simulator. None: never.
-    :param actor_timeout: Seconds for one step, after which a process counts as hung.
-    :param env_factory: Makes another environment like `env`. Without it, `env` is copied by pickling.
+    It takes `DDPG`'s arguments too. `gradient_steps` for each `train_freq` steps is the least that it learns, and the
+    actors wait for a learner that is behind. `ou_sigma`, `ou_theta`, `ou_dt` and `param_noise_prob` may each be a range
+    `[low, high]`, from which each actor draws once.
+
+    :param n_actors: The number of actors. Each has its own simulator, and sends whole episodes.
+    :param in_process: Whether the actor and the evaluator work in the learner's process, which makes a run repeatable.
+        By default, a single actor does.
+    :param max_updates_per_step: A learner that waits for episodes goes on updating, up to this ratio. By default there
+        is no limit.
+    :param ou_sigma: The size of the Ornstein-Uhlenbeck noise, where an action runs from -1 to 1. 0 switches all noise
+        off.
+    :param ou_final_sigma: What `ou_sigma` falls to. With None it stays.
+    :param ou_anneal_fraction: The fraction of the budget over which it falls.
+    :param ou_theta: How strongly the noise is drawn back to 0.
+    :param ou_dt: The time step of the noise.
+    :param param_noise_prob: The chance that an episode has noise on the weights instead, scaled to change the last
+        episode's actions by `ou_sigma`.
+    :param reward_scale: A factor on sampled rewards. The replay buffer and the scores keep the task's own.
+    :param test_episodes: How many episodes the evaluator plays with each candidate. 0 switches it off.
+    :param test_every: The steps between tests of the latest weights. The weights of a record episode are always tested.
+    :param rebuild_every: The episodes after which an actor gets a new simulator. With None it never does.
+    :param actor_timeout: The seconds for one step after which a process counts as hung.
+    :param env_factory: In Python, a function that makes another environment like `env`. Without it, `env` is copied by
+        pickling.
     """
 
     abilities = replace(DDPG.abilities, takes_recorded_data=False, follows_curriculum=False, has_actors=True)
@@ -86,13 +96,13 @@ class ParallelDDPG(DDPG):
 
     @property
     def helper_processes(self) -> int:
-        """Beside the learner's own."""
+        """How many processes it starts beside the learner's own."""
         is_alone = self.n_actors == 1 and self.in_process is not False
         return 0 if is_alone else self.n_actors + (self.test_episodes > 0)
 
     @property
     def actor_noises(self) -> list[Noise]:
-        """What each actor has drawn."""
+        """The noise settings that each actor has drawn."""
         noises = []
         for index in range(self.n_actors):
             generator = np.random.default_rng(derive_seed(self._actors_seed or 0, Role.ACTOR_NOISE, index))

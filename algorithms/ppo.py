@@ -31,7 +31,7 @@ class ClippedObjective(PolicyGradient):
     target_kl: float | None
 
     def loss(self, batch: RolloutBatch) -> Terms:
-        """Named scalars, whose sum is minimised: the paper's equation 9, as SB3 computes it."""
+        """Return named scalars, whose sum is minimised: the paper's equation 9, as SB3 computes it."""
         now, clip = self.forward_pass(batch), self.clip_range_now
         advantages = standardised(batch.advantages) if self.normalize_advantage else batch.advantages
         ratio = torch.exp(now.log_prob - batch.old_log_prob)
@@ -87,9 +87,9 @@ class ClippedObjective(PolicyGradient):
 
 
 class PPO(ClippedObjective, stable_baselines3.PPO):
-    """`stable_baselines3.PPO`, with the same arguments and files, compiled on a CPU. Override `loss` to change it.
+    """A drop-in replacement for `stable_baselines3.PPO` that is compiled on a CPU.
 
-    `backend` says which path a model takes, and `backend_reason` why it is not the compiled one.
+    Override `loss` to change what it learns.
 
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """

@@ -24,12 +24,20 @@ from rlathlon.tape.taped import Taped, joined
 
 
 class PQN(RolloutLearner):
-    """Override `target` or `loss` to change it. The other arguments are as for SB3's PPO and DQN.
+    """Q-learning from many environments at once, with layer norm instead of a replay buffer and a target network.
+
+    Override `target` or `loss` to change what it learns. The other arguments are those of SB3's PPO and DQN.
 
     Its targets are Q(lambda) returns, computed once for each rollout. They are the returns of generalised advantage
     estimation when a state's value is its best Q, so they bootstrap at time limits as PPO's do.
 
+    :param learning_rate: The learning rate of its optimiser, which is RAdam.
+    :param n_steps: The steps of each environment in a rollout.
+    :param batch_size: The size of a minibatch.
+    :param n_epochs: The passes over each rollout.
     :param q_lambda: From 0, for one-step targets, to 1, for the rewards of the whole rollout.
+    :param exploration_fraction: The fraction of the budget over which epsilon falls. It changes between rollouts.
+    :param policy_kwargs: Its `net_arch` is 128x128 by default, and empty after a CNN.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
@@ -97,15 +105,15 @@ class PQN(RolloutLearner):
 
     @once_per_batch
     def q_values(self, batch: RolloutBatch) -> torch.Tensor:
-        """Of every action, in the batch's states. Using them again costs nothing."""
+        """Return the value of every action in the batch's states. A second call costs nothing."""
         return self.policy.q_net(batch.observations)  # type: ignore[no-any-return]
 
     def target(self, batch: RolloutBatch) -> torch.Tensor:
-        """The column that the values of the batch's actions should have. No gradient flows through it."""
+        """Return the column that the values of the batch's actions should have. No gradient flows through it."""
         return batch.returns[:, None]
 
     def loss(self, batch: RolloutBatch) -> Terms:
-        """Named scalars, whose sum is minimised."""
+        """Return named scalars, whose sum is minimised."""
         return {"loss": functional.mse_loss(self.q_values(batch).gather(1, batch.actions.long()), self.target(batch))}
 
     def _update(self, batch: RolloutBatch, indices: Any) -> None:

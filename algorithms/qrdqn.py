@@ -13,9 +13,9 @@ from rlathlon.tape.quantiles import quantile_huber
 
 
 class QRDQN(QLearning, sb3_contrib.QRDQN):
-    """`sb3_contrib.QRDQN`, with the same arguments and files, compiled on a CPU. Its base lists the extra options.
+    """A drop-in replacement for `sb3_contrib.QRDQN` that is compiled on a CPU.
 
-    Override `target` or `loss` to change it.
+    Override `target` or `loss` to change what it learns. `QLearning` lists its extra options.
     """
 
     _layers_name, _has_target_of_one_column = "quantile_net", False
@@ -24,26 +24,26 @@ class QRDQN(QLearning, sb3_contrib.QRDQN):
 
     @once_per_batch
     def q_values(self, batch: ReplayBatch) -> torch.Tensor:
-        """(samples, quantiles, actions), in the batch's states. Using them again costs nothing."""
+        """Return the values in the batch's states, as (samples, quantiles, actions). A second call costs nothing."""
         return self.quantile_net(batch.observations)  # type: ignore[no-any-return]
 
     @once_per_batch
     @torch.no_grad()
     def target(self, batch: ReplayBatch) -> torch.Tensor:
-        """For each sample, a row of returns. No gradient flows through it."""
+        """Return, for each sample, a row of returns. No gradient flows through it."""
         quantiles = self.quantile_net_target(batch.next_observations)
         best = _of_actions(quantiles, self._best_next_actions(batch, quantiles.mean(dim=1)))
         return batch.rewards + self._discounts(batch) * best
 
     @once_per_batch
     def td_errors(self, batch: ReplayBatch) -> torch.Tensor:
-        """A column: the mean of the actions' quantiles, less that of `target`. The priorities of replay follow them."""
+        """Return a column with the mean of the actions' quantiles, less that of `target`."""
         own = _of_actions(self.q_values(batch), batch.actions)
         self._keep("_td_errors", errors := own.mean(dim=1, keepdim=True) - self.target(batch).mean(dim=1, keepdim=True))
         return errors
 
     def loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum is minimised."""
+        """Return named scalars, whose sum is minimised."""
         losses = quantile_huber(_of_actions(self.q_values(batch), batch.actions), self.target(batch))
         return {"loss": self._weighted_mean(batch, losses.sum(dim=1, keepdim=True))}
 

@@ -31,9 +31,9 @@ from rlathlon.tape.tracing.trace import Function
 
 
 class RecurrentPPO(ClippedObjective, sb3_contrib.RecurrentPPO):  # type: ignore[misc]
-    """`sb3_contrib.RecurrentPPO`, with the same arguments and files, compiled on a CPU. Override `loss` to change it.
+    """A drop-in replacement for `sb3_contrib.RecurrentPPO` that is compiled on a CPU.
 
-    A minibatch has the same samples as there, but no padding, so a loss needs no mask.
+    Override `loss` to change what it learns. A minibatch has no padding, so a loss needs no mask.
 
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """

@@ -20,12 +20,12 @@ _CQL_DRAWS = 4  # actions from each of the three sources, for each sample
 
 
 class SoftActorCritic(ActorAndCritics):
-    """What our SAC, TQC and CrossQ share. Override `target`, `critic_loss` or `actor_loss` to change them.
+    """The options that our SAC, TQC and CrossQ add to SB3's.
 
-    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
-    :param bc_alpha: As in TD3+BC, the actor also imitates the actions in replay. The larger the value, the less it
-        does. By default it does not, unless the model learns offline.
-    :param cql_alpha: The weight of conservative Q-learning's penalty on the values of actions that replay lacks.
+    :param mirror: Add the mirror image of each sampled transition, by the environment's `symmetry`. That doubles the
+        batch.
+    :param bc_alpha: As for TD3.
+    :param cql_alpha: The weight of conservative Q-learning's penalty. Offline, it replaces the default `bc_alpha`.
     """
 
     # The stock classes set these.
@@ -49,31 +49,31 @@ class SoftActorCritic(ActorAndCritics):
         super().__init__(*args, **kwargs)
 
     def entropy_coefficient(self) -> torch.Tensor:
-        """The temperature, whether it is learnt or fixed. No gradient flows through it."""
+        """Return the temperature, whether it is learnt or fixed. No gradient flows through it."""
         return self.ent_coef_tensor if self.log_ent_coef is None else self.log_ent_coef.detach().exp()
 
     @once_per_batch
     def sampled_actions(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
-        """The actor's new actions for the batch's states, and a column of their log-probabilities, once an update."""
+        """Return the actor's new actions for the batch's states, and a column of their log-probabilities."""
         actions, log_prob = self.actor.action_log_prob(batch.observations)
         return actions, log_prob.reshape(-1, 1)
 
     @once_per_batch
     @torch.no_grad()
     def target(self, batch: ReplayBatch) -> torch.Tensor:
-        """The column that the critics should give. No gradient flows through it."""
+        """Return the column that the critics should give. No gradient flows through it."""
         actions, log_prob = self.actor.action_log_prob(batch.next_observations)
         next_q = lowest(self.critic_target(batch.next_observations, actions))
         soft_value: torch.Tensor = next_q - self.entropy_coefficient() * log_prob.reshape(-1, 1)
         return batch.rewards + self._discounts(batch) * soft_value
 
     def critic_loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum the critics minimise."""
+        """Return named scalars, whose sum the critics minimise."""
         target = self.target(batch)
         return {"critic_loss": 0.5 * sum(functional.mse_loss(q, target) for q in self.q_values(batch))}  # type: ignore[dict-item]
 
     def actor_loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum the actor minimises, after the critics' step."""
+        """Return named scalars, whose sum the actor minimises, after the critics' step."""
         (_, log_prob), (_, q) = self.sampled_actions(batch), self._actors_choice(batch)
         return {"actor_loss": (self.entropy_coefficient() * log_prob - q).mean()}
 
@@ -136,9 +136,10 @@ class SoftActorCritic(ActorAndCritics):
 
 
 class SAC(SoftActorCritic, stable_baselines3.SAC):
-    """`stable_baselines3.SAC`, with the same arguments and files, compiled on a CPU. Its base lists the extra options.
+    """A drop-in replacement for `stable_baselines3.SAC` that is compiled on a CPU.
 
-    Override `target`, `critic_loss` or `actor_loss` to change it.
+    Override `target`, `critic_loss` or `actor_loss` to change what it learns. `SoftActorCritic` lists its extra
+    options.
     """
 
     __init__ = extending(stable_baselines3.SAC)(SoftActorCritic.__init__)

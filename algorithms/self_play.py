@@ -14,11 +14,11 @@ from rlathlon.algorithms.masking.masks import heeds_masks
 
 
 class SelfPlay(BaseCallback):
-    """For environments made with `opponent="self"`.
+    """A callback that makes a learner play its own snapshots, in environments made with `opponent="self"`.
 
-    :param every: Steps between snapshots.
-    :param keep: How many of the latest are played against.
-    :param noise: A snapshot's chance of a random move. Otherwise it takes its likeliest.
+    :param every: The steps between two snapshots.
+    :param keep: How many of the latest snapshots are played against.
+    :param noise: The chance that a snapshot makes a random move instead of its most likely one.
     """
 
     needs_steps = False
@@ -32,9 +32,11 @@ class SelfPlay(BaseCallback):
         self._players: list[Callable[..., Any]] = []
 
     def state(self) -> list[dict[str, Any]]:
+        """Return what a checkpoint keeps of it."""
         return self._snapshots.copy()
 
     def restore(self, state: list[dict[str, Any]]) -> None:
+        """Go back to what `state` returned."""
         self._snapshots = state.copy()
 
     def _on_training_start(self) -> None:

@@ -23,17 +23,22 @@ from rlathlon.tape.stepping import follow
 
 
 class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
-    """What our TD3 and DDPG share, with their options. Override `target`, `critic_loss` or `actor_loss` to change them.
+    """The options that our TD3 and DDPG add to SB3's.
 
-    :param layer_norm: Layer norm before each hidden activation, in the actor and the critics.
-    :param normalize_inputs: Standardise observations by running moments that are saved with the policy.
-    :param weight_decay: An L2 penalty on the critics, as in the DDPG paper.
-    :param actor_learning_rate: In place of `learning_rate`, for the actor. So is `critic_learning_rate`.
-    :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
-    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
-    :param bc_alpha: TD3+BC: the actor also imitates the actions in replay. The larger the value, the less it does.
-        By default it does not, unless the model learns offline.
-    :param warm_up_ranges: [low, high] for each action. Until `learning_starts` they are drawn from there.
+    :param layer_norm: Put layer normalisation before each hidden activation, in the actor and the critics.
+    :param normalize_inputs: Standardise observations by running moments, and clip them at 5. The moments are saved with
+        the policy.
+    :param weight_decay: An L2 penalty on the critics. To put one on the actor too, use
+        `policy_kwargs.optimizer_kwargs`.
+    :param actor_learning_rate: A number or a schedule that replaces `learning_rate` for the actor.
+    :param critic_learning_rate: The same for the critics.
+    :param random_shift: Shift sampled pictures by up to this many pixels. 4 is usual for 84x84.
+    :param mirror: Add the mirror image of each sampled transition, by the environment's `symmetry`. That doubles the
+        batch.
+    :param bc_alpha: Makes the actor imitate the actions in the replay buffer, as in TD3+BC. A larger value imitates
+        less. By default it does not, unless the model learns offline.
+    :param warm_up_ranges: `[low, high]` for each action. Until `learning_starts`, actions are drawn from these ranges,
+        with no noise.
     """
 
     def __init__(
@@ -59,24 +64,24 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
     @once_per_batch
     @torch.no_grad()
     def target(self, batch: ReplayBatch) -> torch.Tensor:
-        """The column that the critics should give. No gradient flows through it."""
+        """Return the column that the critics should give. No gradient flows through it."""
         limit = self.target_noise_clip
         noise = (self.target_policy_noise * torch.randn_like(batch.actions)).clamp(-limit, limit)
         actions = (self.actor_target(batch.next_observations) + noise).clamp(-1, 1)
         return batch.rewards + self._discounts(batch) * lowest(self.critic_target(batch.next_observations, actions))
 
     def critic_loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum the critics minimise."""
+        """Return named scalars, whose sum the critics minimise."""
         target = self.target(batch)
         return {"critic_loss": sum(functional.mse_loss(q, target) for q in self.q_values(batch))}  # type: ignore[dict-item]
 
     @once_per_batch
     def chosen_actions(self, batch: ReplayBatch) -> torch.Tensor:
-        """The actor's, for the batch's states. Using them again costs nothing."""
+        """Return the actor's actions for the batch's states. A second call costs nothing."""
         return self.actor(batch.observations)  # type: ignore[no-any-return]
 
     def actor_loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum the actor minimises, after every `policy_delay` steps of the critics."""
+        """Return named scalars, whose sum the actor minimises, after every `policy_delay` steps of the critics."""
         return {"actor_loss": -self._actors_choice(batch)[1].mean()}
 
     @once_per_batch
@@ -166,12 +171,20 @@ class DeterministicPolicyGradient(ActorAndCritics, stable_baselines3.TD3):
 
 
 class TD3(DeterministicPolicyGradient):
-    """`stable_baselines3.TD3`, compiled on a CPU. Its base class lists the extra options."""
+    """A drop-in replacement for `stable_baselines3.TD3` that is compiled on a CPU.
+
+    Override `target`, `critic_loss` or `actor_loss` to change what it learns. `DeterministicPolicyGradient` lists its
+    extra options.
+    """
 
     __init__ = extending(stable_baselines3.TD3)(DeterministicPolicyGradient.__init__)
 
 
 class DDPG(DeterministicPolicyGradient, stable_baselines3.DDPG):
-    """`stable_baselines3.DDPG`, compiled on a CPU. Its base class lists the extra options."""
+    """A drop-in replacement for `stable_baselines3.DDPG` that is compiled on a CPU.
+
+    Override `target`, `critic_loss` or `actor_loss` to change what it learns. `DeterministicPolicyGradient` lists its
+    extra options.
+    """
 
     __init__ = extending(stable_baselines3.DDPG)(DeterministicPolicyGradient.__init__)

@@ -13,9 +13,10 @@ from rlathlon.tape.quantiles import quantile_huber
 
 
 class TQC(SoftActorCritic, sb3_contrib.TQC):
-    """`sb3_contrib.TQC`, with the same arguments and files, compiled on a CPU.
+    """A drop-in replacement for `sb3_contrib.TQC` that is compiled on a CPU.
 
-    Override `target`, `critic_loss` or `actor_loss` to change it. `q_values` gives (samples, critics, quantiles).
+    Override `target`, `critic_loss` or `actor_loss` to change what it learns. It has SAC's extra options. Its
+    `q_values` has the shape (samples, critics, quantiles).
     """
 
     _has_target_of_one_column = False
@@ -25,7 +26,7 @@ class TQC(SoftActorCritic, sb3_contrib.TQC):
     @once_per_batch
     @torch.no_grad()
     def target(self, batch: ReplayBatch) -> torch.Tensor:
-        """For each sample, a row of returns: the lowest quantiles of all critics together."""
+        """Return, for each sample, a row of returns: the lowest quantiles of all critics together."""
         actions, log_prob = self.actor.action_log_prob(batch.next_observations)
         pooled = self.critic_target(batch.next_observations, actions).flatten(1).sort().values
         kept = pooled[:, : pooled.shape[1] - self.top_quantiles_to_drop_per_net * self.critic.n_critics]
@@ -33,7 +34,7 @@ class TQC(SoftActorCritic, sb3_contrib.TQC):
         return batch.rewards + self._discounts(batch) * soft_values
 
     def critic_loss(self, batch: ReplayBatch) -> Terms:
-        """Named scalars, whose sum the critics minimise."""
+        """Return named scalars, whose sum the critics minimise."""
         return {"critic_loss": quantile_huber(self.q_values(batch), self.target(batch)[:, None]).mean()}
 
     @once_per_batch

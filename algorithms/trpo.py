@@ -91,7 +91,9 @@ def _flat(parts: Iterable[torch.Tensor]) -> torch.Tensor:
 
 
 class TRPO(PolicyGradient, sb3_contrib.TRPO):
-    """`sb3_contrib.TRPO`, with the same arguments and files, compiled on a CPU.
+    """A drop-in replacement for `sb3_contrib.TRPO` that is compiled on a CPU.
+
+    It has no loss to override.
 
     :param use_masking: Take only legal actions in an environment that has `action_masks()`.
     """

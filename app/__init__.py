@@ -10,7 +10,7 @@ from rlathlon.envs_custom.registration import register_with_gymnasium as _regist
 
 _register_with_gymnasium()
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "DivergedError",
     "InputError",

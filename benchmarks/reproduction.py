@@ -1,6 +1,6 @@
 """Our presets beside RL Zoo's published scores: `python -m benchmarks.reproduction [ROW...] [--stock] [--store DIR]`.
 
-It does what is left, and prints each row of docs/reproduction.md when it is done. ROW is a part of a row's name,
+It does what is left, and prints each row of the manual's scores when it is done. ROW is a part of a row's name,
 such as `mujoco` or `Acrobot dqn`. `--stock` compares with stock SB3, on the same settings, seeds and scoring.
 """
 

@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
-    """Something the user wrote cannot be used. Each problem says where it is and how to mend it."""
+    """A file or an argument cannot be used. The message says where each problem is, and how to mend it."""
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*dict.fromkeys(problems))
 
     @property
     def problems(self) -> tuple[str, ...]:
+        """One sentence for each problem."""
         return self.args
 
     def __str__(self) -> str:
@@ -51,7 +52,7 @@ DIVERGED = "training reached NaN or infinity. Check the observations and rewards
 
 
 class DivergedError(ValueError):
-    """Training reached NaN or infinity. A ValueError, because that is what SB3 raises in the same case."""
+    """Training has reached NaN or infinity. It is a ValueError, because SB3 raises one in the same case."""
 
 
 def suggest(word: object, known: Iterable[str]) -> str:

@@ -63,6 +63,7 @@ class Simulated:
     """An environment that has a simulator. It is not used for a subclass that overrides `step`."""
 
     def simulator(self) -> Simulator:
+        """Return what a compiled loop steps instead of this environment, or None if there is nothing that could."""
         raise NotImplementedError
 
 

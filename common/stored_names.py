@@ -1,6 +1,6 @@
 """The one table of our classes that stored files refer to. A file knows such a class by its name alone.
 
-Release 0.1 wrote each one's module too. That part is passed over, so a class may move as long as its entry follows.
+Release 0.1 wrote each one's module too. That part is skipped, so a class may move as long as its entry follows.
 """
 
 import importlib

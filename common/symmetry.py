@@ -10,7 +10,11 @@ _SIDE = re.compile(r"_([lr])\b")
 
 @dataclass(frozen=True)
 class Mirror:
-    """The mirror image of a vector `x` has `signs[i] * x[order[i]]` at place `i`. Without `signs`, none changes."""
+    """A reflection of a vector. The image of `x` has `signs[i] * x[order[i]]` at place `i`.
+
+    :param order: Where each value of the image comes from. `[1, 0]` swaps two values.
+    :param signs: 1 or -1 for each value. By default no sign changes.
+    """
 
     order: Sequence[int]
     signs: Sequence[int] = ()
@@ -27,14 +31,17 @@ class Mirror:
 
     @classmethod
     def of_names(cls, names: Sequence[str], flipped: Collection[str] = ()) -> Self:
-        """Swaps `knee_l.speed` with `knee_r.speed`. Those in `flipped` change their sign."""
+        """Make the mirror that swaps values named like `knee_l.speed` and `knee_r.speed`, and negates `flipped`."""
         partners = (_SIDE.sub(lambda side: "_r" if side[1] == "l" else "_l", name) for name in names)
         return cls([names.index(partner) for partner in partners], [-1 if name in flipped else 1 for name in names])
 
 
 @dataclass(frozen=True)
 class Symmetry:
-    """The mirrored action, in the mirrored state, earns the same reward and leads to the mirrored next state."""
+    """An environment's left-right symmetry, which it declares in its attribute `symmetry`.
+
+    The mirrored action, in the mirrored state, must earn the same reward and lead to the mirrored next state.
+    """
 
     observations: Mirror
     actions: Mirror

@@ -223,7 +223,9 @@ class Analysis:
                 listed = ", ".join(missing[:5])
                 self.notes.append(f"{condition.name} is left out across tasks: it has no score for {listed}.")
             elif scored and (first := common.setdefault(condition.game, condition)) is not condition:
-                self.notes.append(f"{condition.name} is left out across tasks, which have it already as {first.name}.")
+                self.notes.append(
+                    f"{condition.name} is left out across tasks, because it is already included as {first.name}."
+                )
         return list(common.values())
 
     def _thresholds(self, given: Mapping[str, float]) -> dict[str, Threshold]:

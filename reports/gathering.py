@@ -203,7 +203,7 @@ def _algorithm_notes(condition: Condition) -> list[str]:
     if len({key for runs in condition.runs.values() for run in runs for key in run.status.curve_keys}) > 1:
         notes.append(
             f"The curves on {condition.label} were drawn under different evaluation settings, as when a run goes on "
-            "from a shorter one. That bears on AUC and on steps to threshold, and not on final scores."
+            "from a shorter one. That affects the AUC and the steps to threshold, but not the final scores."
         )
     for name, runs in condition.runs.items():
         protocols = [run.spec["protocol"] for run in runs[:1] if run.spec]

@@ -25,7 +25,7 @@ def write_files(out: Path, files: Mapping[str, bytes], index: Mapping[str, Any],
         if foreign and not is_ours:
             more = f" (and {len(foreign) - 1} more there)" if foreign[1:] else ""
             raise InputError(
-                f"{out / foreign[0]}{more}: is not as a report wrote it, and would be replaced. "
+                f"{out / foreign[0]}{more}: is your own or has been edited, and would be replaced. "
                 "Move it, or give another --out."
             )
         # First, so that a report which is cut short leaves nothing that the next takes for the user's.

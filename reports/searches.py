@@ -54,7 +54,7 @@ def searches_table(searches: Sequence[Search]) -> Table:
             | {"Tuning score": (search.best_so_far() or [None])[-1]}
         )
     caption = (
-        "What each search cost, in all. A run that two trials share counts once. The tuning score is the winner's on "
-        "the seeds that chose it, so it is too high."
+        "The total cost of each search. A run that two trials share counts once. The tuning score is the winner's on "
+        "the seeds that chose it, so it is biased upward."
     )
     return Table("tuning", caption, rows)

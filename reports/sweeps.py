@@ -41,7 +41,7 @@ class Sweep:
     def sentence(self) -> str:
         place = f"{self.family} on {self.points[0].cell.condition.name}"
         if self.chosen is None or self.headline is None:
-            return f"{place}: the best of its {len(self.points)} cells is partly the luckiest. Add a seed to tell."
+            return f"{place}: the best of its {len(self.points)} cells may just be lucky. Add a seed to find out."
         settings = ", ".join(f"{key} {as_label(value)}" for key, value in self.chosen.settings.items())
         seeds = f"seed {self.choosing[0]}" if len(self.choosing) == 1 else f"the first {len(self.choosing)} seeds"
         others = "the other seed" if len(self.headline.runs) == 1 else f"the other {len(self.headline.runs)}"

@@ -70,7 +70,7 @@ def unfinished_table(analysis: Analysis) -> Table:
         for run in cell.runs
         if cell.condition.score_of(run) is None
     ]
-    return Table("unfinished", "Runs with no score. They are in no mean.", rows)
+    return Table("unfinished", "These runs have no score, and are left out of every mean.", rows)
 
 
 def scores_table(cells: list[Cell]) -> Table:
@@ -92,14 +92,15 @@ def scores_table(cells: list[Cell]) -> Table:
         for cell in cells
     ]
     caption = [
-        f"Means over n seeds. In brackets: {INTERVAL_METHOD}, cut off at the task's possible scores; one seed gives "
-        "none. AUC is the area under the evaluation curve divided by the budget. Steps to threshold is the median over "
+        f"The values are means over n seeds. In brackets: {INTERVAL_METHOD}, cut off at the task's possible "
+        "scores. One seed gives no interval. "
+        "AUC is the area under the evaluation curve divided by the budget. Steps to threshold is the median over "
         "all n seeds, if more than half reached it. Steps and CPU time are those that a finished run took."
     ]
     if diverges:
         caption.append(DIVERGENCE_RULE)
     if borrows:
-        caption.append("Borrowed are those of its teacher, expert or data, which come on top.")
+        caption.append("The borrowed steps and time are those of its teacher, expert or data, and come on top.")
     return Table("scores", " ".join(caption), rows)
 
 
@@ -192,7 +193,8 @@ def sweeps_table(analysis: Analysis, task: str | None = None) -> Table:
         for sweep in sweeps
         for point in sweep.points
     ]
-    caption = f"Every cell of the sweeps, on all seeds. In brackets: {INTERVAL_METHOD}. The highest mean is too high."
+    caption = f"Every cell of the sweeps, on all seeds. In brackets: {INTERVAL_METHOD}. "
+    caption += "The highest mean is biased upward by luck."
     return Table("sweeps", caption, rows)
 
 

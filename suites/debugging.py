@@ -25,7 +25,9 @@ def debug_suite(suite: Suite, launch: Launch, tell: Callable[[str], None]) -> li
     for field in dataclasses.fields(launch):
         if field.name != "store" and getattr(launch, field.name) != field.default:
             option = field.name.replace("_", "-")
-            raise InputError(f"--debug trains in this process and keeps nothing, so it cannot go with --{option}.")
+            raise InputError(
+                f"--debug trains in this process and keeps nothing, so it cannot be combined with --{option}."
+            )
     store = Store(launch.store)
     with debugging(), searching(suite.folder), tempfile.TemporaryDirectory() as folder:
         plan, scratch = make_plan(suite, WorkerCalls(), store), Store(folder).create()

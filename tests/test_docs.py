@@ -1,5 +1,6 @@
 """The quick checks of the manual. `tox -e manual` runs its code."""
 
+import inspect
 import re
 import shlex
 
@@ -8,6 +9,10 @@ import pytest
 import typer
 
 import rlathlon
+import rlathlon.algorithms
+import rlathlon.simulators
+import rlathlon.wrappers
+from docs.generate import refreshed
 from rlathlon.cli import app
 from rlathlon.common.settings.documents import read_document
 from rlathlon.execution.calls import WorkerCalls
@@ -15,7 +20,7 @@ from rlathlon.tuning.files.loading import load_study
 from rlathlon.tuning.files.searches import Part, split
 from rlathlon.tuning.plan import StudyPlan
 from tests.helpers import plan_here
-from tests.manual_pages import PAGES, blocks_of
+from tests.manual_pages import PAGES, ROOT, blocks_of
 
 
 def blocks(*languages):
@@ -60,3 +65,26 @@ def test_every_command_has_options_that_exist():
 
 def test_the_readme_has_every_page():
     assert [page.name for page in PAGES[1:] if f"{page.name})" not in PAGES[0].read_text("utf-8")] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_generated_tables_are_up_to_date(page):
+    text = page.read_text("utf-8")
+    assert refreshed(text) == text, "run `make docs`"
+
+
+@pytest.mark.parametrize("module", [rlathlon, rlathlon.algorithms, rlathlon.simulators, rlathlon.wrappers])
+def test_every_public_name_has_a_docstring_and_is_in_the_reference(module):
+    reference = (ROOT / "docs/reference/python.md").read_text("utf-8")
+    for name in module.__all__:
+        assert f"::: {module.__name__}.{name}\n" in reference
+        public = getattr(module, name)
+        assert public.__doc__, name
+        ours = [base for base in getattr(public, "__mro__", ()) if base.__module__.startswith("rlathlon")]
+        methods = {key for base in ours for key, each in vars(base).items() if inspect.isfunction(each)}
+        assert [key for key in methods if key[0] != "_" and not inspect.getdoc(getattr(public, key))] == [], name
+
+
+def test_the_citation_and_the_changelog_have_this_version():
+    assert read_document(ROOT / "CITATION.cff").data["version"] == rlathlon.__version__
+    assert f"\n## {rlathlon.__version__}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")

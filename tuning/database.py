@@ -37,7 +37,7 @@ class Database:
             if url.get_backend_name() in ("postgres", _POSTGRESQL) and given.count("@") <= 1:
                 return cls(store, url.set(drivername=f"{_POSTGRESQL}+{url.drivername.partition('+')[2] or _driver()}"))
         raise InputError(
-            "--storage: is no PostgreSQL URL. Write it like postgresql://user@host:5432/database, "
+            "--storage: is not a PostgreSQL URL. Write it like postgresql://user@host:5432/database, "
             "with %40 for an @ in a password."
         )
 

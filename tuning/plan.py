@@ -93,5 +93,7 @@ class StudyPlan(TrialRuns):
         self.notes += [note.replace(f"{PRESET} on ", "on ", 1) for note in self.example.notes]
         if outside := [part.key for part in self.space.dimensions if part.name not in self.first_points]:
             listed = ", ".join(outside)
-            self.notes.append(f"the first trial is the preset but for {listed}, which it has outside the space.")
+            self.notes.append(
+                f"the first trial is the preset, except for {listed}, whose preset value is outside the space."
+            )
         self.notes += settings.pruner.notes(len(self.example.manifest.members)) + settings.sampler.notes(self.space)

@@ -14,50 +14,77 @@ TUNED, DEFAULTS, ALL_TASKS = "tuned", "defaults", "all tasks, normalised"
 
 @dataclass(frozen=True)
 class Tested:
-    """One entrant of the final test, on one task or on all."""
+    """One entrant of a study's final test, on one task or on all.
 
-    algorithm: str  # tuned, preset or defaults; with several searches, such as "ppo tuned" and "ppo untuned"
+    :param algorithm: "tuned", "preset" or "defaults". With several searches, it is such as "ppo tuned".
+    :param score: The study's objective, over the seeds that finished or diverged.
+    :param lead: The tuned settings' score minus this one, or None if either lacks a seed.
+    :param not_counted: How many seeds failed without diverging.
+    :param diverged: How many seeds diverged, and so count as random play.
+    """
+
+    algorithm: str
     task: str
-    score: Estimate | None  # by the study's objective, over the seeds that finished or diverged
-    lead: Estimate | None  # the tuned settings' score minus this one, seed by seed. None if either lacks a seed
-    not_counted: int  # seeds that failed for another cause
-    diverged: int = 0  # seeds that count as random play
+    score: Estimate | None
+    lead: Estimate | None
+    not_counted: int
+    diverged: int = 0
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """One comparison of the final test, as its report has it."""
+    """One comparison of a study's final test, as its report has it.
 
-    task: str | None  # None for all tasks together
+    :param task: The task, or None for all tasks together.
+    :param effect: The first's score minus the second's. For all tasks, it is the probability that the first's is
+        higher.
+    :param p: The p-value, corrected for all comparisons and for any early stopping.
+    :param outcome: For the first: "better", "worse", or such as "undecided at 30 seeds".
+    """
+
+    task: str | None
     first: str
     second: str
-    effect: Estimate  # the first's score minus the second's; for all tasks, the probability that it is higher
-    p: float | None  # corrected for all comparisons, and for any stopping
-    outcome: str  # for the first: "better", "worse", or such as "undecided at 30 seeds"
+    effect: Estimate
+    p: float | None
+    outcome: str
 
 
 @dataclass(frozen=True)
 class StudyResult:
-    """With several searches, each has its trials and its winner in `searches`, and the test is of them all."""
+    """What a study has found.
+
+    :param trials: Every trial, with its `number`, `state`, `settings`, `score` and `error`.
+    :param best_trial: The winner's number, or None if no trial has a score.
+    :param best_params: The winner's settings as a suite takes them, including the fixed ones.
+    :param tuning_score: The winner's score in the search. It is optimistic, because the winner was picked for it.
+    :param test_score: The winner's score on the test seeds. This is the one to quote.
+    :param test: The score of each entrant of the final test.
+    :param front: With two objectives, the trials that no other beats in both, cheapest first.
+    :param files: The paths of the study's files, by names such as `best.yaml`.
+    :param verdicts: The comparisons of the final test.
+    :param searches: With several algorithms or `per_task`, each search's own result, with its trials and its winner.
+    :param winners_tested: How many winners have been tested on these test seeds. They are fresh only if that is 1.
+    """
 
     name: str
     objective: tuple[str, ...]
     space: dict[str, Any]
     trials: tuple[TrialRecord, ...] = ()
     best_trial: int | None = None
-    best_params: dict[str, Any] | None = None  # as a suite takes them, the fixed ones included
-    tuning_score: float | None = None  # optimistic: the winner was picked for it
-    test_score: Estimate | None = None  # the headline
+    best_params: dict[str, Any] | None = None
+    tuning_score: float | None = None
+    test_score: Estimate | None = None
     test: tuple[Tested, ...] = ()
-    front: tuple[int, ...] = ()  # with two objectives, the trials that no other beats in both, cheapest first
+    front: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
-    files: dict[str, str] = field(default_factory=dict)  # paths by name, such as best.yaml
+    files: dict[str, str] = field(default_factory=dict)
     verdicts: tuple[Verdict, ...] = ()
     searches: tuple["StudyResult", ...] = ()
-    winners_tested: int = 0  # in turn, on any of these test seeds. They are fresh only if that is 1
+    winners_tested: int = 0
 
     def trials_frame(self) -> "pd.DataFrame":
-        """One row per trial, with a column for each searched setting."""
+        """Return a table with one row for each trial, and a column for each searched setting."""
         import pandas as pd
 
         if self.searches:

@@ -110,7 +110,7 @@ def _announce(plan: StudyPlan, cores: int, note: Callable[[str], None]) -> None:
     limits = [counted(plan.trials, "trial")] if plan.trials else []
     limits += [f"at most {settings.time_limit:g} s of trials"] if settings.time_limit else []
     note(
-        f"{settings.name}: {', '.join(limits)}; runs a trial: {len(plan.example.manifest.members)}; "
+        f"{settings.name}: {', '.join(limits)}; runs per trial: {len(plan.example.manifest.members)}; "
         f"sampler: {settings.sampler.name}; pruner: {settings.pruner.name}; cores: {cores}"
     )
     for text in (*(f"  {dimension}" for dimension in plan.space.dimensions), *(f"note: {n}" for n in plan.notes)):

@@ -23,5 +23,5 @@ class MiniGridOptions:
         require_one_of(_ENCODINGS, "encoding", self.encoding)
         if self.encoding == "flat" and self.observation == "pixels":
             raise SettingsError(
-                {"encoding": "`flat` is for cells, and cannot go with `observation: pixels`. Keep one."}
+                {"encoding": "`flat` is for cells, and cannot be combined with `observation: pixels`. Keep one."}
             )

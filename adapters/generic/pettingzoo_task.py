@@ -48,7 +48,7 @@ class PettingZooTask(ImportedTask):
         game = creator(**arguments) if registration is None else pettingzoo.make(self.api, registration, **arguments)
         is_turn_based = isinstance(game, pettingzoo.AECEnv)
         if not is_turn_based and not isinstance(game, pettingzoo.ParallelEnv):
-            raise InputError(f"{self.id}: it makes a {type(game).__name__}, which is no PettingZoo environment.")
+            raise InputError(f"{self.id}: it makes a {type(game).__name__}, which is not a PettingZoo environment.")
         if is_turn_based != (self.api == "aec"):
             kind, family = ("turn-based", "board") if is_turn_based else ("parallel", "parallel")
             raise InputError(f"{self.id}: this game is {kind}. Write it as {family}/{self._path}.")

@@ -14,7 +14,10 @@ class _Translation(NamedTuple):
 
 
 class PlainSpaces(gym.Wrapper[Any, Any, Any, Any]):
-    """Shows discrete spaces as starting at 0, and a single number as a vector. Whole-number actions are rounded."""
+    """Translates the spaces that SB3's policies misread.
+
+    Discrete spaces start at 0, a single number becomes a vector, and actions that must be whole numbers are rounded.
+    """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -30,10 +33,10 @@ class PlainSpaces(gym.Wrapper[Any, Any, Any, Any]):
         return self._observe(observation), reward, terminated, truncated, info
 
     def state(self) -> None:
-        """It has none."""
+        """Return what a checkpoint keeps of it, which is nothing."""
 
     def restore(self, state: None) -> None:
-        pass
+        """Go back to what `state` returned."""
 
 
 def _from_zero(space: spaces.Discrete | spaces.MultiDiscrete) -> spaces.Space[Any]:

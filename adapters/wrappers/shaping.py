@@ -14,14 +14,24 @@ _VALLEY, _SUMMIT_BONUS = -0.5, 50.0
 
 @dataclass(frozen=True)
 class Shaping:
-    """The bonus and the penalties are added first. Then comes `scale`, and `clip` last."""
+    """The bonus and the penalties are added first. Then comes `scale`, and `clip` last.
+
+    :param step_penalty: Subtracted at every step.
+    :param terminal_penalty: Subtracted when an episode terminates, and never at a time limit. A negative one is a
+        bonus.
+    :param life_loss_penalty: On Atari, subtracted for each lost life.
+    :param mountain_car_bonus: On MountainCar, the weight of a bonus of (position + 0.5)² + speed², and of 50 at the
+        flag.
+    :param scale: A factor on the sum.
+    :param clip: A bound on both sides, applied last, or `[low, high]`, of which one may be null.
+    """
 
     step_penalty: float = 0.0
-    terminal_penalty: float = 0.0  # when an episode terminates, and never at a time limit
+    terminal_penalty: float = 0.0
     life_loss_penalty: float = 0.0
-    mountain_car_bonus: float = 0.0  # times (position + 0.5)^2 + speed^2, and 50 at the flag
+    mountain_car_bonus: float = 0.0
     scale: float = 1.0
-    clip: float | list[float | None] | None = None  # a bound on both sides, or [low, high]
+    clip: float | list[float | None] | None = None
 
     def __post_init__(self) -> None:
         problems = {name: "must be finite." for name, value in asdict(self).items() if value in (math.inf, -math.inf)}

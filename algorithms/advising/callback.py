@@ -52,10 +52,12 @@ def require_a_student(model: BaseAlgorithm, asking: Asking) -> None:
 
 
 class Advising(BaseCallback):
-    """For `DQN.learn`. The other keywords are those of `Asking`.
+    """A callback that lets DQN or QRDQN ask a teacher for its action.
 
-    :param teacher: A model, or a function from a batch of observations to actions. It sees them before VecNormalize.
-        On a task with action masks, it gets those as a second argument.
+    The other keyword arguments are the keys of a suite's `advising`.
+
+    :param teacher: A model, or a function from a batch of observations to actions. It sees them before VecNormalize. On
+        a task with action masks, it gets those as a second argument.
     :param landmarks: Observations by name, whose visits, advice and uncertainty are kept in `periods`.
     """
 
@@ -72,9 +74,11 @@ class Advising(BaseCallback):
         self._studied = 0  # the learner's updates so far
 
     def state(self) -> Any:
+        """Return what a checkpoint keeps of it."""
         return copy.deepcopy((self.student, self.periods, self._studied))
 
     def restore(self, state: Any) -> None:
+        """Go back to what `state` returned."""
         self.student, self.periods, self._studied = copy.deepcopy(state)
 
     def _on_training_start(self) -> None:

@@ -11,14 +11,19 @@ _LEAST = {"budget": 0, "starts": 0, "heads": 2, "count_limit": 1}
 
 @dataclass(frozen=True)
 class Asking:
-    """
-    :param budget: Pieces of advice, for the whole run.
-    :param starts: The step from which the teacher is there.
-    :param probability: Of asking, for `random`.
-    :param threshold: The other three rules ask with the chance `signal / (2 * threshold)`. A signal starts at 1.
-    :param check: Asks only about states that replay holds no advice for: fewer than `count_limit` transitions by
-        `counts`, or a novelty of at least `rnd_threshold` by `rnd`.
-    :param learning_rate: Of the networks behind the signals.
+    """When a student asks its teacher.
+
+    :param ask: The rule for asking: `early`, `random`, `state_novelty`, `advice_novelty` or `disagreement`.
+    :param budget: How many pieces of advice the whole run may take.
+    :param starts: The step from which the teacher is available.
+    :param probability: The chance of asking, for `random`.
+    :param threshold: The last three rules ask with the chance `signal / (2 * threshold)`.
+    :param heads: The number of Q-heads, for `disagreement`.
+    :param check: `counts` or `rnd`, to ask only about states for which the replay buffer holds no advice.
+    :param count_limit: `counts` asks only if the buffer holds fewer advised steps than this from the same observation.
+    :param rnd_threshold: `rnd` asks only if its error is at least this. Its network learns each advised state, and
+        unlearns one that leaves the buffer.
+    :param learning_rate: The learning rate of the networks behind the signals.
     """
 
     ask: str = "early"

@@ -21,9 +21,11 @@ class ActorAndCritics(LearnerInRounds):
     critic_target: Any
 
     def critic_loss(self, batch: ReplayBatch) -> Terms:
+        """Return named scalars, whose sum the critics minimise."""
         raise NotImplementedError
 
     def actor_loss(self, batch: ReplayBatch) -> Terms:
+        """Return named scalars, whose sum the actor minimises."""
         raise NotImplementedError
 
     def _actors_choice(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
@@ -36,7 +38,7 @@ class ActorAndCritics(LearnerInRounds):
 
     @once_per_batch
     def q_values(self, batch: ReplayBatch) -> Any:
-        """Each critic's column for the batch's states and actions. In `critic_loss`, using them again costs nothing."""
+        """Return each critic's column for the batch's actions. In `critic_loss`, a second call costs nothing."""
         return self.critic(batch.observations, batch.actions)
 
     def _add_own_networks(self) -> None:

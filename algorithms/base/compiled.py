@@ -117,7 +117,7 @@ class CompiledAlgorithm(WithLosses):
 
     @property
     def backend(self) -> Literal["compiled", "torch"]:
-        """Where its updates are computed."""
+        """ "compiled" or "torch", for where the updates are computed."""
         return "compiled" if self.backend_reason is None else "torch"
 
     @property
@@ -172,7 +172,7 @@ class CompiledAlgorithm(WithLosses):
 
     def _tell(self, reason: str) -> None:
         if self.env is not None and reason not in self._binding.told:  # with no env, it only acts
-            _log.warning("%s trains on the torch path: %s.", type(self).__name__, reason)
+            _log.warning("%s is not compiled, and trains in torch: %s.", type(self).__name__, reason)
             self._binding.told.add(reason)
 
     def _kept(self, key: object, make: Callable[[], Kept]) -> Kept:

@@ -142,15 +142,18 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
     def preload(
         self, data: Transitions | Iterable[Any], *, offline: bool = False, constraint: Constraint = "usual"
     ) -> None:
-        """Put recorded episodes, such as a Minari dataset, into replay. Raises ValueError.
+        """Put recorded episodes into the replay buffer.
 
-        :param offline: `learn` never steps the environment. It counts its steps as before, for updates and schedules.
+        :param data: A Minari dataset, or a list of `Episode`s.
+        :param offline: Make `learn` use the data alone. It still counts steps, which drive the updates and the
+            schedules.
         :param constraint: What holds an offline learner to the data's actions. "usual" sets `cql_alpha` or `bc_alpha`,
             unless the model has one of them. "none" adds nothing. "cloning" only imitates, and ignores the rewards.
+        :raises ValueError: If the data does not fit the model.
         """
         constraint = self.constraint_in_effect(constraint, offline=offline)
         if obstacle := self._obstacle_to_preloading():
-            raise ValueError(f"preload cannot go with {obstacle}")
+            raise ValueError(f"preload cannot be combined with {obstacle}")
         self._insist_on_plain_replay("preload")
         data = data if isinstance(data, Transitions) else Transitions.of(list(data))
         space, normalizer = self.action_space, self._vec_normalize_env
@@ -202,6 +205,7 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
         return None
 
     def forget_replay(self) -> None:
+        """Empty the replay buffer, as a curriculum may between two phases."""
         self.replay_buffer.reset()
         if isinstance(buffer := self.replay_buffer, HerReplayBuffer):  # its `reset` leaves the episodes on record
             buffer.ep_length[:] = buffer.ep_start[:] = buffer._current_ep_start[:] = 0

@@ -28,7 +28,7 @@ class ForwardPass(NamedTuple):
 class PolicyGradient(MaskedOnPolicy, RolloutLearner):
     @once_per_batch
     def forward_pass(self, batch: RolloutBatch) -> ForwardPass:
-        """The one that the base's loss makes. Using it again costs nothing."""
+        """Return the policy's values, log-probabilities and so on for the batch. A second call costs nothing."""
         policy, latent = self.policy, dict[str, Any]()
         actions = batch.actions.long().flatten() if isinstance(self.action_space, spaces.Discrete) else batch.actions
         with (

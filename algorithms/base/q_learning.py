@@ -41,19 +41,23 @@ USUAL_CQL_ALPHA = 5.0  # ours, from LunarLander: at 1, DQN fell short of the exp
 
 
 class QLearning(Masking, LearnerInRounds):
-    """The options of our DQN and QRDQN.
+    """The options that our DQN and QRDQN add to SB3's.
 
-    :param double_q: The online network chooses the next action, and the target network values it.
-    :param dueling: A value stream beside the advantages, each with `net_arch`'s layers.
-    :param prioritized_replay: Draw transitions in proportion to |TD error| ** priority_alpha.
-    :param priority_beta: The importance weights' exponent. It rises from this to 1 over the budget.
-    :param exploration_decay: "linear" or "exponential". Both reach `exploration_final_eps` after
-        `exploration_fraction` of the budget, and stay there.
-    :param random_shift: Shift sampled images by up to this many pixels. 4 is usual for 84x84.
-    :param use_masking: In an environment that has `action_masks()`, act, explore and bootstrap among the legal actions.
-    :param mirror: Add each sampled transition's mirror image, by the environment's `symmetry`.
-    :param cql_alpha: The weight of conservative Q-learning's penalty on the actions that replay lacks. By default there
-        is none, unless the model learns offline.
+    :param double_q: Use double Q-learning: the online network chooses the next action, and the target network values
+        it.
+    :param dueling: Use a dueling network. The value and the advantages each get the layers of `net_arch`.
+    :param prioritized_replay: Sample transitions by their TD error, with importance weights relative to the batch's
+        largest.
+    :param priority_alpha: The exponent of the priorities.
+    :param priority_beta: The exponent of the importance weights. It rises from this value to 1 over the budget.
+    :param exploration_decay: `linear` or `exponential`. Both reach `exploration_final_eps` after `exploration_fraction`
+        of the budget, and stay there.
+    :param random_shift: Shift sampled pictures by up to this many pixels. 4 is usual for 84x84.
+    :param use_masking: Take only legal actions in an environment that has `action_masks()`.
+    :param mirror: Add the mirror image of each sampled transition, by the environment's `symmetry`. That doubles the
+        batch.
+    :param cql_alpha: The weight of conservative Q-learning's penalty. By default there is none, unless the model learns
+        offline.
     """
 
     _advise: Callable[[np.ndarray], np.ndarray] | None = None  # set by `Advising`, which may replace the actions
@@ -95,9 +99,11 @@ class QLearning(Masking, LearnerInRounds):
         super().__init__(*args, **kwargs)
 
     def loss(self, batch: ReplayBatch) -> Terms:
+        """Return named scalars, whose sum is minimised."""
         raise NotImplementedError
 
     def td_errors(self, batch: ReplayBatch) -> torch.Tensor:
+        """Return the column of errors that prioritised replay follows."""
         raise NotImplementedError
 
     def _action_values(self, batch: ReplayBatch) -> torch.Tensor:

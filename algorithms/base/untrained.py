@@ -22,7 +22,7 @@ def refuse_untrained_weights(
     holders = [name for name, part in parts.items() if not strays.isdisjoint(_tensors_in(part))] if strays else []
     if holders or any(isinstance(leaf, nn.Parameter) for leaf in strays):  # others are made by the loss itself
         raise ValueError(
-            f"{start} {repr(holders[-1]) if holders else 'a network'}, which nothing would follow. To train it, return "
+            f"{start} {repr(holders[-1]) if holders else 'a network'}, which no optimiser holds. To train it, return "
             "it as a module from own_networks(). To keep it fixed, call its requires_grad_(False)"
         )
     for optimizer in (each for each in ours if each is not stepping):

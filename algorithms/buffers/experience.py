@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 
 
 class Episode(NamedTuple):
-    """With the fields of Minari's. It has one observation more than it has actions."""
+    """A recorded episode for `preload`, with the fields of Minari's. It has one more observation than actions."""
 
     observations: Any  # an array, or a dictionary of them
     actions: np.ndarray
@@ -71,7 +71,7 @@ def fill(buffer: ReplayBuffer, data: Transitions) -> None:
     """`data` has the buffer's own actions. Each environment's column gets a stretch of it, so n-step returns hold."""
     count, rows = len(data.rewards), -(-len(data.rewards) // buffer.n_envs)
     if rows > buffer.buffer_size:
-        raise ValueError(f"the data has {count:,} steps, which replay cannot hold; raise buffer_size")
+        raise ValueError(f"the data has {count:,} steps, which the replay buffer cannot hold; raise buffer_size")
     for row, taken in enumerate((np.arange(rows * buffer.n_envs) % count).reshape(buffer.n_envs, rows).T, 1):
         before, actions, rewards, after, has_ended, is_cut_off = (each_part(itemgetter(taken), field) for field in data)
         is_cut_off = (is_cut_off | (row == rows)) & ~has_ended

@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 
 def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataFrame":
-    """One row per run of the suite called `name`, or of every suite in the store."""
+    """Return a table with one row for each run, with the columns of `rlathlon status --json`.
+
+    A run that has diverged has no `score`, so pandas leaves it out of a mean. A report counts it.
+
+    :param name: A suite or a study. By default, everything in the store.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    """
     from rlathlon.reports.frames import runs_frame
     from rlathlon.tracking.store import Store
 
@@ -27,7 +33,14 @@ def results(name: str | None = None, store: PathLike | None = None) -> "pd.DataF
 def curves(
     name: str | None = None, store: PathLike | None = None, *, metric: str | None = "eval/score"
 ) -> "pd.DataFrame":
-    """One row per run and step, with `metric` and `value`. With `metric=None`, one for every metric."""
+    """Return the learning curves as a table, with one row for each run, step and metric.
+
+    The columns are `id`, `suite`, `task`, `algorithm`, `seed`, `state`, `step`, `cpu_seconds`, `metric` and `value`.
+
+    :param name: A suite or a study. By default, everything in the store.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param metric: A logged metric, such as "train/value_loss", or None for all of them.
+    """
     from rlathlon.reports.frames import curves_frame
     from rlathlon.tracking.store import Store
 
@@ -36,10 +49,12 @@ def curves(
 
 
 def aggregate(scores: Any, baseline: Any = None) -> "pd.DataFrame":
-    """A report's statistics for normalised scores: a (seeds, tasks) array, with NaN where a seed is missing.
+    """Compute a report's statistics across tasks, for normalised scores of your own.
 
-    The rows are iqm, mean, median and optimality_gap, and with a `baseline` on the same tasks, the
-    probability_of_improvement over it. The columns are `value`, the 95% interval's `low` and `high`, and `seeds`.
+    :param scores: An array of shape (seeds, tasks), with NaN where a seed is missing.
+    :param baseline: Another algorithm's scores on the same tasks.
+    :return: The rows `iqm`, `mean`, `median` and `optimality_gap`, and with a baseline `probability_of_improvement`.
+        The columns are `value`, the ends `low` and `high` of its 95% confidence interval, and `seeds`.
     """
     from rlathlon.reports.frames import estimates_frame
     from rlathlon.reports.statistics import aggregates, comparisons
@@ -60,9 +75,13 @@ def report(
     *,
     thresholds: Mapping[str, float] | None = None,
 ) -> Path:
-    """Write the page, figures and tables for one or more suites into `out`. Returns the page's path.
+    """Write a report's page, figures and tables. It works while the suites are still running.
 
-    `thresholds` has the score to reach, by a task's label.
+    :param names: One or more suites in the store.
+    :param out: The folder to write to.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param thresholds: For each task's label, the score that counts as reached.
+    :return: The path of the page.
     """
     from rlathlon.tracking.store import Store
 
@@ -73,9 +92,13 @@ def report(
 
 
 def figures(names: str | Sequence[str], store: PathLike | None = None, **choices: Any) -> dict[str, "Figure"]:
-    """A report's Matplotlib figures, by the names of their files, for the last touches. Nothing is written.
+    """Return a report's Matplotlib figures for further editing, by the names of their files. Nothing is written.
 
-    `choices` are the keys of a suite's `report`, such as `smooth=5`. If any is given, they replace the suites' own.
+    Before you save one as a PDF, set Matplotlib's `pdf.fonttype` to 42, because publishers refuse its default fonts.
+
+    :param names: One or more suites in the store.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param choices: Keys of a suite's `report`, such as `smooth=5`. If you give any, they replace the suites' own.
     """
     from rlathlon.common.settings.documents import Document
     from rlathlon.reports.analysis import Analysis
@@ -120,9 +143,18 @@ def video(
     trust_pickles: bool = False,
     tracking_uri: str | None = None,
 ) -> Path:
-    """Film a run, by its id or the start of it, for at most `seconds`. Returns the video's path.
+    """Film a run's model. The video is kept in the run's folder, and attached to the run in MLflow.
 
-    It is kept in the run's folder and attached to the run in MLflow. `out`, a .mp4 or .gif, gets a copy.
+    :param run: A run's id, or its first few characters.
+    :param out: A .mp4 or .gif file that gets a copy.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param episodes: How many episodes to film.
+    :param seconds: The longest that the video may be.
+    :param best: Use the model with the highest evaluation instead of the final one.
+    :param step: Use the model that `checkpoint.models_every` kept at this step.
+    :param trust_pickles: Allow the pickled code in the model's zip to run. Use it only for files that you trust.
+    :param tracking_uri: The MLflow server, as for `run`.
+    :return: The path of the video.
     """
     from rlathlon.tracking.mlflow.sync import sync_run
     from rlathlon.tracking.mlflow.target import Target

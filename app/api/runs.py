@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def schema(kind: str, /) -> dict[str, Any]:
-    """The JSON Schema of a "suite" or a "study" file."""
+    """Return the JSON Schema of suite files or of study files. `kind` is "suite" or "study"."""
     from rlathlon.suites.files.json_schema import json_schema
     from rlathlon.suites.files.schema import SuiteFile
     from rlathlon.tuning.files.schema import StudyFile
@@ -40,12 +40,25 @@ def run(
     tracking_uri: str | None = None,
     cluster: "Cluster | None" = None,
 ) -> "pd.DataFrame":
-    """Do what is left of a suite: a file, a built-in name, or a mapping with a file's keys.
+    """Train and score the runs of a suite that are not finished yet, and write its report.
 
-    Returns one row per run, as `results` does. A run that fails raises nothing: look at `state` and `error`.
-    `overrides` has the keys of `--set`, such as `{"steps": "20k"}`. `tracking_uri` names an MLflow server; else
-    MLFLOW_TRACKING_URI does; else the store's own database is used. `cluster` is a Dask `Client`, or a scheduler's
-    address; `jobs` then limits the cores that are taken there.
+    A run that fails raises nothing, so look at the columns `state` and `error`. A script needs no `__main__` guard.
+
+    ```python
+    suite = {"name": "tiny", "tasks": "classic/CartPole", "algorithms": ["ppo", "a2c"], "steps": "10k"}
+    print(rlathlon.run(suite)[["algorithm", "seed", "score"]])
+    ```
+
+    :param suite: A file, the name of a built-in suite, or a mapping with the keys of a suite file.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param jobs: How many cores to use. By default, all that are available.
+    :param overrides: Settings that replace the suite's, by the keys of `--set`, such as `{"steps": "20k"}`.
+    :param dry_run: Check the plan and estimate its cost, without training or writing anything.
+    :param progress: Whether to show progress on standard error.
+    :param tracking_uri: An MLflow server. By default it is `MLFLOW_TRACKING_URI`, or else the store's own database.
+    :param cluster: A Dask `Client` or a scheduler's address. `jobs` then limits the cores that are used there.
+    :return: One row for each run, as from `results`.
+    :raises InputError: If the suite cannot be run as it is written.
     """
     from rlathlon.suites.files.loading import load_suite
 
@@ -69,9 +82,17 @@ def train(
     cluster: "Cluster | None" = None,
     debug: bool = False,
 ) -> "pd.DataFrame":
-    """`run` for one algorithm on one task. The runs are added to the suite called `train`.
+    """Train one algorithm on one task, and add the runs to the suite called `train`.
 
-    With `debug`, they train in this process and in plain torch, and nothing is kept.
+    The other arguments and the result are those of `run`.
+
+    :param algorithm: An id such as "ppo", "sb3:SAC" or "my_module:MyPPO".
+    :param task: An id such as "classic/CartPole", or a Gymnasium id.
+    :param steps: The budget in environment steps, such as 20000 or "20k". The default is 100,000.
+    :param seed: A seed, or several.
+    :param params: The algorithm's hyperparameters, which go over its preset.
+    :param options: The task's options.
+    :param debug: Train in this process and in plain torch, so that a debugger works. Nothing is stored.
     """
     from rlathlon.suites.files.loading import single_run_suite
 
@@ -93,10 +114,12 @@ def tune(
     cluster: "Cluster | None" = None,
     storage: str | None = None,
 ) -> "StudyResult":
-    """Do what is left of a study, and test its winner. The arguments are as for `run`.
+    """Run the trials of a study that are not finished yet, and test its winners on fresh seeds.
 
-    A trial that fails raises nothing: look at `trials`. `best_trial` is None if no trial has a score.
-    `storage` is the URL of a PostgreSQL database that keeps the study, in place of the store's optuna.db.
+    The other arguments are those of `run`. A trial that fails raises nothing, so look at the result's `trials`.
+
+    :param study: A file, the name of a built-in study, or a mapping with the keys of a study file.
+    :param storage: The URL of a PostgreSQL database that keeps the study, instead of the store's `optuna.db`.
     """
     from rlathlon.display.progress import show_progress
     from rlathlon.tuning.files.loading import load_study
@@ -108,7 +131,13 @@ def tune(
 
 
 def sync(name: str | None = None, store: PathLike | None = None, *, tracking_uri: str | None = None) -> dict[str, int]:
-    """Rebuild MLflow from the run folders, for the suite called `name` or for all. Returns each one's run count."""
+    """Rebuild MLflow from the run folders.
+
+    :param name: A suite or a study. By default, everything in the store.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param tracking_uri: The MLflow server, as for `run`.
+    :return: The number of runs in each suite.
+    """
     from rlathlon.tracking.mlflow.sync import sync_store
     from rlathlon.tracking.mlflow.target import Target
     from rlathlon.tracking.store import Store
@@ -134,10 +163,26 @@ def evaluate(
     frame_stack: int | None = None,
     trust_pickles: bool = False,
 ) -> dict[str, Any]:
-    """Score a run (its id, or the start of it), or an SB3 zip on `task`. Nothing is written.
+    """Score a finished run again, or score any SB3 zip file. Nothing is written.
 
-    Whatever is not given is as the run had it. `step` names a model that `checkpoint.models_every` has kept. No
-    pickled code from the file is run, unless `trust_pickles`.
+    Any setting that you leave out is the one that the run had.
+
+    :param run: A run's id, its first few characters, or the path of a zip file.
+    :param task: The task to score on. A zip file needs one.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param episodes: How many episodes to play. For a zip file, the default is 20.
+    :param seed: The seed that decides the episodes.
+    :param deterministic: Whether to take the most likely action instead of sampling one.
+    :param options: Options of the task to change.
+    :param best: Use the model with the highest evaluation instead of the final one.
+    :param step: Use the model that `checkpoint.models_every` kept at this step.
+    :param render: Show the episodes in a window.
+    :param algorithm: The class that loads a zip file. By default it is found from the policy.
+    :param vecnormalize: The file with the VecNormalize statistics of a zip file.
+    :param raw_observations: Score without any such statistics.
+    :param frame_stack: How many frames VecFrameStack gave a zip file's model in training.
+    :param trust_pickles: Allow the pickled code in the model's zip to run. Use it only for files that you trust.
+    :return: The settings that were used, and the `metrics`, which include the `score`.
     """
     from rlathlon.tracking.store import Store
 
@@ -168,16 +213,25 @@ def record(
     best: bool = False,
     trust_pickles: bool = False,
 ) -> dict[str, Any]:
-    """Write new episodes of a run, by its id or the start of it, to the folder `out` as a Minari dataset.
+    """Play new episodes with a run's model, and write them as a Minari dataset.
 
-    `noise` is the share of actions that are random. Returns the `path`, the `episodes`, the `steps` and their `score`.
+    :param run: A run's id, or its first few characters.
+    :param out: The dataset's folder. By default it is `./ID-v0`.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param episodes: How many episodes to record.
+    :param noise: The fraction of actions that are random.
+    :param seed: The seed that decides the episodes. By default it is the run's.
+    :param options: Options of the task to change.
+    :param best: Use the model with the highest evaluation instead of the final one.
+    :param trust_pickles: Allow the pickled code in the model's zip to run. Use it only for files that you trust.
+    :return: The `path`, the numbers of `episodes` and `steps`, and the mean `score`.
     """
     from rlathlon.tracking.store import Store
 
     require_at_least(1, episodes=episodes)
     require_at_least(0, seed=seed)
     if not 0 <= noise <= 1:
-        raise InputError(f"noise: {noise} is no share. It must be between 0 and 1.")
+        raise InputError(f"noise: {noise} is out of range. It must be between 0 and 1.")
     folder = Store(store).require().find_run(run)
     from rlathlon.training.guidance.datasets import record_run
     from rlathlon.training.guidance.other_runs import FinishedRun

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
 
 def tasks() -> list[str]:
-    """The id of every task. Any registered Gymnasium id works too."""
+    """Return the id of every task. Any registered Gymnasium id works as a task too."""
     from rlathlon.adapters import task_ids
 
     return task_ids()
 
 
 def describe(task: str, /, **options: Any) -> dict[str, Any]:
-    """A task's spaces, protocol, options and reference scores."""
+    """Return a task's spaces, protocol, options and reference scores. Keyword arguments set its options."""
     from rlathlon.adapters import find_task
     from rlathlon.adapters.description import describe_task
 
@@ -28,7 +28,12 @@ def describe(task: str, /, **options: Any) -> dict[str, Any]:
 
 
 def download(family: str, /, source: PathLike | None = None) -> Path:
-    """Fetch the files that a family's first use would, or take them from `source`. Returns their folder."""
+    """Fetch a family's model files now, instead of at their first use.
+
+    :param family: Only "muscle" has files to fetch.
+    :param source: An archive or a folder to take them from, on a machine with no network.
+    :return: The folder that holds them.
+    """
     from rlathlon.envs_custom.muscle import model_files
 
     if family.lower().partition("/")[0] != "muscle":
@@ -37,7 +42,10 @@ def download(family: str, /, source: PathLike | None = None) -> Path:
 
 
 def make(task: str, /, *, render_mode: str | None = None, **options: Any) -> "gym.Env[Any, Any]":
-    """The Gymnasium environment that a task is scored on: raw rewards, whole episodes."""
+    """Make the Gymnasium environment that a task is scored on, with raw rewards and whole episodes.
+
+    Keyword arguments set the task's options, as in `rlathlon.make("classic/Pendulum", g=2.0)`.
+    """
     from rlathlon.adapters import find_task
 
     return find_task(task, options).make(render_mode)
@@ -53,9 +61,17 @@ def make_vec(
     frame_stack: int = 1,
     **options: Any,
 ) -> "VecEnv":
-    """An SB3 VecEnv set up for training. `normalize` is True, or VecNormalize's arguments.
+    """Make an SB3 VecEnv for training on a task.
 
-    Rewards may be clipped or scaled; `info["episode"]` always has the task's own score.
+    It behaves like a DummyVecEnv with Monitor's statistics built in, but makes no deep copies. Rewards may be clipped
+    or scaled for the learner, and `info["episode"]` always has the task's own score.
+
+    :param task: An id such as "mujoco/Hopper", or a Gymnasium id.
+    :param n_envs: How many environments to step in turn.
+    :param seed: The seed of the environments. Neighbouring seeds give unrelated episodes.
+    :param normalize: True or VecNormalize's arguments. Its arithmetic is compiled, and it saves a standard file.
+    :param frame_stack: How many observations to stack.
+    :param options: The task's options.
     """
     from rlathlon.adapters import find_task
     from rlathlon.adapters.vector import vectorize

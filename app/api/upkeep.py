@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def disk_use(store: PathLike | None = None) -> dict[str, int]:
-    """The bytes that the store's runs, its checkpoints, MLflow and the rest take."""
+    """Return how many bytes the store's runs, its checkpoints, MLflow and everything else take."""
     from rlathlon.tracking.store import Store
     from rlathlon.tracking.upkeep import disk
 
@@ -34,9 +34,14 @@ def delete(
     tracking_uri: str | None = None,
     storage: str | None = None,
 ) -> "Removal":
-    """Remove a suite or a study, with those of its runs that nothing else has or needs. Returns what went.
+    """Remove a suite or a study, with those of its runs that nothing else needs. It does not ask first.
 
-    It does not ask. If you give `confirm`, that is called with what would go, and nothing goes unless it returns true.
+    :param name: The suite or the study.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param dry_run: Work out what would happen, and change nothing.
+    :param confirm: A function that is given what would be removed. Nothing is removed unless it returns true.
+    :param tracking_uri: The MLflow server, as for `run`.
+    :param storage: The PostgreSQL database that keeps the study, if it is not in the store.
     """
     from rlathlon.tracking.upkeep import removal
     from rlathlon.tuning.upkeep import StoredStudies
@@ -52,7 +57,10 @@ def clean(
     confirm: "Confirm | None" = None,
     tracking_uri: str | None = None,
 ) -> "Removal":
-    """Remove the runs that no suite or study refers to, and the checkpoints of pruned trials. See `delete`."""
+    """Remove the runs that no suite or study has any more, and the checkpoints of pruned trials.
+
+    The arguments are those of `delete`. It does not ask first.
+    """
     from rlathlon.tracking.upkeep import removal
 
     return removal.clean(_target(store, tracking_uri), _agreeing(dry_run, confirm))
@@ -67,7 +75,10 @@ def rename(
     tracking_uri: str | None = None,
     storage: str | None = None,
 ) -> dict[str, str]:
-    """Give a suite or a study another name. Returns the new name of each of its parts, by the old one."""
+    """Rename a suite or a study, in MLflow and Optuna too. The other arguments are those of `delete`.
+
+    :return: The new name of each of its parts, by the old name.
+    """
     from rlathlon.tracking.upkeep import renaming
     from rlathlon.tuning.upkeep import StoredStudies
 
@@ -76,7 +87,12 @@ def rename(
 
 
 def merge(other: PathLike, store: PathLike | None = None, *, dry_run: bool = False) -> "Merger":
-    """Take in the suites and studies of another store, or of a bundle. The other is left as it is."""
+    """Copy the suites and studies of another store or of a bundle into yours.
+
+    :param other: The other store's folder, or a bundle. It is only read.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param dry_run: Work out what would happen, and change nothing.
+    """
     from rlathlon.tracking.store import Store
     from rlathlon.tracking.upkeep import merging
     from rlathlon.tuning.upkeep import StoredStudies
@@ -96,10 +112,17 @@ def import_results(
     decimal: str | None = None,
     dry_run: bool = False,
 ) -> "pd.DataFrame":
-    """Bring in another tool's results as baselines, under `name`. Returns one row for each run that was found.
+    """Import another tool's results, so that reports can show them as baselines.
 
-    `path` is a CSV file, or a file or folder of logs from RL Zoo, SB3 or CleanRL. `task` and `algorithm` replace
-    those that the files name. `returns` is "training" or "evaluation". `decimal` is a CSV's decimal mark.
+    :param path: A CSV file, or a file or folder of logs from RL Zoo, SB3 or CleanRL.
+    :param name: The name under which the store keeps them.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param task: The task, if the files name none or the wrong one.
+    :param algorithm: The algorithm, likewise.
+    :param returns: Whether the scores are "training" or "evaluation" returns.
+    :param decimal: A CSV file's decimal mark, if it is unclear.
+    :param dry_run: Work out what would happen, and change nothing.
+    :return: One row for each run that was found.
     """
     import pandas as pd
 
@@ -121,10 +144,15 @@ def bundle(
     allow: Iterable[str] = (),
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    """Write an anonymous zip with all that is needed to check and repeat a suite or a study.
+    """Write an anonymous zip with everything that is needed to check and repeat a suite or a study.
 
-    `allow` has words that may stay in it, although they are also your user name or this machine's name.
-    Returns its `path`, its `files` apart from the runs', the number of `runs`, and `warnings`.
+    :param name: The suite or the study.
+    :param out: The zip file to write.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param models: Whether to include each run's final model.
+    :param allow: Words that may stay in the zip, although they are also your user name or this machine's name.
+    :param dry_run: Work out what would happen, and change nothing.
+    :return: Its `path`, its `files` apart from those of the runs, the number of `runs`, and any `warnings`.
     """
     from rlathlon.suites.bundling.bundle import write_bundle
     from rlathlon.tracking.store import Store
@@ -145,7 +173,14 @@ def export(
 ) -> dict[str, Any]:
     """Write a run's policy as an ONNX file, which takes raw observations and gives the task's actions.
 
-    The file is first checked against `evaluate`, in onnxruntime. Returns its `path`, `inputs` and `outputs`.
+    :param run: A run's id, or its first few characters.
+    :param out: The file to write.
+    :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
+    :param best: Use the model with the highest evaluation instead of the final one.
+    :param step: Use the model that `checkpoint.models_every` kept at this step.
+    :param trust_pickles: Allow the pickled code in the model's zip to run. Use it only for files that you trust.
+    :param dry_run: Work out what would happen, and change nothing.
+    :return: Its `path`, and the shapes of its `inputs` and `outputs`.
     """
     from rlathlon.tracking.store import Store
 

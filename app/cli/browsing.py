@@ -32,7 +32,7 @@ class FileKind(StrEnum):
 
 
 def status(name: SuiteName = None, store: options.Store = None, as_json: options.Json = False) -> None:
-    """Show the state and score of each run, and what the store takes on the disk."""
+    """Show each run's state and score, and the store's size."""
     from rlathlon.display.tables import disk_line, runs_table
     from rlathlon.tracking.store import Store
 
@@ -46,7 +46,9 @@ def status(name: SuiteName = None, store: options.Store = None, as_json: options
 def ui(
     name: SuiteName = None,
     store: options.Store = None,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, metavar="N", help="Default: 5000, else any.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="The port. Default: 5000, or any free one.")
+    ] = None,
 ) -> None:
     """Serve MLflow's pages on this machine, until Ctrl-C."""
     from rlathlon.tracking.mlflow.ui import serve
@@ -75,7 +77,9 @@ def sync(
     print(as_json_text(counts) if as_json else "\n".join(lines))
 
 
-def list_things(what: Listing = typer.Argument(Listing.TASKS), as_json: options.Json = False) -> None:  # noqa: B008
+def list_things(
+    what: Annotated[Listing, typer.Argument(help="What to list.")] = Listing.TASKS, as_json: options.Json = False
+) -> None:
     """List the tasks, the algorithms, or the built-in suites or studies."""
     rows = {Listing.TASKS: _tasks, Listing.ALGORITHMS: _algorithms}.get(what, lambda: _builtin(what))()
     if as_json:
@@ -95,15 +99,15 @@ def describe(
     print(as_json_text(description) if as_json else outline(description))
 
 
-def schema(kind: Annotated[FileKind, typer.Argument(help="Which kind of file.")]) -> None:
+def schema(kind: Annotated[FileKind, typer.Argument(help="The kind of file.")]) -> None:
     """Print the JSON Schema of suite or study files, for an editor."""
     print(as_json_text(rlathlon.schema(kind.value)))
 
 
 def download(
-    family: Annotated[str, typer.Argument(help="muscle, for OpenSim's gait models.")],
+    family: Annotated[str, typer.Argument(help="The family: muscle, for OpenSim's gait models.")],
     source: Annotated[
-        str | None, typer.Option("--from", metavar="PATH", help="osim-rl's wheel, .tar.gz or folder, in place of pip.")
+        str | None, typer.Option("--from", metavar="PATH", help="Take them from osim-rl's wheel, .tar.gz or folder.")
     ] = None,
 ) -> None:
     """Fetch a family's model files now, not on first use."""
@@ -113,14 +117,16 @@ def download(
 
 
 def serve(
-    family: Annotated[str, typer.Argument(help="malmo, for the embedded block world.")],
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 9000,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="For mazes whose seed is `random`.")] = None,
+    family: Annotated[str, typer.Argument(help="The family: malmo, for the embedded block world.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port. 0 takes any free one.")] = 9000,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The seed for mazes whose own is `random`.")
+    ] = None,
     substitute_terrain: Annotated[
-        bool, typer.Option("--substitute-terrain", help="Hills of ours in place of a DefaultWorldGenerator.")
+        bool, typer.Option("--substitute-terrain", help="Replace a DefaultWorldGenerator with our hills.")
     ] = False,
 ) -> None:
-    """Answer malmoenv's scripts on this machine, in place of Minecraft, until Ctrl-C."""
+    """Stand in for Minecraft, for scripts that use malmoenv."""
     from rlathlon.envs_custom.malmo.protocol.server import MalmoServer
 
     if family.lower() != "malmo":

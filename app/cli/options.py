@@ -10,30 +10,38 @@ from rlathlon.cli import completion
 from rlathlon.common.errors import InputError
 
 Store = Annotated[
-    Path | None, typer.Option("--store", metavar="DIR", help="Where runs are kept. Else RLATHLON_STORE, else ./runs.")
+    Path | None,
+    typer.Option("--store", metavar="DIR", help="The folder of the runs. Default: RLATHLON_STORE, or ./runs."),
 ]
 Tracking = Annotated[
     str | None,
-    typer.Option("--tracking-uri", metavar="URI", help="An MLflow server. Else MLFLOW_TRACKING_URI, else the store."),
+    typer.Option("--tracking-uri", metavar="URI", help="An MLflow server. Default: MLFLOW_TRACKING_URI, or the store."),
 ]
 Storage = Annotated[
     str | None, typer.Option(metavar="URL", help="A PostgreSQL database for the study. Default: the store.")
 ]
 Cluster = Annotated[
-    str | None, typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file.")
+    str | None,
+    typer.Option("--cluster", metavar="ADDRESS", help="Send the runs to this Dask scheduler or scheduler file."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. Default: all.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the checked plan and its cost. Write nothing.")]
-Best = Annotated[bool, typer.Option("--best", help="The run's best model, not its final one.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, metavar="N", help="How many cores to use. Default: all that are available."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the plan and print its cost, without writing anything.")]
+Best = Annotated[bool, typer.Option("--best", help="Use the run's best model instead of its final one.")]
 Step = Annotated[
-    str | None, typer.Option("--step", metavar="N", help="The model that `checkpoint.models_every` kept at that step.")
+    str | None,
+    typer.Option("--step", metavar="N", help="Use the model that `checkpoint.models_every` kept at this step."),
 ]
 TrustPickles = Annotated[
-    bool, typer.Option("--trust-pickles", help="Run the pickled code in the model's zip, for one that needs it.")
+    bool, typer.Option("--trust-pickles", help="Allow the pickled code in the model's zip to run.")
 ]
-Run = Annotated[str, typer.Argument(help="A run's id, or the start of it.", autocompletion=completion.runs)]
-Task = Annotated[str, typer.Argument(help="Such as atari/Pong, or a Gymnasium id.", autocompletion=rlathlon.tasks)]
+Run = Annotated[str, typer.Argument(help="A run's id, or its first few characters.", autocompletion=completion.runs)]
+Task = Annotated[
+    str, typer.Argument(help="A task such as atari/Pong, or a Gymnasium id.", autocompletion=rlathlon.tasks)
+]
 
 
 def set_option(examples: str) -> Any:

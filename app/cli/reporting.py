@@ -17,14 +17,14 @@ def report(
         list[str],
         typer.Argument(metavar="NAME...", help="One or more suites in the store.", autocompletion=completion.names),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write it.")] = Path("report"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("report"),
     threshold: Annotated[
-        list[str] | None, typer.Option(metavar="TASK=SCORE", help="The score to reach. May be repeated.")
+        list[str] | None, typer.Option(metavar="TASK=SCORE", help="The score that counts as reached. May be repeated.")
     ] = None,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a page, figures and tables that compare the runs of suites."""
+    """Write a page, figures and tables that compare runs."""
     with exiting_on_signals():
         page = rlathlon.report(names, out, store, thresholds=dict(map(_threshold, threshold or [])))
     print(as_json_text({"page": page}) if as_json else page)
@@ -33,10 +33,10 @@ def report(
 def video(
     run: options.Run,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A .mp4 or .gif. Default: in the run's folder.")
+        Path | None, typer.Option(metavar="FILE", help="A .mp4 or .gif file. Default: one in the run's folder.")
     ] = None,
-    episodes: Annotated[int, typer.Option(metavar="N", help="How many to film.")] = 1,
-    seconds: Annotated[float, typer.Option(metavar="N", help="The longest that it may play.")] = 60,
+    episodes: Annotated[int, typer.Option(metavar="N", help="How many episodes to film.")] = 1,
+    seconds: Annotated[float, typer.Option(metavar="N", help="The longest that the video may be.")] = 60,
     best: options.Best = False,
     step: options.Step = None,
     trust_pickles: options.TrustPickles = False,
@@ -44,7 +44,7 @@ def video(
     tracking_uri: options.Tracking = None,
     as_json: options.Json = False,
 ) -> None:
-    """Film a run's model, and attach the video to the run. It needs no screen."""
+    """Film a run's model. It needs no screen."""
     with exiting_on_signals(), output_to_stderr():
         path = rlathlon.video(
             run, out, store=store, episodes=episodes, seconds=seconds, best=best, step=step,

@@ -36,7 +36,7 @@ def run(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run what is left of a suite."""
+    """Train and score a suite's runs. Repeat it to resume."""
     from rlathlon.suites.coordinator import Launch
     from rlathlon.suites.files.loading import load_suite
 
@@ -46,11 +46,16 @@ def run(
 
 def train(
     algorithm: Annotated[
-        str, typer.Argument(help="Such as ppo, sb3:SAC or my_module:MyPPO.", autocompletion=completion.algorithms)
+        str,
+        typer.Argument(
+            help="An algorithm such as ppo, sb3:SAC or my_module:MyPPO.", autocompletion=completion.algorithms
+        ),
     ],
     task: options.Task,
-    steps: Annotated[str | None, typer.Option(metavar="N", help="The budget. Default: 100k.")] = None,
-    seed: Annotated[list[int] | None, typer.Option(metavar="N", help="Default: 0. May be repeated.")] = None,
+    steps: Annotated[
+        str | None, typer.Option(metavar="N", help="The budget in environment steps. Default: 100k.")
+    ] = None,
+    seed: Annotated[list[int] | None, typer.Option(metavar="N", help="A seed. Default: 0. May be repeated.")] = None,
     store: options.Store = None,
     jobs: options.Jobs = None,
     assignments: Annotated[list[str] | None, options.set_option("params.gamma=0.9, options.g=2 or seeds=5")] = None,
@@ -59,7 +64,8 @@ def train(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
     debug: Annotated[
-        bool, typer.Option("--debug", help="Train in this process, in plain torch, for a debugger. Nothing is kept.")
+        bool,
+        typer.Option("--debug", help="Train in this process and in plain torch, for a debugger. Nothing is stored."),
     ] = False,
 ) -> None:
     """Train one algorithm on one task."""
@@ -84,7 +90,7 @@ def tune(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run what is left of a study, and test its winners on fresh seeds."""
+    """Tune hyperparameters, and test the winners on fresh seeds."""
     from rlathlon.display.study import study_report
 
     with exiting_on_signals():
@@ -104,35 +110,41 @@ def tune(
 
 def evaluate(
     run: Annotated[
-        str, typer.Argument(help="A run's id or the start of it, or an SB3 zip.", autocompletion=completion.runs)
+        str, typer.Argument(help="A run's id, its first few characters, or an SB3 zip.", autocompletion=completion.runs)
     ],
     task_argument: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The same as --task.")] = None,
     task: Annotated[
         str | None,
-        typer.Option(help="Needed for a zip. For a run: score it on another task.", autocompletion=rlathlon.tasks),
+        typer.Option(help="The task to score on. A zip needs one.", autocompletion=rlathlon.tasks),
     ] = None,
-    episodes: Annotated[int | None, typer.Option(help="Default: as the run had it, else 20.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Decides the episodes. Default: the run's, else 0.")] = None,
+    episodes: Annotated[int | None, typer.Option(help="How many episodes. Default: the run's, or 20.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed of the episodes. Default: the run's, or 0.")] = None,
     deterministic: Annotated[
-        bool | None, typer.Option("--deterministic/--stochastic", help="Default: the task's rule.")
+        bool | None,
+        typer.Option(
+            "--deterministic/--stochastic",
+            help="Take the most likely action, or sample one. Default: as the task does.",
+        ),
     ] = None,
     best: options.Best = False,
     step: options.Step = None,
-    render: Annotated[bool, typer.Option("--render", help="Show it live in a window.")] = False,
+    render: Annotated[bool, typer.Option("--render", help="Show the episodes in a window.")] = False,
     algorithm: Annotated[
-        str | None, typer.Option(help="The class that loads it. Default: found from the policy.")
+        str | None, typer.Option(help="The class that loads a zip. Default: found from its policy.")
     ] = None,
     vecnormalize: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The zip's normalisation statistics.")
+        Path | None, typer.Option(metavar="FILE", help="The VecNormalize statistics of a zip.")
     ] = None,
-    raw_observations: Annotated[bool, typer.Option("--raw-observations", help="Use no such statistics.")] = False,
-    frame_stack: Annotated[int | None, typer.Option(help="The frames that VecFrameStack gave the zip.")] = None,
+    raw_observations: Annotated[
+        bool, typer.Option("--raw-observations", help="Score without such statistics.")
+    ] = False,
+    frame_stack: Annotated[int | None, typer.Option(help="How many frames VecFrameStack gave a zip's model.")] = None,
     trust_pickles: options.TrustPickles = False,
     store: options.Store = None,
     assignments: Annotated[list[str] | None, options.set_option("options.g=2")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score a run or any SB3 zip."""
+    """Score a finished run again, or any SB3 zip."""
     if task and task_argument:
         raise InputError(f"--task {task}: the task '{task_argument}' is given too. Keep one.")
     with exiting_on_signals(), output_to_stderr():
@@ -150,9 +162,9 @@ def evaluate(
 def record(
     run: options.Run,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The dataset's folder. Default: ./ID-v0.")] = None,
-    episodes: Annotated[int, typer.Option(metavar="N", help="How many to record.")] = 40,
-    noise: Annotated[float, typer.Option(metavar="SHARE", help="Of the actions, those that are random.")] = 0.0,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Decides the episodes. Default: the run's.")] = None,
+    episodes: Annotated[int, typer.Option(metavar="N", help="How many episodes to record.")] = 40,
+    noise: Annotated[float, typer.Option(metavar="SHARE", help="The fraction of actions that are random.")] = 0.0,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of the episodes. Default: the run's.")] = None,
     best: options.Best = False,
     trust_pickles: options.TrustPickles = False,
     store: options.Store = None,

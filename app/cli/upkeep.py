@@ -121,7 +121,7 @@ def merge(
     dry_run: DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Take in the suites and studies of another store, or of a bundle."""
+    """Copy in the suites and studies of another store or a bundle."""
     with exiting_on_signals():
         merger = rlathlon.merge(other, store, dry_run=dry_run)
     verb = "would be" if dry_run else "is"
@@ -133,17 +133,19 @@ def merge(
 def import_results(
     path: Annotated[Path, typer.Argument(help="A CSV file, or the logs of RL Zoo, SB3 or CleanRL.")],
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="What `report` and `status` will call them.")],
-    task: Annotated[str | None, typer.Option(help="In place of the task that the files name.")] = None,
-    algorithm: Annotated[str | None, typer.Option(help="In place of the algorithm that the files name.")] = None,
+    task: Annotated[str | None, typer.Option(help="The task, if the files name none or the wrong one.")] = None,
+    algorithm: Annotated[
+        str | None, typer.Option(help="The algorithm, if the files name none or the wrong one.")
+    ] = None,
     returns: Annotated[
-        Returns | None, typer.Option(help="What a CSV's scores are. For logs that have both kinds: which to take.")
+        Returns | None, typer.Option(help="The kind of returns in a CSV, or the kind to take from logs with both.")
     ] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="A CSV's decimal mark, if it is unclear.")] = None,
     store: options.Store = None,
     dry_run: DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Bring in another tool's results as baselines."""
+    """Import another tool's results as baselines."""
     with exiting_on_signals():
         rows = rlathlon.import_results(
             path, name, store, task=task, algorithm=algorithm, returns=returns, decimal=decimal, dry_run=dry_run
@@ -157,10 +159,11 @@ def import_results(
 
 def bundle(
     name: Name,
-    out: Annotated[Path, typer.Option("--out", metavar="FILE.zip", help="Where to write it.")],
-    models: Annotated[bool, typer.Option("--models", help="With each run's final model.")] = False,
+    out: Annotated[Path, typer.Option("--out", metavar="FILE.zip", help="The zip file to write.")],
+    models: Annotated[bool, typer.Option("--models", help="Include each run's final model.")] = False,
     allow: Annotated[
-        list[str] | None, typer.Option(metavar="WORD", help="It may stay, although it is your name. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="WORD", help="A word that may stay, although it is also your name. May be repeated."),
     ] = None,
     store: options.Store = None,
     dry_run: DryRun = False,
@@ -176,7 +179,7 @@ def bundle(
 
 def export(
     run: options.Run,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("policy.onnx"),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path("policy.onnx"),
     best: options.Best = False,
     step: options.Step = None,
     trust_pickles: options.TrustPickles = False,

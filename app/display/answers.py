@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rlathlon.reports.statistics.comparisons import Comparison
     from rlathlon.tuning.result import Verdict
 
-_LEGEND = "Verdicts are at the 5% level, and corrected for their number, as are the intervals."
+_LEGEND = "Verdicts are at the 5% level, and they and their intervals are corrected for the number of comparisons."
 _LEGEND += " Undecided does not mean equal."
 
 

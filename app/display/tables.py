@@ -22,7 +22,9 @@ def results_table(store: Store, rows: Iterable[RunRow]) -> str:
 
     conditions, notes = gather(store, rows)
     cells = cells_of(conditions)
-    legend = f"score: the final model's mean return. interval: {INTERVAL_METHOD}. steps and CPU s: per run."
+    legend = (
+        f"The score is the final model's mean return. Interval: {INTERVAL_METHOD}. Steps and CPU seconds are per run."
+    )
     if any(cell.diverged for cell in cells):
         notes.insert(0, DIVERGENCE_RULE)
     return "\n".join([table([_summary_cells(cell) for cell in cells]), legend, *(f"note: {note}" for note in notes)])

@@ -30,7 +30,7 @@ class CompiledEnv(Simulated, gym.Env[np.ndarray, Any]):
         raise NotImplementedError
 
     def info(self) -> dict[str, Any]:
-        """What `step` reports besides, such as `is_success`."""
+        """Return a step's `info`, such as `is_success`. A compiled loop asks only when an episode or a rollout ends."""
         return {}
 
     @property

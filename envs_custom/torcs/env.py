@@ -113,7 +113,9 @@ class Torcs(RebuiltFromOptions, gym.Env[np.ndarray, np.ndarray]):
         if self.address is None and self.opponents > MOST_OPPONENTS:
             problems["opponents"] = f"must be at most {MOST_OPPONENTS}."
         if not isinstance(self.track, str) and (self.address is not None or not self.track):
-            problems["track"] = "a list needs at least one name, and cannot go with `address`, whose race is yours."
+            problems["track"] = (
+                "a list needs at least one name, and cannot be combined with `address`, whose race is yours."
+            )
         if self.address is not None and self.start == "anywhere":
             problems["start"] = "an SCR server always starts on its grid. Remove it; opening_frames gives variety."
         if self.address is not None and self.relaunch_every is not None:

@@ -56,14 +56,16 @@ def _address(given: str) -> str:
     if text.endswith(".json"):
         described = read_json(Path(text).expanduser())
         if not isinstance(described, dict) or "address" not in described:
-            raise InputError(f"--cluster: {text} is no scheduler's file. `dask scheduler --scheduler-file` writes one.")
+            raise InputError(
+                f"--cluster: {text} is not a scheduler file. `dask scheduler --scheduler-file` writes one."
+            )
         text = str(described["address"])
     with suppress(ValueError):
         parts = urlsplit(text if "://" in text else f"tcp://{text}")
         if parts.scheme in ("tcp", "tls") and parts.hostname and "@" not in parts.netloc and not parts.path.strip("/"):
             return f"{parts.scheme}://{parts.netloc}" + (f":{_USUAL_PORT}" if parts.port is None else "")
     shown = without_passwords(given)
-    raise InputError(f"--cluster: '{shown}' is no scheduler's address. Write it like tls://head:8786.")
+    raise InputError(f"--cluster: '{shown}' is not a scheduler's address. Write it like tls://head:8786.")
 
 
 def _connect(address: str, note: Callable[[str], None]) -> Any:

@@ -182,7 +182,7 @@ class Link:
         request.hung, request.stop = [job.number for job in jobs if job.has_hung], any(job.must_stop for job in jobs)
         reply: Reply | None = None if self.cause else self._ask(agent.exchange, self._token, request)
         if reply is None:
-            raise ConnectionError("it had given this command up")
+            raise ConnectionError("it had considered this command lost")
         if reply.others != self.others:
             self.others = reply.others
             self._shared.changed()

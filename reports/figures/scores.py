@@ -86,7 +86,7 @@ def improvement(analysis: Analysis, styles: Mapping[str, Style]) -> Drawn | None
     figure.supxlabel(literal("probability of improvement" + f" over {beside}" * is_beside_one), fontsize="medium")
     caption = (
         f"The probability that a run of one algorithm beats a run of another, on a random task. Bars: "
-        f"{IMPROVEMENT_METHOD}, corrected for all comparisons. There is none if no task has runs of the two mixed."
+        f"{IMPROVEMENT_METHOD}, corrected for all comparisons. There is no interval if their runs overlap on no task."
     )
     return Drawn(figure, caption, [{"A": each.first, "B": each.second, "probability": each.effect} for each in pairs])
 

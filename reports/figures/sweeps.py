@@ -156,7 +156,7 @@ def ablations(comparisons: Sequence[Comparison], styles: Mapping[str, Style], sc
     wholes = list(dict.fromkeys(each.second for each in comparisons))
     beside = literal(wholes[0]) if len(wholes) == 1 else "the algorithm that it varies"
     figure.supxlabel(f"{score} minus that of {beside}", fontsize="medium")
-    caption = f"Each change on {comparisons[0].task}, beside what it was made to. Bars: the corrected 95% intervals."
+    caption = f"Each change on {comparisons[0].task}, against the unchanged algorithm. Bars: corrected 95% intervals."
     return Drawn(
         figure, caption, [{"A": each.first, "B": each.second, "difference": each.effect} for each in comparisons]
     )

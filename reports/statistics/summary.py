@@ -16,7 +16,7 @@ DIVERGENCE_RULE = "A run that diverged counts at random play's score, or at the 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval over seeds. One seed gives no interval."""
+    """A `value` with the ends `low` and `high` of its 95% confidence interval. One seed gives no interval."""
 
     value: float
     low: float | None

@@ -36,7 +36,7 @@ def write_bundle(
     store: Store, name: str, out: Path, allowed: Collection[str], *, models: bool, dry_run: bool
 ) -> dict[str, Any]:
     if out.suffix.lower() != ".zip":
-        raise InputError(f"{out}: is no name for a zip. End it with .zip.")
+        raise InputError(f"{out}: is not the name of a zip file. End it with .zip.")
     parts = find_whole(store, name, by_name(store))
     is_ours = parts[0].study is None and parts[0].kind != IMPORTED
     sources = find_sources(store, parts[0]) if is_ours else Sources(Path.cwd())

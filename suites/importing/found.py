@@ -27,7 +27,7 @@ class Hints:
         if self.returns not in (None, TRAINING, EVALUATION):
             raise InputError(f"returns: there is no '{self.returns}'. Choose from: {TRAINING}, {EVALUATION}.")
         if self.decimal not in (None, ".", ","):
-            raise InputError(f"decimal: '{self.decimal}' is no decimal mark. Give a point or a comma.")
+            raise InputError(f"decimal: '{self.decimal}' is not a decimal mark. Give a point or a comma.")
 
 
 @dataclass(frozen=True)

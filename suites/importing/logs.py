@@ -49,7 +49,7 @@ def read_logs(path: Path, hints: Hints, note: Note) -> Iterator[Found]:
 def _runs_in(folder: Path, files: Sequence[Path], top: Path, hints: Hints, note: Note) -> Iterator[Found]:
     monitors = [file for file in files if file.name.endswith(MONITOR)]
     for file in [file for file in monitors if _OF_EVALUATION.search(str(file.relative_to(top)))]:
-        note(f"note: {file} is passed over. By its name it has evaluation episodes, whose steps are not training's.")
+        note(f"note: {file} is skipped. By its name it has evaluation episodes, whose steps are not training's.")
         monitors.remove(file)
     together = [file for file in monitors if _OF_ONE_ENV.fullmatch(file.name)]
     runs = [(folder, together)] if together else []
@@ -69,7 +69,7 @@ def _runs_in(folder: Path, files: Sequence[Path], top: Path, hints: Hints, note:
                     note(f"note: {place} counts frames, so its lengths are divided by {skip} to give steps.")
                 yield _named(place, top, tasks[0], _training_returns(episodes, skip))
             else:
-                note(f"note: {place} is passed over, because no episode has ended there.")
+                note(f"note: {place} is skipped, because no episode has ended there.")
         if (events := [file for file in files if EVENTS in file.name]) and not runs:
             yield from _read_cleanrl(folder, events, top, note)
 
@@ -155,7 +155,7 @@ def _read_cleanrl(folder: Path, files: Sequence[Path], top: Path, note: Note) ->
                 table = value.tensor.string_val[0].decode(errors="replace")
                 settings = dict(re.findall(r"^\|(\w+)\|(.*)\|$", table, re.MULTILINE))
     if not episodes:
-        note(f"note: {folder} is passed over, because its TensorBoard files have no {_EPISODE_TAG}.")
+        note(f"note: {folder} is skipped, because its TensorBoard files have no {_EPISODE_TAG}.")
         return
     ends, returns = np.array(episodes).T
     found = Returns.of_episodes(ends.astype(np.int64), returns)

@@ -111,7 +111,7 @@ def _with_seeds(alike: Sequence[Found], note: Note) -> dict[int, Found]:
     for run in (run for run in alike if run.seed is not None):
         if (first := seeded.setdefault(run.seed or 0, run)) is not run:
             shorter, seeded[run.seed or 0] = sorted([first, run], key=lambda each: each.returns.end)
-            note(f"note: {shorter.place} is passed over, because another run has its settings and its seed.")
+            note(f"note: {shorter.place} is skipped, because another run has its settings and its seed.")
     free = (seed for seed in itertools.count() if seed not in seeded)
     return dict(sorted((seeded | {next(free): run for run in alike if run.seed is None}).items()))
 

@@ -83,7 +83,7 @@ def _rows(path: Path, text: str) -> tuple[str, list[_Row]]:
                     rows = (_row(path, reader.line_num, cells, header, columns) for cells in reader)
                     return delimiter, list(filter(None, rows))
         except csv.Error as error:
-            raise InputError(f"{path}:{reader.line_num}: is no CSV ({error}). Save it as CSV.") from error
+            raise InputError(f"{path}:{reader.line_num}: is not a CSV file ({error}). Save it as CSV.") from error
     raise InputError(
         f"{path}: has no header with `step` and `score`. Save it as CSV, with task,algorithm,seed,step,score."
     )

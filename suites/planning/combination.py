@@ -69,7 +69,7 @@ class AlgorithmSettings:
     def source_problems(self) -> list[str]:
         entry = self.entry
         if isinstance(entry.preset, str) and entry.zoo is not None:
-            return [self._document.problem((*self.path, "preset"), "cannot go with `zoo`. Keep one.")]
+            return [self._document.problem((*self.path, "preset"), "cannot be combined with `zoo`. Keep one.")]
         if isinstance(entry.preset, str) and entry.preset.lower() not in (*preset_files(), LAPTOP):
             hint = suggest(entry.preset, [*preset_files(), LAPTOP, "false"])
             problem = f"there are no presets for '{entry.preset}'. {hint}"

@@ -15,7 +15,7 @@ _CURVE_BYTES = 700_000  # in the journal and in MLflow's database
 
 
 class _Prices(NamedTuple):
-    """Rough seconds. docs/reproduction.md holds the estimates against real runs."""
+    """Rough seconds. `benchmarks.reproduction --estimates` compares them with real runs."""
 
     step: float
     decision: float

@@ -89,7 +89,7 @@ class Entries:
         self._check_task_params(path, entry)
         if entry.sweep and self._suite.settings.seeds.batch:
             mend = "Give a count of seeds, or let a study with `sampler: grid` choose, and its `test_seeds` decide."
-            self._findings.problem((*path, "sweep"), f"cannot go with seeds in batches. {mend}")
+            self._findings.problem((*path, "sweep"), f"cannot be combined with seeds in batches. {mend}")
         for variant in self._variants(
             path, label, with_expressions_read(entry.params), entry.sweep, entry.ablate, self.design.algorithms
         ):

@@ -112,7 +112,7 @@ class References:
             compatibility = setup.model.compatibility
             return Source(key, f"'{name.algorithm}'", compatibility, setup_digest=setup_digest, seed=name.seed)
         if not isinstance(given, str):
-            raise InputError(f"{given!r} is no label. If it is the start of a run's id, put it in quotes.")
+            raise InputError(f"{given!r} is not a label. If it is the start of a run's id, put it in quotes.")
         folder = self._folder_of(given, takes_data)
         if (folder, replay) not in self._outside:
             self._outside[folder, replay] = self._open(folder, takes_data, replay)
@@ -161,7 +161,7 @@ def _misfit(place: str, source: Source, setup: Setup, needs_replay: bool) -> str
     if place == "advising.teacher" and theirs.is_recurrent:
         return f"{source.name} is recurrent, and a teacher sees single states. Take another."
     if place == "data.source" and needs_replay and not theirs.has_replay:
-        return f"{source.name} has no replay. Remove `replay`, and it plays new episodes."
+        return f"{source.name} has no replay buffer. Remove `replay`, and it plays new episodes."
     if theirs.steps > (room := setup.model.replay_size):
-        return f"{source.name} has {theirs.steps:,} steps, and replay holds {room:,}. Raise buffer_size."
+        return f"{source.name} has {theirs.steps:,} steps, and the replay buffer holds {room:,}. Raise buffer_size."
     return None

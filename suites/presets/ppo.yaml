@@ -22,7 +22,7 @@ mujoco/HalfCheetah:
   {normalize: true, n_steps: 512, n_epochs: 20, gamma: 0.98, gae_lambda: 0.92, learning_rate: 2.0633e-5,
    clip_range: 0.1, ent_coef: 4.01762e-4, vf_coef: 0.58096, max_grad_norm: 0.8,
    policy_kwargs: &wide {net_arch: [256, 256], activation_fn: ReLU, log_std_init: -2, ortho_init: false}}
-# Hopper has SB3's defaults: with Zoo's settings it learns to stand still (docs/reproduction.md).
+# Hopper has SB3's defaults: with Zoo's settings it learns to stand still (docs/reference/scores.md).
 mujoco/Hopper: {normalize: true}
 mujoco/Humanoid:
   {normalize: true, n_steps: 512, batch_size: 256, n_epochs: 5, gamma: 0.95, gae_lambda: 0.9,

@@ -165,7 +165,7 @@ def test_a_dry_run_writes_nothing(tmp_path):
         ("sync", "no store here"),
         ("report x --threshold 5", "is not TASK=SCORE"),
         ("video 12 --out x.avi", "neither .mp4 nor .gif"),
-        ("run smoke --tracking-uri localhost:5000", "is no MLflow server"),
+        ("run smoke --tracking-uri localhost:5000", "is not an MLflow server"),
         ("describe atari/Pang", "Did you mean 'atari/Pong'"),
         ("describe box2d/LunarLander --set options.gravity=-20", "Check its options"),
         ("list things", "tasks"),

@@ -63,7 +63,7 @@ def test_debugging_shows_the_traceback(faulty, capfd):
 
 
 def test_options_that_debugging_would_ignore_are_refused():
-    with pytest.raises(rlathlon.InputError, match="cannot go with --jobs"):
+    with pytest.raises(rlathlon.InputError, match="cannot be combined with --jobs"):
         rlathlon.train("ppo", "classic/CartPole", jobs=2, debug=True)
 
 

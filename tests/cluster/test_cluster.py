@@ -226,12 +226,12 @@ def test_only_those_with_the_certificate_get_in(machines, tmp_path):
     assert "cannot be reached" in attempt(machines.address.replace("tls", "tcp"), {})
     trusting = {"DASK_DISTRIBUTED__COMM__TLS__CA_FILE": str(machines.folder / "cert.pem")}
     assert "cannot be reached" in attempt(machines.address, make_certificate(tmp_path) | trusting)
-    assert CERTIFICATE_COMMAND in (ROOT / "docs/cluster.md").read_text()
+    assert CERTIFICATE_COMMAND in (ROOT / "docs/guides/cluster.md").read_text()
 
 
 def test_slurms_job_script(tmp_path, monkeypatch):
     """There is no Slurm here. dask-jobqueue only takes the manual's settings, and writes its script."""
-    [settings] = re.findall(r"SLURMCluster\((.*?)\n\)", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)
+    [settings] = re.findall(r"SLURMCluster\((.*?)\n\)", (ROOT / "docs/guides/cluster.md").read_text(), re.DOTALL)
     code = f"from dask_jobqueue import SLURMCluster; print(SLURMCluster({settings.replace('ib0', 'lo')}).job_script())"
     environment = os.environ | make_certificate(tmp_path)
     script = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)

@@ -47,7 +47,7 @@ def test_a_sweep_on_one_seed_has_no_headline(store, tmp_path):
     variations = {f"x {rate}": Variation("x", {"rate": rate}) for rate in (1, 2)}
     made_up_suite(store, "s", runs(store, "x 1", [-1]) + runs(store, "x 2", [-2]), Design(variations))
     rlathlon.report("s", tmp_path, store.path)
-    assert "partly the luckiest" in page_text(tmp_path)
+    assert "may just be lucky" in page_text(tmp_path)
 
 
 def test_ablations_meet_only_their_whole_and_a_tasks_sweep_is_drawn(store, tmp_path):

@@ -198,7 +198,7 @@ def test_a_report_replaces_no_file_of_the_users(name, after_a_report, store):
         write_report()
     Path("paper", name).write_text(mine := json.dumps({"files": ["mine"]}))
     before = {path: path.read_bytes() for path in Path("paper").rglob("*.*")}
-    with pytest.raises(rlathlon.InputError, match="is not as a report wrote it"):
+    with pytest.raises(rlathlon.InputError, match="is your own or has been edited"):
         write_report()
     assert {path: path.read_bytes() for path in Path("paper").rglob("*.*")} == before
     Path("paper", name).rename("paper/mine.txt")

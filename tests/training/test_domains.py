@@ -184,7 +184,7 @@ def test_a_board_game_is_scored_against_each_fixed_opponent(algorithm, illegal, 
                 "tasks": {"id": "board/TicTacToe", "options": {"opponent": "self"}},
                 "algorithms": {"id": "ppo", "params": {"frame_stack": 2}},
             },
-            "frame_stack: cannot go with self-play",
+            "frame_stack: cannot be combined with self-play",
         ),
     ],
 )

@@ -92,7 +92,7 @@ def test_several_algorithms_are_tuned_alike_and_meet_in_one_test(store):
     assert seeds_of(tested) == {f"{a} {b}": [*range(100, 106)] for a in ("mine", "rival") for b in ("tuned", "untuned")}
     best = plan_here(folder / "best.yaml", store=store).manifest
     assert {m.id for m in best.members if m.seed < 106} == set(tested[tested["algorithm"].str.endswith(" tuned")]["id"])
-    assert "What each search cost" in page_text(report := store.report_folder("s-test"))
+    assert "The total cost of each search" in page_text(report := store.report_folder("s-test"))
     assert (report / "figures/tuning.pdf").exists()
     client = open_client(store)
     found = client.search_runs([client.get_experiment_by_name("s-test").experiment_id], "tags.level = 'summary'")

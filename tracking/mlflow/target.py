@@ -49,7 +49,7 @@ class Target:
             return cls(store)
         if not (_SERVER.fullmatch(uri) or _DATABASE.fullmatch(uri)):
             raise InputError(
-                f"{source}: '{without_passwords(uri)}' is no MLflow server or database. "
+                f"{source}: '{without_passwords(uri)}' is not an MLflow server or database. "
                 "Write it like http://127.0.0.1:5000, or give `--tracking-uri store` for the store's own."
             )
         return cls(store, uri.rstrip("/"))

@@ -31,10 +31,14 @@ Fate = Literal["new", "equal", "finished here", "kept apart", "passed over"]
 
 @dataclass(frozen=True)
 class Merger:
-    """What is taken in, or would be."""
+    """What `merge` has taken in, or would take in.
 
-    names: dict[str, str]  # each suite's and study's name here, by its name there
-    runs: dict[str, int]  # how many had each `Fate`
+    :param names: The name of each suite and study in your store, by its name in the other.
+    :param runs: How many runs were new, equal, kept apart and so on.
+    """
+
+    names: dict[str, str]
+    runs: dict[str, int]
     is_done: bool = False
 
 

@@ -54,7 +54,7 @@ def sound_manifests(other: Store) -> dict[str, Manifest]:
         for manifest in manifests.values():
             ids = manifest.run_ids
             if not (all(map(RUN_ID.fullmatch, ids)) and all(_KEY.fullmatch(m.score_key) for m in manifest.members)):
-                raise ValueError(f"'{manifest.name}' has an id that is none")
+                raise ValueError(f"'{manifest.name}' has an invalid id")
     except (TypeError, KeyError, ValueError, AttributeError) as error:
         mend = "If a newer rlathlon has written it, upgrade this one."
         raise InputError(f"{other.path / 'suites'}: cannot be read ({one_line(error)}). {mend}") from error

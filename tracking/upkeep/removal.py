@@ -22,13 +22,20 @@ _DRAFT = re.compile(r"\.[0-9a-f]{16}")
 
 @dataclass(frozen=True)
 class Removal:
-    """What goes, or would go."""
+    """What `delete` or `clean` has removed, or would remove.
 
-    names: tuple[str, ...] = ()  # of suites and studies
+    :param names: The suites and studies.
+    :param runs: The ids of the runs.
+    :param checkpoints: The runs of pruned trials that lose their checkpoints.
+    :param spared: The runs that stay, because something else needs them.
+    :param bytes: The room that this frees, not counting MLflow's copies of the files.
+    """
+
+    names: tuple[str, ...] = ()
     runs: tuple[str, ...] = ()
-    checkpoints: tuple[str, ...] = ()  # the runs of pruned trials that lose theirs
-    spared: tuple[str, ...] = ()  # runs that stay, because something else has or needs them
-    bytes: int = 0  # in the store's folders. MLflow's copies of the files go too
+    checkpoints: tuple[str, ...] = ()
+    spared: tuple[str, ...] = ()
+    bytes: int = 0
     is_done: bool = False
 
 

@@ -49,7 +49,7 @@ def export_run(folder: RunFolder, out: Path, changes: Changes, *, dry_run: bool)
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
         raise InputError(f"export needs an extra. {install_hint('onnx onnxruntime', 'onnx')}")
     if out.suffix.lower() != ".onnx":
-        raise InputError(f"{out}: is no name for an ONNX file. End it with .onnx.")
+        raise InputError(f"{out}: is not the name of an ONNX file. End it with .onnx.")
     files, spec = model_files(folder, best=changes.best, step=changes.step), spec_as_moved(folder)
     with searching(spec["folder"]):
         task, settings = find_task(spec["task"], spec["options"]), settings_for_acting(spec)

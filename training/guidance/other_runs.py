@@ -127,7 +127,7 @@ class FinishedRun:
 
 def no_replay(folder: RunFolder) -> str:
     mend = "Delete that folder, and run it again with `checkpoint: {keep: true}`."
-    return f"{folder.path}: has kept no replay, or a damaged one. {mend}"
+    return f"{folder.path}: has kept no replay buffer, or a damaged one. {mend}"
 
 
 def _flattened(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

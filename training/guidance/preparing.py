@@ -96,7 +96,7 @@ class Guidance:
             data = source.play(self.task, [chosen.noise] * chosen.episodes, self.seed, self.check)
             self._cpu_seconds += cpu_seconds() - began
         model.preload(data, offline=chosen.offline, constraint=chosen.constraint)
-        self.tell(f"replay starts with {model.replay_buffer.size() * model.n_envs:,} recorded steps")
+        self.tell(f"the replay buffer starts with {model.replay_buffer.size() * model.n_envs:,} recorded steps")
 
     def _run(self, key: str) -> FinishedRun:
         if key not in self._runs:

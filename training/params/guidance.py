@@ -30,11 +30,24 @@ class AdvisingSettings(Asking):
 
 @dataclass(frozen=True)
 class CoachSettings:
+    """A coach, which shapes the rewards by what it has learnt from an expert.
+
+    :param expert: The run that the coach watches.
+    :param episodes: How many episodes the expert plays.
+    :param noise: The fraction of random actions rises from 0 to this over those episodes, so that some go wrong.
+    :param predicts: `returns` or `endings`. The default is `returns`, unless there is a `good_score`.
+    :param good_score: For `endings`, the score from which an episode has ended well. By default it is the task's solved
+        threshold, or else the median.
+    :param window: How many of the latest observations the coach sees.
+    :param updates: How many updates it is trained for.
+    :param weight: The factor on its predictions.
+    """
+
     expert: str = ""
     episodes: int = 50
-    noise: float = 1.0  # the share of random actions rises to this over the episodes, so that some go wrong
-    predicts: Literal["returns", "endings"] | None = None  # endings if there is a `good_score`, else returns
-    good_score: float | None = None  # else the task's `solved`, else the median
+    noise: float = 1.0
+    predicts: Literal["returns", "endings"] | None = None
+    good_score: float | None = None
     window: int = 4
     updates: int = 1000
     weight: float = 0.25
@@ -55,10 +68,21 @@ class CoachSettings:
 
 @dataclass(frozen=True)
 class DataSettings:
+    """Recorded steps for the replay buffer.
+
+    :param source: A Minari dataset, or a run whose model plays new episodes.
+    :param episodes: How many episodes that run plays.
+    :param noise: The fraction of its actions that are random.
+    :param replay: Take that run's last replay buffer instead. An entry of the suite keeps it by itself, and any other
+        run needs `checkpoint.keep`.
+    :param offline: Learn from the data alone. Steps are only counted, so the budget sets the number of updates.
+    :param constraint: What holds an offline learner to the data: `usual`, `none`, or `cloning` for plain imitation.
+    """
+
     source: str = ""
-    episodes: int = 40  # that a run plays
-    noise: float = 0.0  # the share of random actions in those
-    replay: bool = False  # the run's own replay, in place of new episodes
+    episodes: int = 40
+    noise: float = 0.0
+    replay: bool = False
     offline: bool = False
     constraint: Constraint = "usual"
 

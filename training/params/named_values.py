@@ -72,7 +72,7 @@ def _schedule(text: str) -> float | LinearSchedule:
     except ValueError:
         start = math.nan
     if not 0 < start < math.inf:
-        raise ValueError(f"'{text}' is no number or schedule. Write 3e-4, or lin_3e-4 for a fall to zero.")
+        raise ValueError(f"'{text}' is not a number or a schedule. Write 3e-4, or lin_3e-4 for a fall to zero.")
     # SB3's own class keeps the saved file free of ours, and stays at zero when a run overshoots its budget.
     return LinearSchedule(start, 0.0, 1.0) if text.startswith(LINEAR) else start
 

@@ -37,7 +37,27 @@ class Normalization:
 
 @dataclass(frozen=True)
 class RunnerSettings:
-    """The keys of `params` that do not go to the algorithm's constructor. Those before `train_on` are RL Zoo's."""
+    """The keys of `params` that do not go to the algorithm's constructor. Those before `train_on` are RL Zoo's.
+
+    :param policy: The name of an SB3 policy, or `module:Class`. By default it follows from the observation space.
+    :param n_envs: How many environments are stepped in turn.
+    :param normalize: `true`, or VecNormalize's arguments. It uses the algorithm's `gamma`.
+    :param frame_stack: How many observations are stacked, after normalising. Atari has its 4 already. An off-policy
+        algorithm cannot combine it with `normalize`.
+    :param noise_type: The action noise, which is `normal` or `ornstein-uhlenbeck`.
+    :param noise_std: The size of that noise. A list gives one value for each action.
+    :param noise_theta: How strongly Ornstein-Uhlenbeck noise is drawn back to 0, as a number or a list. SB3's default
+        is 0.15.
+    :param noise_dt: The time step of Ornstein-Uhlenbeck noise. SB3's default is 0.01.
+    :param env_wrapper: Gymnasium wrappers for training and evaluation, innermost first. Each is `module.Class` or
+        `{module.Class: {argument: value}}`.
+    :param vec_env_wrapper: VecEnv wrappers, in the same form.
+    :param callback: SB3 callbacks, in the same form. One that ends training early fails the run.
+    :param train_on: On a task with two domains: `target`, `source` or `both`. The default is `both` for DARC, and for
+        OMPO unless the task drifts. For all others it is `target`.
+    :param source_ratio: The source steps for each step of the budget, by default 10. It cannot go with `train_on:
+        target`.
+    """
 
     policy: str | None = None
     n_envs: int = 1

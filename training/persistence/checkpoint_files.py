@@ -107,7 +107,7 @@ class CheckpointFiles:
                     _write_sealed(self._block(name), payload)
                     warn(f"a file of the checkpoint of step {step:,} was damaged, and has been made again")
             except DamagedError as damage:
-                warn(f"the checkpoint of step {step:,} is damaged and is passed over: {damage}")
+                warn(f"the checkpoint of step {step:,} is damaged and is skipped: {damage}")
                 continue
             kept |= (files := self._files(step, content["blocks"]))
             if stored is None:

@@ -39,7 +39,7 @@ def guidance_problems(task: Task, settings: Settings, model: BaseAlgorithm, env:
     """By key of `params`."""
     runner = settings.runner
     if isinstance(env.unwrapped, Team):
-        return dict.fromkeys(settings.keys_in_use(*SECTIONS), "cannot go with a parallel game. Remove it.")
+        return dict.fromkeys(settings.keys_in_use(*SECTIONS), "cannot be combined with a parallel game. Remove it.")
     problems = _advising(runner.advising, task, settings, model) if runner.advising else {}
     problems |= _data(runner.data, task, settings, model, env) if runner.data else {}
     return problems | (_curriculum(runner.curriculum, task, settings, model, env) if runner.curriculum else {})
@@ -59,7 +59,7 @@ def _advising(chosen: AdvisingSettings, task: Task, settings: Settings, model: B
 
 def _data(chosen: DataSettings, task: Task, settings: Settings, model: Any, env: Env) -> dict[str, str]:
     if not settings.abilities.takes_recorded_data:
-        return {"data": "is for our learners with replay, such as dqn, td3 and sac. Remove it."}
+        return {"data": "is for our algorithms with a replay buffer, such as dqn, td3 and sac. Remove it."}
     if env.has_wrapper_attr("action_masks"):
         return {"data": f"recorded steps lack the action masks of {task.id}. Remove it."}
     if changing := settings.keys_in_use("shaping", "coach", "env_wrapper", "vec_env_wrapper", "frame_stack"):
@@ -81,11 +81,13 @@ def _curriculum(
 ) -> dict[str, str]:
     domains, problems = choose_domains(task, settings), {}
     if not settings.abilities.follows_curriculum or domains.source_envs or domains.source_apart:
-        return {"curriculum": "cannot go with ARS, parallel DDPG or a source domain. Remove it."}
+        return {"curriculum": "cannot be combined with ARS, parallel DDPG or a source domain. Remove it."}
     if (chosen.reset_replay or chosen.reset_exploration) and not settings.abilities.can_start_over:
-        problems["curriculum"] = "only our learners with replay can reset that or their exploration. Remove that."
+        problems["curriculum"] = (
+            "only our algorithms with a replay buffer can reset that or their exploration. Remove that."
+        )
     if chosen.reset_replay and settings.runner.advising:
-        problems["curriculum.reset_replay"] = "cannot go with advising, which counts the advice in replay."
+        problems["curriculum.reset_replay"] = "cannot be combined with advising, which counts the advice in replay."
     for index, phase in enumerate(chosen.phases):
         if phase.score is not None and phase.episodes > (window := model._stats_window_size):
             problems[f"curriculum.phases.{index}.episodes"] = f"is more than stats_window_size, {window}. Raise that."
@@ -102,7 +104,9 @@ def _curriculum(
             if (other.observation_space, other.action_space) != (env.observation_space, env.action_space):
                 problems[place] = "change the observations or the actions, so no weights would fit. Leave them out."
             elif not (_stands_still(easier, other) and _stands_still(task, env)):
-                problems[place] = "cannot go with self-play, a drifting task or a server. Remove the curriculum."
+                problems[place] = (
+                    "cannot be combined with self-play, a drifting task or a server. Remove the curriculum."
+                )
     return problems
 
 

@@ -91,7 +91,7 @@ def inspect_grid(task: Task, grid: Grid) -> None:
     """Raises SettingsError, or InputError."""
     if private := {key for point in grid for key in point if key in task.training_only}:
         instead = "".join(f" Vary {key} instead." for key in scoring_options_of(task))
-        raise SettingsError(dict.fromkeys(private, f"bears on training only, so it cannot change a score.{instead}"))
+        raise SettingsError(dict.fromkeys(private, f"affects training only, so it cannot change a score.{instead}"))
     with task.make() as env:
         spaces = env.observation_space, env.action_space
     for point, varied in grid_tasks(task, grid):
@@ -131,7 +131,7 @@ def inspect_setup(task: Task, algorithm: str, params: Mapping[str, Any], steps: 
             setup = _inspect_setup(task, algorithm, plain, steps)
         except (OddSpacesError, SettingsError) as error:
             problems = error.by_key if isinstance(error, SettingsError) else {"env_wrapper": ""}
-            if not problems.keys() & {"env_wrapper", "data"}:  # these cannot go with a wrapper
+            if not problems.keys() & {"env_wrapper", "data"}:  # these cannot be combined with a wrapper
                 raise
             raise SettingsError({"": f"on {task.id}, {odd}. Change that space."}) from None
         return dataclasses.replace(setup, notes=(f"{odd}, so it plays through {PLAIN_SPACES}.", *setup.notes))

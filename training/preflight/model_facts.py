@@ -79,7 +79,7 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
         _check_round_trip(algorithm, model)
     backend, reason = foreseen_backend(model, settings)
     if reason:
-        notes.append(f"it trains on the torch path: {reason}.")
+        notes.append(f"it is not compiled, and trains in torch: {reason}.")
     domains = choose_domains(task, settings)
     rhythm, sizes = rhythm_of(model), [buffer.buffer_size for buffer in replay_buffers(model).values()]
     large_buffers = sizes.count(sizes[0]) if sizes else 0
@@ -121,7 +121,7 @@ def check_actions(algorithm: str, task: Task, env: gym.Env[Any, Any]) -> None:
     if entry and needed and not isinstance(space, needed):
         raise CannotActError(
             f"{algorithm} needs {entry.actions} actions, and {task.id} takes {space}. "
-            "Use an algorithm such as ppo, or let a suite pass over such pairs with `skip_unfit: true`."
+            "Use an algorithm such as ppo, or let a suite skip such pairs with `skip_unfit: true`."
         )
 
 
@@ -215,7 +215,7 @@ def _model_problems(model: BaseAlgorithm, settings: Settings) -> dict[str, str]:
     if model.tensorboard_log is not None and importlib.util.find_spec("tensorboard") is None:
         problems["tensorboard_log"] = "needs TensorBoard. Install it with `pip install tensorboard`."
     if isinstance(model, OffPolicyAlgorithm) and model.get_vec_normalize_env() and settings.runner.frame_stack > 1:
-        problems["frame_stack"] = "SB3's replay cannot hold stacked frames under `normalize`. Drop one."
+        problems["frame_stack"] = "SB3's replay buffer cannot hold stacked frames under `normalize`. Drop one."
     return problems | (_replay_problems(model, settings) if isinstance(model, OffPolicyAlgorithm) else {})
 
 
@@ -226,7 +226,9 @@ def _replay_problems(model: OffPolicyAlgorithm, settings: Settings) -> dict[str,
         problems["n_steps"] = f"has no effect with {type(buffer).__name__} as the replay_buffer_class. Remove it."
     if isinstance(buffer, HerReplayBuffer):
         for key in settings.keys_in_use("shaping", "coach", "data"):
-            problems[key] = "cannot go with HER, which takes whole episodes and the task's own rewards. Remove one."
+            problems[key] = (
+                "cannot be combined with HER, which takes whole episodes and the task's own rewards. Remove one."
+            )
         if buffer.n_sampled_goal < 0:
             problems["replay_buffer_kwargs"] = "n_sampled_goal must be 0 or more."
     return problems
@@ -290,7 +292,7 @@ def _domain_problems(model: BaseAlgorithm, domains: Domains) -> dict[str, str]:
 def _wrapper_problems(task: Task, settings: Settings, env: gym.Env[Any, Any]) -> dict[str, str]:
     if self_play_of(task) is not None:
         used = settings.keys_in_use(*WRAPPER_KEYS, "frame_stack")
-        return dict.fromkeys(used, "cannot go with self-play, whose snapshots see the plain game. Remove it.")
+        return dict.fromkeys(used, "cannot be combined with self-play, whose snapshots see the plain game. Remove it.")
     if isinstance(env.unwrapped, Team) and settings.runner.env_wrapper:
         return {"env_wrapper": "would wrap all agents as one. Wrap the game in a function of your own, and name that."}
     return {}

@@ -130,18 +130,26 @@ def score_zip(path: Path, changes: Changes) -> dict[str, Any]:
     if beside and (read_json(folder.spec) or {}).get("params", {}).keys() & WRAPPER_KEYS:
         raise InputError(f"{path}: was trained under wrappers. Evaluate its run instead: {folder.path.resolve().name}.")
     normalizer = changes.normalizer or next(filter(Path.exists, beside), None)
-    # Of SB3's on-policy models, only those that were trained under VecNormalize have this field set.
-    was_normalised = "gae_lambda" in saved.fields and saved.fields.get("_last_original_obs") is not None
-    if was_normalised and normalizer is None and not changes.raw:
+    if normalizer is None and not changes.raw and (doubt := _sign_of_normalising(saved)):
         raise InputError(
-            f"{path}: was trained with VecNormalize. Give its statistics with --vecnormalize FILE, "
-            "or --raw-observations if only rewards were normalised."
+            f"{path}: {doubt}. Give its statistics with --vecnormalize FILE, "
+            "or --raw-observations if its observations were not normalised."
         )
     with searching(Path.cwd()):
         task = find_task(changes.task, changes.options)
         loader = algorithm_class(canonical_algorithm(changes.algorithm)) if changes.algorithm else saved.algorithm()
         usual = Scoring(normalizer, Wrapping(), 0, FINAL_EPISODES, task.deterministic)
         return changes.score(saved, loader, task, usual)
+
+
+def _sign_of_normalising(saved: SavedModel) -> str | None:
+    if "gae_lambda" in saved.fields:  # of SB3's on-policy models, only those under VecNormalize have this field set
+        return None if saved.fields.get("_last_original_obs") is None else "was trained with VecNormalize"
+    # An off-policy zip does not show it. SB3's CheckpointCallback and RL Zoo put the statistics in these places.
+    nearby = (
+        file for pattern in ("*vec*normalize*.pkl", "*/vecnormalize.pkl") for file in saved.path.parent.glob(pattern)
+    )
+    return next((f"may have been trained with VecNormalize, because {file} lies beside it" for file in nearby), None)
 
 
 def released_score_holds(score: Path, suite_folder: str, may_have_changed: bool) -> bool:

@@ -43,7 +43,7 @@ def _algorithm_conflicts(settings: StudyFile, document: Document) -> dict[KeyPat
     if not document.data.keys() & {"algorithm", "algorithms"}:
         conflicts["algorithm",] = "is missing. Add it, like `algorithm: ppo`."
     if document.data.keys() >= {"algorithm", "algorithms"}:
-        conflicts["algorithm",] = "cannot go with `algorithms`. Keep one."
+        conflicts["algorithm",] = "cannot be combined with `algorithms`. Keep one."
     entries: dict[KeyPath, Any] = {("algorithm",): settings.algorithm}
     for kind, listed in (("algorithms", settings.algorithms), ("tasks", settings.tasks)):
         entries |= {(kind, index): entry for index, entry in enumerate(listed)}
@@ -71,5 +71,5 @@ def _conflicts(settings: StudyFile) -> dict[KeyPath, str]:
         conflicts["trials",] = "is missing. Add it, like `trials: 40`, or a `time_limit`."
     for key, chosen, usual in (("sampler", settings.sampler, "tpe"), ("pruner", settings.pruner, "none")):
         if settings.counts_cost and not chosen.takes_two_objectives:
-            conflicts[key,] = f"{chosen.name} cannot go with two objectives. Set it to {usual}."
+            conflicts[key,] = f"{chosen.name} cannot be combined with two objectives. Set it to {usual}."
     return conflicts

@@ -45,35 +45,49 @@ _OneAlgorithm = values.one_or_more(str | AlgorithmEntry)
 
 
 class Entrant(AlgorithmEntry):
-    space: values.Data | None = key("Its own, in place of the study's.", None)
+    space: values.Data | None = key("Its own search space, which replaces the study's.", None)
 
 
 class StudyFile(RunKeys):
     algorithm: Annotated[AlgorithmEntry, values.read_by(_one_algorithm, _OneAlgorithm)] = key(
-        "Its params stay fixed.", AlgorithmEntry(id=UNUSABLE)
+        "The algorithm to tune, written as in a suite. Its `params` stay fixed, and whatever is neither fixed nor "
+        "searched comes from its preset.",
+        AlgorithmEntry(id=UNUSABLE),
     )
     algorithms: Annotated[tuple[Entrant, ...], values.entries_of(Entrant)] = key(
-        "In place of `algorithm`: several, which are tuned equally and then compared.", ()
+        "Instead of `algorithm`: several, which are tuned equally and then compared. Each may have its own `space`.", ()
     )
-    per_task: values.Truth = key("Whether each task gets settings of its own. Default: one set for all.", False)
+    per_task: values.Truth = key(
+        "Whether each task gets hyperparameters of its own. Default: one set for all tasks.", False
+    )
     seeds: values.FixedSeeds = key(
-        "Every trial is judged on these: a count, or a list. Default: 3.", values.SeedList(range(3))
+        "The seeds on which every trial is judged, as a count from 0 or a list. Default: 3.", values.SeedList(range(3))
     )
     test_seeds: Annotated[values.SeedList, PlainValidator(_test_seeds, json_schema_input_type=values.WrittenSeeds)] = (
         key(
-            "For the final test: a count from 100, a list, or batches like {batch: 5, max: 30}. Default: 5.",
+            "The seeds of the final test: a count from 100, a list, batches like `{batch: 5, max: 30}`, or `[]` for no "
+            "test. They may not overlap `seeds`. Default: 5.",
             _test_seeds(5),
         )
     )
-    trials: values.Count | None = key("How many in all, pruned and failed ones included.", None)
-    time_limit: values.Duration | None = key("No trial starts once the search has taken this long.", None)
-    objective: Annotated[tuple[str, ...], values.read_by(_objective, values.one_or_more(_Goal))] = key(
-        "final or auc, and perhaps cpu_seconds too.", ("final",)
+    trials: values.Count | None = key(
+        "The exact number of trials, counting pruned and failed ones. With a grid, the default is its size.", None
     )
-    sampler: Annotated[Sampler, one_of_the(Sampler, "tpe")] = key("A name, or a mapping with one. Default: tpe.", TPE())
-    pruner: Annotated[Pruner, one_of_the(Pruner, "none")] = key("A name, or a mapping with one.", NoPruning())
+    time_limit: values.Duration | None = key(
+        "No new trial starts once the search has taken this long, over all commands.", None
+    )
+    objective: Annotated[tuple[str, ...], values.read_by(_objective, values.one_or_more(_Goal))] = key(
+        "What is maximised: `final` or `auc`. `[final, cpu_seconds]` minimises the cost too. Default: `final`.",
+        ("final",),
+    )
+    sampler: Annotated[Sampler, one_of_the(Sampler, "tpe")] = key(
+        "The name of a sampler, or a mapping with `name` and its settings. Default: `tpe`.", TPE()
+    )
+    pruner: Annotated[Pruner, one_of_the(Pruner, "none")] = key(
+        "The name of a pruner, or a mapping with `name` and its settings. Default: `none`.", NoPruning()
+    )
     space: values.Data | None = key(
-        "Ranges and choices, by key of `params`. Default: the algorithm's built-in space.", None
+        "Ranges and choices for keys of `params`. Default: the algorithm's built-in space.", None
     )
 
     @property

@@ -1,4 +1,4 @@
-"""Brackets (Li et al. 2018) of asynchronous successive halving."""
+"""Lets the best third of each bracket go on, at 1/9 and 1/3 of the budget (Li et al. 2018)."""
 
 import math
 from typing import Literal

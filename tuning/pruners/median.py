@@ -1,4 +1,4 @@
-"""Stops a trial that lies below the median of the complete ones, at rungs that are evenly spread."""
+"""Stops a trial that lies below the median of the complete ones, at evenly spread steps such as 1/4, 1/2 and 3/4."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ from rlathlon.tuning.pruners import Pruner
 class Median(Pruner):
     name: Literal["median"] = "median"
     rungs: Count | None = key("How often it decides. Default: 3.", None)
-    startup_trials: Natural = key("How many trials are never pruned. Default: 5.", 5)
+    startup_trials: Natural = key("How many trials must complete before any is pruned. Default: 5.", 5)
 
     def for_optuna(self) -> MedianPruner:
         return MedianPruner(n_startup_trials=self.startup_trials)

@@ -1,4 +1,4 @@
-"""Every trial is trained to its end."""
+"""Trains every trial to its end."""
 
 from typing import Literal
 

@@ -13,7 +13,7 @@ _FIRST_PRUNABLE = 5  # a test of 4 pairs is the first to reach p < 0.1, and one 
 
 class Wilcoxon(Pruner):
     name: Literal["wilcoxon"] = "wilcoxon"
-    p_threshold: Probability = key("Default: 0.1.", 0.1)
+    p_threshold: Probability = key("The p-value below which a trial is stopped. Default: 0.1.", 0.1)
 
     def for_optuna(self) -> optuna.pruners.BasePruner:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):

@@ -22,7 +22,7 @@ class Sampler(Strategy):
     title: ClassVar[str]  # completes "We tuned ppo, using ..." in methods.md
     is_exhaustive: ClassVar[bool] = False  # it goes through all points in turn, so the space must have a list of them
     needs_torch: ClassVar[bool] = False  # it then draws in a worker
-    seed: Natural = key("Of the sampler.", 0)
+    seed: Natural = key("The sampler's own seed. Default: 0.", 0)
 
     @abstractmethod
     def for_optuna(self, seed: int) -> optuna.samplers.BaseSampler: ...

@@ -1,4 +1,4 @@
-"""An evolution strategy that adapts a Gaussian over the ranges (Hansen 2016)."""
+"""Adapts a Gaussian over the ranges by an evolution strategy (Hansen 2016)."""
 
 import math
 from copy import deepcopy
@@ -17,7 +17,7 @@ class CmaEs(Sampler):
     title = "Optuna's CMA-ES sampler"
     takes_two_objectives = False
     name: Literal["cmaes"] = "cmaes"
-    startup_trials: Natural | None = key("How many are sampled at random. Default: 1.", None)
+    startup_trials: Natural | None = key("How many trials are sampled at random. Default: 1.", None)
 
     def for_optuna(self, seed: int) -> CmaEsSampler:
         return CmaEsSampler(seed=seed, n_startup_trials=self.startup_trials or 1, warn_independent_sampling=False)

@@ -15,7 +15,7 @@ class GaussianProcess(Sampler):
     title = "Optuna's Gaussian-process sampler"
     needs_torch = True
     name: Literal["gp"] = "gp"
-    startup_trials: Natural | None = key("How many are sampled at random. Default: 10.", None)
+    startup_trials: Natural | None = key("How many trials are sampled at random. Default: 10.", None)
 
     def for_optuna(self, seed: int) -> GPSampler:
         startup_trials = 10 if self.startup_trials is None else max(1, self.startup_trials)

@@ -1,4 +1,4 @@
-"""Every point in turn, the preset's first. The order of the file's keys plays no part."""
+"""Tries every point in turn, beginning with the preset's. The order of the file's keys plays no part."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""Every point is as likely as any other, on the scale that its range is searched on."""
+"""Draws every point with the same chance, on the scale that its range is searched on."""
 
 from typing import Literal
 

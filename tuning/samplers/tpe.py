@@ -1,4 +1,4 @@
-"""Draws where the better trials lie thicker than the others (Bergstra et al. 2011)."""
+"""Draws where the better trials lie closer together than the others (Bergstra et al. 2011)."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ from rlathlon.tuning.samplers import Sampler
 class TPE(Sampler):
     title = "Optuna's tree-structured Parzen estimator"
     name: Literal["tpe"] = "tpe"
-    startup_trials: Natural | None = key("How many are sampled at random. Default: 10.", None)
+    startup_trials: Natural | None = key("How many trials are sampled at random. Default: 10.", None)
 
     def for_optuna(self, seed: int) -> TPESampler:
         return TPESampler(seed=seed, n_startup_trials=10 if self.startup_trials is None else self.startup_trials)

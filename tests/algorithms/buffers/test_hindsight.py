@@ -109,7 +109,7 @@ def test_forgetting_replay_forgets_its_episodes():
     ("params", "message"),
     [
         ({"n_steps": 3}, "n_steps.*no effect"),
-        ({"shaping": {"scale": 10}}, "shaping.*cannot go with HER"),
+        ({"shaping": {"scale": 10}}, "shaping.*cannot be combined with HER"),
         ({"replay_buffer_kwargs": {"n_sampled_goal": -2}}, "0 or more"),
         ({"replay_buffer_kwargs": {"goal_selection_strategy": "futur"}}, "Did you mean 'future'"),
     ],

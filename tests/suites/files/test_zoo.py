@@ -177,7 +177,7 @@ def test_a_runs_saved_config_with_the_keys_that_no_shipped_entry_has(tmp_path):
         ({"zoo": "config.py"}, "is Python"),
         ({"zoo": zoo_file("her")}, "has no entry for CartPole-v1"),
         ({"zoo": zoo_file("dqn")}, r"dqn.yml:\d+: CartPole-v1.buffer_size: no such setting"),
-        ({"zoo": zoo_file("ppo"), "preset": "ppo"}, "cannot go with `zoo`"),
+        ({"zoo": zoo_file("ppo"), "preset": "ppo"}, "cannot be combined with `zoo`"),
         ({"params": {"env_wrapper": "os.system"}}, "not a subclass of Wrapper"),
         ({"params": {"env_wrapper": {"rl_zoo3.wrappers.FrameSkip": {"skp": 2}}}}, "Did you mean 'skip'"),
         ({"params": {"env_wrapper": "gymnasium.wrappers.NormalizeObservation"}}, "without its statistics"),

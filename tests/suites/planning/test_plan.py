@@ -253,7 +253,7 @@ def test_overrides_reach_any_key():
         ({"params": {"n_env": 2}}, "Did you mean 'n_envs'"),
         ({"params": {"seed": 2}}, "params.seed: cannot be set here"),
         ({"params": {"batch_size": 6.5}}, "not a whole number"),
-        ({"params": {"learning_rate": "cos_1e-3"}}, "no number or schedule"),
+        ({"params": {"learning_rate": "cos_1e-3"}}, "not a number or a schedule"),
         ({"params": {"normalize": "print('x')"}}, "params.normalize: .* is code"),
         ({"timeout": "soon"}, "timeout: 'soon' is not a time"),
         ({"tasks": [None, ["classic/CartPole"]]}, "tasks.1.id"),

@@ -90,7 +90,7 @@ def test_set_reaches_a_dotted_key_of_a_sweep():
         ({"seeds": {"batch": 5}}, "the keys batch and max"),
         (
             {"seeds": {"batch": 2, "max": 4}, "algorithms": {"id": "ppo", "sweep": {"gamma": [0.5, 0.6]}}},
-            "cannot go with seeds in batches",
+            "cannot be combined with seeds in batches",
         ),
     ],
 )
@@ -110,7 +110,7 @@ def test_a_sweep_past_the_limit_is_refused_with_its_count_before_anything_is_bui
     ("changes", "message"),
     [
         ({"algorithm": {"id": "ppo", "sweep": {"gamma": [0.5]}}}, r"algorithm\.sweep: is for suites"),
-        ({"algorithms": ["a2c"]}, "cannot go with `algorithms`"),
+        ({"algorithms": ["a2c"]}, "cannot be combined with `algorithms`"),
         ({"seeds": {"batch": 2, "max": 4}}, "cannot come in batches here"),
     ],
 )

@@ -230,7 +230,7 @@ def test_a_run_that_came_without_its_model_is_not_trained_over(store):
 def test_a_store_whose_ids_are_paths_is_refused(store):
     other = Store("other")
     made_up_suite(other, "s", [dataclasses.replace(*runs(other, "a", [0]), id="../../elsewhere")])
-    for path, words in (("other", "has an id that is none"), ("nowhere.zip", "neither a store nor a bundle")):
+    for path, words in (("other", "has an invalid id"), ("nowhere.zip", "neither a store nor a bundle")):
         with pytest.raises(rlathlon.InputError, match=words):
             rlathlon.merge(path, store.path)
     assert not store.path.exists()

@@ -200,3 +200,17 @@ def test_zips_that_do_not_fit(file, task, message, tmp_path):
     (tmp_path / "text.zip").write_text("hello")
     with pytest.raises(rlathlon.InputError, match=message):
         rlathlon.evaluate(file, task)
+
+
+@pytest.mark.parametrize(
+    "statistics", ["rl_model_vecnormalize_9_steps.pkl", "vec_normalize.pkl", "env/vecnormalize.pkl"]
+)
+def test_an_off_policy_zip_is_not_scored_without_the_statistics_that_lie_beside_it(statistics, tmp_path):
+    venv = rlathlon.make_vec("classic/Pendulum", normalize=True)
+    sb3.SAC("MlpPolicy", venv, policy_kwargs={"net_arch": [8]}, buffer_size=50).learn(20).save("agent")
+    raw = rlathlon.evaluate("agent.zip", "classic/Pendulum", episodes=1)
+    (tmp_path / "env").mkdir()
+    venv.save(statistics)
+    with pytest.raises(rlathlon.InputError, match=f"because {statistics} lies beside it"):
+        rlathlon.evaluate("agent.zip", "classic/Pendulum", episodes=1)
+    assert rlathlon.evaluate("agent.zip", "classic/Pendulum", episodes=1, raw_observations=True) == raw

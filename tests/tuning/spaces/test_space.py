@@ -206,7 +206,7 @@ def test_overrides_reach_any_key():
         ({"pruner": {"name": "median", "rung": 2}}, "Did you mean 'rungs'"),
         ({"sampler": "grid"}, "space: is missing"),
         ({"sampler": "grid", "space": {"gamma": {"low": 0.5, "high": 1}}}, "a grid needs points"),
-        ({"objective": ["auc", "cpu_seconds"], "pruner": "median"}, "cannot go with two objectives"),
+        ({"objective": ["auc", "cpu_seconds"], "pruner": "median"}, "cannot be combined with two objectives"),
         ({"objective": "cpu_seconds"}, "needs one of final and auc"),
         ({"space": {"policy_kwargs.net_arch.pi": [[8], [16]]}}, "a trial cannot be built: .* pi and vf"),
         ({"space": {}}, "nothing to search"),
