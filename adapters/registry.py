@@ -25,6 +25,7 @@ _BY_GYMNASIUM_ID = {
 }
 # They hold whether or not their package has been imported. `module:Id` is still that package's own environment.
 _ALIASES = {known.lower(): (family, alias) for family in FAMILIES.values() for known, alias in family.aliases.items()}
+_OWN_TASKS = "Write one of your own as module:Id, with the whole id that the module registers, such as lab:Maze-v0."
 
 
 def task_ids() -> list[str]:
@@ -50,7 +51,7 @@ def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
     if spec is None:
         same_name = [task_id for task_id in task_ids() if task_id.partition("/")[2].lower() == name.lower()]
         hint = f"Did you mean '{same_name[0]}'?" if same_name else suggest(name, [*task_ids(), *registered_ids()])
-        raise InputError(f"no task is called '{name}'. {hint or '`rlathlon list tasks` names them all.'}")
+        raise InputError(f"no task is called '{name}'. {hint or '`rlathlon list tasks` names ours.'} {_OWN_TASKS}")
     if is_users_entry(name, spec):
         return other_task(name, spec, options)
     if spec.id in _BY_GYMNASIUM_ID:

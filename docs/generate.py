@@ -52,13 +52,14 @@ def strategies(path: str) -> str:
     return _table(["Name", "What it does", "Settings"], rows)
 
 
-def arguments(path: str) -> str:
+def arguments(path: str, *left_out: str) -> str:
     """The arguments that a class's docstring describes, with their defaults."""
     kind = resolve_name(path)
     parameters = inspect.signature(kind).parameters
     sections = griffe.Docstring(kind.__doc__).parse("sphinx", warnings=False)
     described = [each for section in sections if section.kind == "parameters" for each in section.value]
-    rows = ([f"`{each.name}`", each.description, _default(parameters[each.name].default)] for each in described)
+    shown = (each for each in described if each.name not in left_out)
+    rows = ([f"`{each.name}`", each.description, _default(parameters[each.name].default)] for each in shown)
     return _table(["Name", "Meaning", "Default"], rows)
 
 

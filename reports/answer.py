@@ -111,7 +111,7 @@ def _the_others(own: Sequence[Comparison], rival: Comparison) -> str:
     groups = {
         "It is shown to be ahead of": [each.second for each in others if each.outcome == "better"],
         "It is shown to be behind": [each.second for each in others if each.outcome == "worse"],
-        "Nothing is decided against": [each.second for each in others if not each.is_decided],
+        "There is no verdict between it and": [each.second for each in others if not each.is_decided],
     }
     return "".join(f" {start} {_listed(names)}." for start, names in groups.items() if names)
 

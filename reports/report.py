@@ -19,6 +19,7 @@ from rlathlon.reports.figures.drawing import NARROW, rendered
 from rlathlon.reports.output import write_files
 from rlathlon.reports.summaries import summaries
 from rlathlon.reports.table_formats import Table, shown
+from rlathlon.tracking.design import Presentation
 from rlathlon.tracking.store import Store
 
 _CSS_PIXELS_IN_AN_INCH = 100
@@ -36,10 +37,15 @@ class _Picture(NamedTuple):
 
 
 def write_report(
-    store: Store, names: Sequence[str], out: Path, thresholds: Mapping[str, float] | None = None, stamp: str = ""
+    store: Store,
+    names: Sequence[str],
+    out: Path,
+    thresholds: Mapping[str, float] | None = None,
+    stamp: str = "",
+    shown: Presentation | None = None,
 ) -> Path:
     """Returns the page. Raises InputError rather than replace a file of the user's. `stamp` is for `is_intact`."""
-    figures = Collection(analysis := Analysis(store, names, thresholds))
+    figures = Collection(analysis := Analysis(store, names, thresholds, shown))
     runs = (run for condition in analysis.all_conditions for own in condition.runs.values() for run in own)
     sentences = answer(analysis)
     index = {

@@ -63,7 +63,8 @@ class Design:
     def names_of(self, kind: str, label: str) -> list[str]:
         """What a suite may call one of its "tasks" or "algorithms": its label, its sweep's, and its entry's."""
         variation = (self.tasks if kind == "tasks" else self.algorithms).get(label) or Variation(label)
-        wider = (name for name in (variation.family, variation.whole) if name and label.startswith(name))
+        entry = variation.whole if variation.ablated else None
+        wider = (name for name in (variation.family, entry) if name and label.startswith(name))
         return list(dict.fromkeys([label, *wider]))
 
     def fields_of(self, task: str, algorithm: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Which runs belong to a suite or a study, and what it calls them. A run knows no labels: they may share it."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -105,3 +106,17 @@ class Manifest:
         ]
         needs = tuple(sorted({*self.needs, *earlier.needs}))
         return dataclasses.replace(self, members=(*kept, *self.members), needs=needs)
+
+
+def parts_of(name: str, manifests: Mapping[str, Manifest]) -> list[Manifest]:
+    """All that a name stands for: a study's name also covers its searches and its final test.
+
+    The one by which they are found comes last, so that a command that is cut short can be repeated.
+    """
+    if name in manifests and manifests[name].study is None:
+        return [manifests[name]]
+    test = manifests.get(final_test_name(name))
+    tests = [test] if test and test.is_final_test else []
+    if name in manifests:
+        return [*tests, manifests[name]]
+    return [*tests, *(each for each in manifests.values() if each.study and each.name.startswith(f"{name}/"))]

@@ -15,7 +15,7 @@ from rlathlon.common.errors import InputError, suggest
 from rlathlon.common.files import read_json, write_json
 from rlathlon.tracking.costs import borrowed_by
 from rlathlon.tracking.design import Design
-from rlathlon.tracking.manifest import Manifest, Member
+from rlathlon.tracking.manifest import Manifest, Member, parts_of
 from rlathlon.tracking.run_folder import RunFolder, State
 
 if TYPE_CHECKING:
@@ -176,8 +176,12 @@ class Store:
         return [self.row(manifest, member) for member in manifest.members]
 
     def rows_of(self, name: str | None) -> list[RunRow]:
-        """Of the suite called `name`, or of all."""
-        manifests = self.manifests() if name is None else [self.manifest(name)]
+        """Of the suite called `name`, of all parts of the study of several searches that is, or of everything."""
+        if name is None:
+            manifests = self.manifests()
+        else:
+            parts = [] if self.has(name) else parts_of(name, {each.name: each for each in self.manifests()})
+            manifests = parts or [self.manifest(name)]
         return [row for manifest in manifests for row in self.rows(manifest)]
 
     def row(self, manifest: Manifest, member: Member) -> RunRow:

@@ -73,6 +73,7 @@ class ModelFacts:
     """What a model showed when it was built once."""
 
     policy_defaults: dict[str, Any]  # the policy's `net_arch` and `activation_fn`, given or not
+    inherited: dict[str, Any]  # the values of the settings that its constructor leaves to its bases
     rollout: int | None  # the steps between updates, where that is fixed
     longest_rollout: int | None  # where rollouts are whole episodes
     learning_starts: int

@@ -1,10 +1,13 @@
 """Checks a study and settles its space and its number of trials. Nothing is written."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.settings.documents import KeyPath
+from rlathlon.common.settings.dotted import ABSENT, value_at
 from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.validation import UNUSABLE
 from rlathlon.suites.planning.plan import Plan
@@ -14,6 +17,7 @@ from rlathlon.tuning.files.loading import Study
 from rlathlon.tuning.pruners import Rungs
 from rlathlon.tuning.rungs import rung_steps
 from rlathlon.tuning.space_fitting import fit_space
+from rlathlon.tuning.spaces.space import Space, read_space
 from rlathlon.tuning.trial_runs import ONE_SEED, PRESET, TrialRuns
 
 MAX_TRIALS = 100_000
@@ -27,7 +31,7 @@ class StudyPlan(TrialRuns):
         self._problems = [*study.document.duplicates, *study.problems.values()]
         self.space, misfits = fit_space(self)
         for path, text in misfits.items():
-            self._problem(("space", *path), text)
+            self._problem(path, text)
         self.trials = self._count_trials()
         self.example = self.preset or self._plan_example()
         specs = self.one_run_per_task()
@@ -40,6 +44,16 @@ class StudyPlan(TrialRuns):
             raise InputError(*self._problems)
         self.first_points = self.space.points(self.preset_values(self.space.dimensions))
         self._add_notes()
+
+    def keep_space(self, stored: Mapping[str, Any]) -> None:
+        """A study that is under way keeps the built-in space that it began with, which a release may have changed."""
+        if self.settings.space is not None or self.settings.extra_space or stored == self.space.to_json():
+            return
+        dimensions = tuple(read_space(stored, {})[0].values())
+        if dimensions and all(value_at(self.fixed, each.key) is ABSENT for each in dimensions):
+            self.space = Space(dimensions)
+            self.first_points = self.space.points(self.preset_values(dimensions))
+            self.notes.append("it keeps the space that it began with. For today's, give the study another `name`.")
 
     def one_run_per_task(self) -> dict[str, RunSpec]:
         return {member.task: self.example.specs[member.id] for member in self.example.manifest.members}
@@ -94,6 +108,6 @@ class StudyPlan(TrialRuns):
         if outside := [part.key for part in self.space.dimensions if part.name not in self.first_points]:
             listed = ", ".join(outside)
             self.notes.append(
-                f"the first trial is the preset, except for {listed}, whose preset value is outside the space."
+                f"the first trial has the untuned settings, except for {listed}, which the space must change."
             )
         self.notes += settings.pruner.notes(len(self.example.manifest.members)) + settings.sampler.notes(self.space)

@@ -30,6 +30,11 @@ from rlathlon.tuning.storage import find_study, open_study
 
 _SCALES = "scales"
 
+_UNLIKE_SPACES = (
+    "note: an algorithm with a `space` searches only that, and the others their whole built-in spaces. "
+    "To add a setting to the built-in space, use `extra_space`."
+)
+
 
 def run_study(source: Study, launch: Launch, observer: Observer, storage_url: str | None = None) -> StudyResult:
     settings, database = source.settings, Database.choose(Store(launch.store), storage_url)
@@ -45,6 +50,8 @@ def run_study(source: Study, launch: Launch, observer: Observer, storage_url: st
         for plan in plans:
             coordinator.executor.prepare(plan.example.specs.values(), wait=not launch.dry_run)
             _announce(plan, coordinator.executor.cores, observer.note)
+        if len({plan.settings.space is None for plan in plans}) > 1:
+            observer.note(_UNLIKE_SPACES)
         if launch.dry_run:
             results = [StudyResult(plan.settings.name, settings.objective, plan.space.to_json()) for plan in plans]
         else:

@@ -16,7 +16,7 @@ from rlathlon.tuning.trial_runs import TOLERATED_CUT, TrialRuns
 
 
 def fit_space(trials: TrialRuns) -> tuple[Space, dict[KeyPath, str]]:
-    """The space, and the problems by their places within `space`."""
+    """The space, and the problems by their places in the file."""
     try:
         algorithm = canonical_algorithm(trials.settings.algorithm.id)
         lineage, kinds = trials.worker.describe_algorithm(algorithm)
@@ -27,8 +27,13 @@ def fit_space(trials: TrialRuns) -> tuple[Space, dict[KeyPath, str]]:
     else:
         by_path, problems = read_space(trials.settings.space, kinds)
         dimensions, problems = list(by_path.values()), problems | _misfits(trials, by_path)
+    problems = {("space", *path): text for path, text in problems.items()}
+    extra, unreadable = read_space(trials.settings.extra_space, kinds)
+    problems |= {("extra_space", *path): text for path, text in (unreadable | _misfits(trials, extra)).items()}
+    dimensions = [each for each in dimensions if not any(overlap(each.key, own.key) for own in extra.values())]
+    dimensions += extra.values()
     if not dimensions and not problems:
-        problems[()] = "has nothing to search. Add a setting, like `gamma: {low: 0.9, high: 0.999}`."
+        problems["space",] = "has nothing to search. Add a setting, like `gamma: {low: 0.9, high: 0.999}`."
     return Space(tuple(dimensions)), problems
 
 
@@ -42,7 +47,8 @@ def _fitted(trials: TrialRuns, dimensions: list[Dimension]) -> list[Dimension]:
     settings = [spec.setup.defaults | spec.setup.params for spec in specs]
     is_mlp = all(str(each["policy"]).startswith("Mlp") for each in settings)
     free = [dimension for dimension in dimensions if not _is_fixed(trials, dimension.key)]
-    if any(map(_has_single_steps, settings)):
+    has_replay = any(spec.setup.model.replay_size for spec in specs)
+    if any(_has_single_steps(each, has_replay=has_replay) for each in settings):
         free = [dimension for dimension in free if dimension.key != "n_steps"]
     kept = [dimension for dimension in free if is_mlp or not dimension.key.startswith("policy_kwargs.")]
     values = trials.preset_values(kept)
@@ -52,10 +58,10 @@ def _fitted(trials: TrialRuns, dimensions: list[Dimension]) -> list[Dimension]:
     return [widened(part, values[part.key]) if values.get(part.key) is not None else part for part in kept]
 
 
-def _has_single_steps(settings: Mapping[str, Any]) -> bool:
+def _has_single_steps(settings: Mapping[str, Any], *, has_replay: bool) -> bool:
     """SB3 has n-step returns only in its own choice of replay buffer, and not for Dict observations."""
     is_special = settings.get("replay_buffer_class") or settings["policy"] == "MultiInputPolicy"
-    return "replay_buffer_class" in settings and bool(is_special)
+    return has_replay and bool(is_special)
 
 
 def _within_budget(trials: TrialRuns, rollouts: Dimension) -> Dimension:

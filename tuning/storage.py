@@ -33,6 +33,7 @@ def find_study(storage: RDBStorage, plan: StudyPlan, database: Database) -> optu
         raise InputError(f"{database}: has a study called '{name}' whose runs are not in {database.store.path}. {mend}")
     if _DEFINITION not in study.user_attrs and not study.get_trials(deepcopy=False):  # killed as it was created
         return None
+    plan.keep_space(study.user_attrs.get(_DEFINITION, {}).get("space", {}))
     now, specs = definition(plan), plan.one_run_per_task()
     if _RUNGS not in study.user_attrs:  # it began in release 0.1
         now["runs"] = {label: spec.lineage.released_digest for label, spec in specs.items()}

@@ -77,5 +77,6 @@ class TrialRuns:
 
 
 def _effective(spec: RunSpec, key: str) -> Any:
-    layers = (spec.setup.params, spec.setup.defaults, {"policy_kwargs": spec.setup.model.policy_defaults})
+    setup = spec.setup
+    layers = (setup.params, setup.defaults, setup.model.inherited, {"policy_kwargs": setup.model.policy_defaults})
     return next((value for layer in layers if (value := value_at(layer, key)) is not ABSENT), ABSENT)

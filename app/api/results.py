@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from rlathlon.tracking.design import Presentation
     from rlathlon.tracking.store import Store
 
 
@@ -74,6 +75,7 @@ def report(
     store: PathLike | None = None,
     *,
     thresholds: Mapping[str, float] | None = None,
+    **choices: Any,
 ) -> Path:
     """Write a report's page, figures and tables. It works while the suites are still running.
 
@@ -81,6 +83,7 @@ def report(
     :param out: The folder to write to.
     :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
     :param thresholds: For each task's label, the score that counts as reached.
+    :param choices: As for `figures`.
     :return: The path of the page.
     """
     from rlathlon.tracking.store import Store
@@ -88,7 +91,9 @@ def report(
     suites = _suites(opened := Store(store).require(), names)
     from rlathlon.reports.report import write_report
 
-    return write_report(opened, suites, Path(out).expanduser(), thresholds)
+    return write_report(
+        opened, suites, Path(out).expanduser(), thresholds, shown=_presentation(opened, suites, choices)
+    )
 
 
 def figures(names: str | Sequence[str], store: PathLike | None = None, **choices: Any) -> dict[str, "Figure"]:
@@ -100,26 +105,33 @@ def figures(names: str | Sequence[str], store: PathLike | None = None, **choices
     :param store: The store's folder. By default it is `RLATHLON_STORE`, or else `./runs`.
     :param choices: Keys of a suite's `report`, such as `smooth=5`. If you give any, they replace the suites' own.
     """
-    from rlathlon.common.settings.documents import Document
     from rlathlon.reports.analysis import Analysis
     from rlathlon.reports.figures.collection import Collection
-    from rlathlon.suites.files.loading import as_data
-    from rlathlon.suites.files.schema import ReportSection
-    from rlathlon.suites.files.validation import validate
     from rlathlon.tracking.store import Store
 
     suites = _suites(opened := Store(store).require(), names)
-    section, problems = validate(ReportSection, Document("figures", as_data(choices)), {})
-    given, manifests = section.presentation(), [opened.manifest(name) for name in suites]
+    analysis = Analysis(opened, suites, None, _presentation(opened, suites, choices))
+    return {each.name: each.drawn.figure for each in Collection(analysis)}
+
+
+def _presentation(store: "Store", suites: Sequence[str], choices: Mapping[str, Any]) -> "Presentation | None":
+    """None leaves it to the suites. Raises InputError."""
+    if not choices:
+        return None
+    from rlathlon.common.settings.documents import Document
+    from rlathlon.suites.files.loading import as_data
+    from rlathlon.suites.files.schema import ReportSection
+    from rlathlon.suites.files.validation import validate
+
+    section, problems = validate(ReportSection, Document("report", as_data(choices)), {})
+    given, manifests = section.presentation(), [store.manifest(name) for name in suites]
     tasks = [name for each in manifests for m in each.members for name in each.design.names_of("tasks", m.task)]
     labels = [
         name for each in manifests for m in each.members for name in each.design.names_of("algorithms", m.algorithm)
     ]
     if refusals := [*problems.values(), *(f"{key}: {text}" for key, text in given.problems(tasks, labels).items())]:
         raise InputError(*refusals)
-    return {
-        each.name: each.drawn.figure for each in Collection(Analysis(opened, suites, None, given if choices else None))
-    }
+    return given
 
 
 def _suites(store: "Store", names: str | Sequence[str]) -> list[str]:

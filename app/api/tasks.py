@@ -23,8 +23,10 @@ def describe(task: str, /, **options: Any) -> dict[str, Any]:
     """Return a task's spaces, protocol, options and reference scores. Keyword arguments set its options."""
     from rlathlon.adapters import find_task
     from rlathlon.adapters.description import describe_task
+    from rlathlon.common.inputs.imports import searching
 
-    return describe_task(find_task(task, options))
+    with searching(Path.cwd()):
+        return describe_task(find_task(task, options))
 
 
 def download(family: str, /, source: PathLike | None = None) -> Path:

@@ -21,12 +21,16 @@ def report(
     threshold: Annotated[
         list[str] | None, typer.Option(metavar="TASK=SCORE", help="The score that counts as reached. May be repeated.")
     ] = None,
+    assignments: Annotated[list[str] | None, options.set_option("smooth=5, or another key of `report`")] = None,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a page, figures and tables that compare runs."""
+    choices = {key.removeprefix("report."): value for key, value in options.overrides(assignments).items()}
+    for key in choices.keys() & {"names", "out", "store", "thresholds"}:
+        raise InputError(f"--set {key}: only the keys of `report` can be set here, such as smooth. Remove it.")
     with exiting_on_signals():
-        page = rlathlon.report(names, out, store, thresholds=dict(map(_threshold, threshold or [])))
+        page = rlathlon.report(names, out, store, thresholds=dict(map(_threshold, threshold or [])), **choices)
     print(as_json_text({"page": page}) if as_json else page)
 
 

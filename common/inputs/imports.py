@@ -21,6 +21,8 @@ def import_object(path: str) -> Any:
     module_name, _, name = path.rpartition(":" if ":" in path else ".")
     if not module_name or not name:
         raise ValueError(f"'{path}' is not an import path. Write it as module:Name.")
+    if module_name.endswith(".py"):
+        raise ValueError(f"'{path}' names a file. Write the module without .py, as {module_name[:-3]}:{name}.")
     if ours := stored_class(module_name, name):  # as a stored run's settings spell it
         return ours
     try:

@@ -154,9 +154,9 @@ def ablations(comparisons: Sequence[Comparison], styles: Mapping[str, Style], sc
     draw_intervals(axes, [(each.first, each.effect, styles.get(each.first, _OTHER).colour) for each in comparisons])
     axes.axvline(0, color="grey", linestyle=":", linewidth=1)
     wholes = list(dict.fromkeys(each.second for each in comparisons))
-    beside = literal(wholes[0]) if len(wholes) == 1 else "the algorithm that it varies"
+    beside = literal(wholes[0]) if len(wholes) == 1 else "its reference algorithm"
     figure.supxlabel(f"{score} minus that of {beside}", fontsize="medium")
-    caption = f"Each change on {comparisons[0].task}, against the unchanged algorithm. Bars: corrected 95% intervals."
+    caption = f"Each variant on {comparisons[0].task}, against its reference algorithm. Bars: corrected 95% intervals."
     return Drawn(
         figure, caption, [{"A": each.first, "B": each.second, "difference": each.effect} for each in comparisons]
     )

@@ -57,6 +57,8 @@ class Rebuilt:
         }
         if len(self._specs) < len(self._tasks) * len(self._algorithms):
             suite["skip_unfit"] = True
+        if design.metric != "final":
+            suite["compare_by"] = design.metric
         usual = dataclasses.asdict(Presentation())
         shown = {key: x for key, x in dataclasses.asdict(design.presentation).items() if x != usual[key]}
         return suite | ({"report": shown} if shown else {})
@@ -95,6 +97,7 @@ class Rebuilt:
             "preset": False,
             "params": params,
             "task_params": _filled(own),
+            "compared_with": variations[0].whole if variations else None,
         }
         return _filled(
             entry | {"cores": first["cores"] if first["cores"] > 1 else None, "sweep": sweep, "ablate": ablate}

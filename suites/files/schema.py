@@ -40,6 +40,9 @@ class AlgorithmEntry(Section):
     ablate: values.Changes = key(
         "Other values for keys of `params`. Each change is run on its own, beside the unchanged entry.", {}
     )
+    compared_with: values.Text | None = key(
+        "Another entry's label. This one is then compared only with that, as an ablation is.", None
+    )
     task_params: Annotated[dict[str, values.Data], values.section_of(dict[str, Any])] = key(
         "Params for one task alone, by the task's label.", {}
     )
@@ -78,7 +81,9 @@ class ReportSection(Section):
     algorithms: values.Names = key(
         "The same for the algorithms. The label of a swept or ablated entry stands for all of its runs.", {}
     )
-    baseline: values.Text | None = key("The label of the algorithm that the others are compared with.", None)
+    baseline: values.Text | None = key(
+        "The label of the algorithm from which differences are measured. All pairs are still tested.", None
+    )
     metrics: values.Metrics = key("Logged metrics to draw beside the score, such as `train/value_loss`.", [])
     smooth: values.Count = key(
         "The number of points in a centred moving average of each curve. Tables are never smoothed.", 1
@@ -120,7 +125,7 @@ class RunKeys(Section):
         Patience.timeout,
     )
     retries: values.Retries = key(
-        "How often a run that crashes or hangs is tried again, with no new checkpoint in between. Default: 2.",
+        "How often a run is retried after a crash or a hang. A new checkpoint resets the count. Default: 2.",
         Patience.retries,
     )
 
@@ -128,6 +133,10 @@ class RunKeys(Section):
 class SuiteFile(RunKeys):
     algorithms: Annotated[tuple[AlgorithmEntry, ...], entries_of(AlgorithmEntry)] = key(
         "The algorithms. Each is an id, or a mapping with the keys below."
+    )
+    compare_by: Annotated[str, values.read_by(values.word_among("final", "auc"), values.words("final", "auc"))] = key(
+        "Whether verdicts are about the `final` score, which is the default, or the `auc` of the learning curve.",
+        "final",
     )
     skip_unfit: values.Truth = key(
         "Whether to skip a task whose actions an algorithm cannot take, such as DQN on Pendulum. By default that is "

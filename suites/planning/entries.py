@@ -44,7 +44,7 @@ class Entries:
         self.tasks: dict[str, CheckedTask] = {}
         self.algorithms: dict[str, AlgorithmSettings] = {}
         shown = (suite.settings.report or ReportSection()).presentation()
-        self.design = Design(looks=suite.settings.seeds.looks, presentation=shown)
+        self.design = Design(looks=suite.settings.seeds.looks, metric=suite.settings.compare_by, presentation=shown)
         self._families = defaultdict[object, set[str]](set)  # of the tasks, and of the algorithms
         for index, task in enumerate(suite.settings.tasks):
             if task.id != UNUSABLE:
@@ -55,6 +55,7 @@ class Entries:
                 with findings.checking(("algorithms", index)):
                     self._add_algorithms(("algorithms", index), algorithm)
         if not findings.problems:
+            self._check_rivals()
             tasks = [name for label in self.tasks for name in self.design.names_of("tasks", label)]
             algorithms = [name for label in self.algorithms for name in self.design.names_of("algorithms", label)]
             for key, text in shown.problems(tasks, algorithms).items():
@@ -96,9 +97,22 @@ class Entries:
             self._require_free(path, variant.label, self.algorithms)
             if given := sorted({*variant.settings, *(key for own in entry.task_params.values() for key in own)}):
                 self.design.changed[variant.label] = given
+            if entry.compared_with and variant.variation is None:
+                self.design.algorithms[label] = Variation(label, whole=entry.compared_with)
             if not problems:
                 places: dict[str, KeyPath] = {key: (section, key) for key, section in variant.sections.items()}
                 self.algorithms.setdefault(variant.label, algorithm.with_params(variant.settings, places))
+
+    def _check_rivals(self) -> None:
+        narrowed = {each.family for each in self.design.algorithms.values() if each.whole}
+        rivals = sorted(self._families["algorithms"] - narrowed)
+        for index, entry in enumerate(self._suite.settings.algorithms):
+            path, rival = ("algorithms", index, "compared_with"), entry.compared_with
+            if rival and (entry.sweep or entry.ablate):
+                self._findings.problem(path, "cannot be combined with `sweep` or `ablate`. Keep one.")
+            elif rival and rival not in rivals:
+                problem = f"'{rival}' is not the label of an entry that is compared with all. {suggest(rival, rivals)}"
+                self._findings.problem(path, problem)
 
     def _check_task_params(self, path: KeyPath, entry: AlgorithmEntry) -> None:
         for label, params in entry.task_params.items():

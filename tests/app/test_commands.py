@@ -212,3 +212,9 @@ def test_doctor_finds_this_installation_sound_and_a_bad_store_not(tmp_path):
     assert {"kernels", "mlflow", "classic", "box2d", "mujoco", "atari"} < {
         f["subject"] for f in findings if f["verdict"] == "ok"
     }
+
+
+def test_describe_finds_a_module_in_the_current_folder():
+    entry = "gymnasium.envs.classic_control:CartPoleEnv"
+    Path("lab.py").write_text(f"import gymnasium\ngymnasium.register('Pole-v0', '{entry}')")
+    assert "sutton_barto_reward" in rlathlon("describe", "lab:Pole-v0").stdout

@@ -12,6 +12,8 @@ import pytest
 import rlathlon as library
 from rlathlon.common.errors import InputError
 from rlathlon.tracking.mlflow.database import open_client
+from rlathlon.tuning.conclusion.final_test import verdicts_of
+from rlathlon.tuning.spaces.space import Space
 from tests.helpers import draw_trial, plan_here, rlathlon, study_here
 from tests.reports.test_report import page_text
 from tests.tuning.test_studies import PAYS, STUDY, _user_code_beside_the_study  # noqa: F401
@@ -162,3 +164,87 @@ def test_algorithms_must_meet_a_task_on_equal_terms(store):
         library.tune(
             {"tasks": "classic/Pendulum", "steps": 64, "trials": 2, "algorithms": entrants}, store.path, progress=False
         )
+
+
+SUBCLASSES = """
+from rlathlon.algorithms import DQN, PPO
+
+class MyDQN(DQN):
+    def __init__(self, *args, knob: float = 0.1, **kwargs):
+        super().__init__(*args, **kwargs)
+
+class MyPPO(PPO):
+    def __init__(self, *args, knob: float = 0.1, **kwargs):
+        super().__init__(*args, **kwargs)
+
+class Bold(PPO):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **{"clip_range": 0.35, "n_epochs": 4} | kwargs)
+"""
+
+
+def search_of(name, **keys):
+    Path("mine.py").write_text(SUBCLASSES)
+    entry = {"id": name, "preset": False}
+    return study_here({"name": "s", "algorithm": entry, "tasks": "classic/CartPole", "steps": 8192, "trials": 2} | keys)
+
+
+@pytest.mark.parametrize(("base", "own"), [("dqn", "mine:MyDQN"), ("ppo", "mine:MyPPO")])
+def test_a_subclass_gets_the_space_and_the_first_trial_of_its_base(base, own):
+    theirs, mine = search_of(base), search_of(own)
+    assert (mine.space, mine.first_points) == (theirs.space, theirs.first_points)
+    assert len(mine.first_points) == len(mine.space.dimensions)
+
+
+def test_the_first_trial_has_what_a_subclass_really_passes_to_its_base():
+    first = search_of("mine:Bold").first_points
+    assert (first["clip_range"], first["n_epochs"]) == (0.35, 4)
+
+
+def test_an_extra_space_joins_the_built_in_one():
+    extra = {"knob": [0.1, 1], "gamma": {"low": 0.5, "high": 0.6}}
+    usual, wider = (search_of("mine:MyPPO", **keys).space.to_json() for keys in ({}, {"extra_space": extra}))
+    assert (wider.keys() - usual.keys(), usual.keys() - wider.keys()) == ({"knob", "gamma"}, {"one_minus_gamma"})
+    with pytest.raises(InputError, match=r"extra_space\.knob: needs"):
+        search_of("mine:MyPPO", extra_space={"knob": 3})
+
+
+def test_a_study_that_is_under_way_keeps_its_built_in_space():
+    earlier, plan = search_of("dqn").space, search_of("mine:MyDQN")
+    earlier = Space(earlier.dimensions[1:])
+    plan.keep_space(stored := json.loads(json.dumps(earlier.to_json())))
+    fixed = search_of("dqn", algorithm={"id": "dqn", "params": {"batch_size": 32}})
+    fixed.keep_space(stored)
+    assert (plan.space, "batch_size" in fixed.space.to_json()) == (earlier, False)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"compared_with": "pop"}, "'pop' is not the label of an entry"),
+        ({"compared_with": "a2c"}, "'a2c' is not the label of an entry that is compared with all"),
+        ({"compared_with": "ppo", "sweep": {"gamma": [0.9, 0.99]}}, "cannot be combined with `sweep`"),
+    ],
+)
+def test_an_entry_is_compared_with_one_that_is_compared_with_all(change, message):
+    with pytest.raises(InputError, match=message):
+        plan_here({"tasks": "classic/CartPole", "algorithms": ["ppo", {"id": "a2c"} | change], "steps": 2048})
+
+
+@pytest.mark.long
+def test_a_studys_name_serves_everywhere_and_its_bundle_repeats_its_comparisons(store, tmp_path):
+    Path("lab.py").write_text(Path("tests/user_code.py").read_text().replace("tests.user_code", "lab"))
+    entries = [{"id": "lab:Scripted", "label": name, "params": {"temper": name}} for name in ("moody", "steady")]
+    keys = {"name": "s", "algorithms": entries, "space": {"level": [20, 30]}, "trials": 2, "seeds": 1, "test_seeds": 3}
+    keys |= {"tasks": "lab:Pays-v0", "objective": "auc"}
+    result = library.tune(SHARED | keys, store.path, jobs=1, progress=False)
+    assert set(library.results("s", store.path)["suite"]) == {"s/moody", "s/steady", "s-test"}
+    assert "drew at random until it had 10 trials" in Path(result.files["methods.md"]).read_text()
+    rlathlon("report", "s", "--store", store.path, "--set", "algorithms={moody tuned: Ours, steady tuned: Theirs}")
+    assert ("Ours" in (table := Path("report/tables/main.tex").read_text()), "tuned &" in table) == (True, False)
+
+    library.bundle("s", "s.zip", store.path, allow=["root"])
+    shutil.unpack_archive("s.zip", tmp_path / "unpacked")
+    [suite] = (tmp_path / "unpacked").rglob("suite.yaml")
+    library.run(suite, store.path, jobs=1, progress=False)
+    assert (len(result.verdicts), verdicts_of(store, "s-test-again")) == (3, result.verdicts)

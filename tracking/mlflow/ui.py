@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 
 from rlathlon.common.errors import InputError, TrackingError, one_line
+from rlathlon.tracking.manifest import parts_of
 from rlathlon.tracking.mlflow.database import QUIET_ENVIRONMENT, artifact_root, open_client, tracking_uri
 from rlathlon.tracking.mlflow.mirror import Mirror
 from rlathlon.tracking.mlflow.target import Target
 from rlathlon.tracking.store import Store
-from rlathlon.tracking.upkeep.names import by_name, parts_of
 
 HOST, DEFAULT_PORT = "127.0.0.1", 5000
 _START_SECONDS, _LOOK_AGAIN_SECONDS = 180, 15
@@ -41,7 +41,7 @@ class Server:
 @contextmanager
 def serve(store: Store, port: int | None = None, suite: str | None = None) -> Iterator[Server]:
     """Bring MLflow up to date with the run folders, then serve it until the block ends."""
-    manifests = store.manifests() if suite is None else parts_of(suite, by_name(store))
+    manifests = store.manifests() if suite is None else parts_of(suite, {each.name: each for each in store.manifests()})
     manifests = manifests or ([] if suite is None else [store.manifest(suite)])
     port = _free_port(port)
     address, links = f"http://{HOST}:{port}", {}

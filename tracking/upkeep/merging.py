@@ -17,11 +17,11 @@ from rlathlon.common.files import atomic_file, read_json, write_bytes, write_jso
 from rlathlon.common.inputs.fingerprints import digest_of_data
 from rlathlon.common.settings.paths import relative_path
 from rlathlon.tracking.commands import working_on
-from rlathlon.tracking.manifest import Manifest
+from rlathlon.tracking.manifest import Manifest, parts_of
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder
 from rlathlon.tracking.store import RUN_ID, Store
 from rlathlon.tracking.upkeep.likeness import agree, are_equal, has_result, id_apart, is_a_record, variants_that_fit
-from rlathlon.tracking.upkeep.names import Studies, by_name, has_room_for, parts_of, renamed, whole_names
+from rlathlon.tracking.upkeep.names import Studies, by_name, has_room_for, renamed, whole_names
 from rlathlon.tracking.upkeep.other_store import Other, opened_store, sound_manifests
 from rlathlon.tracking.upkeep.removal import with_sources
 from rlathlon.tracking.variants import Variants

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from rlathlon.common.errors import InputError, suggest
 from rlathlon.tracking.commands import commands_at_work
-from rlathlon.tracking.manifest import Manifest, final_test_name
+from rlathlon.tracking.manifest import Manifest, final_test_name, parts_of
 from rlathlon.tracking.store import Store
 
 
@@ -21,17 +21,6 @@ class Studies(Protocol):
     def rename(self, old: str, new: str) -> None: ...
 
     def copy_from(self, other: Store, old: str, new: str) -> None: ...
-
-
-def parts_of(name: str, manifests: Mapping[str, Manifest]) -> list[Manifest]:
-    """The one by which they are found comes last, so that a command that is cut short can be repeated."""
-    if name in manifests and manifests[name].study is None:
-        return [manifests[name]]
-    test = manifests.get(final_test_name(name))
-    tests = [test] if test and test.is_final_test else []
-    if name in manifests:
-        return [*tests, manifests[name]]
-    return [*tests, *(each for each in manifests.values() if each.study and each.name.startswith(f"{name}/"))]
 
 
 def whole_names(manifests: Mapping[str, Manifest]) -> list[str]:

@@ -4,6 +4,7 @@ import shutil
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import write_json
+from rlathlon.tracking.manifest import parts_of
 from rlathlon.tracking.mlflow.target import Target
 from rlathlon.tracking.mlflow.upkeep import follow_renaming
 from rlathlon.tracking.upkeep.disk import discard, empty_trash
@@ -13,7 +14,6 @@ from rlathlon.tracking.upkeep.names import (
     find_whole,
     folders_of,
     has_room_for,
-    parts_of,
     renamed,
     require_at_rest,
 )

@@ -16,6 +16,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.utils import FloatSchedule
 
 from rlathlon.adapters import Task
 from rlathlon.adapters.abilities import self_play_of, servers_of, situation_of
@@ -90,6 +91,7 @@ def inspect_model(task: Task, algorithm: str, settings: Settings, env: gym.Env[A
     notes += losing
     facts = ModelFacts(
         policy_defaults=to_data("", network_of(model)),
+        inherited=_inherited(model, settings),
         rollout=rollout,
         learning_starts=0 if settings.runner.data and settings.runner.data.offline else rhythm.learning_starts,
         replay_size=replay_size(model, settings) * large_buffers,
@@ -183,6 +185,18 @@ def _corrections(model: BaseAlgorithm, settings: Settings, env: gym.Env[Any, Any
     if settings.runner.coach and not settings.runner.coach.judges_endings:
         found.append("is coached by returns")
     return {"corrections": found} if found else {}
+
+
+def _inherited(model: BaseAlgorithm, settings: Settings) -> dict[str, Any]:
+    """They are read from the model, because a constructor may pass other values than the defaults to its base."""
+    found = {}
+    for name in settings.signature.parameters.keys() - settings.signature.defaults.keys() - settings.arguments.keys():
+        value = vars(model).get(name)
+        if isinstance(value, FloatSchedule) and value(0) == value(1):  # as SB3 keeps a constant clip_range
+            value = value(1)
+        if isinstance(value, int | float | str):
+            found[name] = replay_size(model, settings) if name == "buffer_size" else value  # this model's is a stand-in
+    return found
 
 
 def _constraint_of(model: BaseAlgorithm, settings: Settings) -> Constraint:

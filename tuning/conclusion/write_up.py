@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
@@ -86,6 +87,7 @@ def methods(
         f"We tuned {first.setup.algorithm} on {tasks}, using {settings.sampler.title}"
         + ("" if settings.sampler.is_exhaustive else f" (seed {settings.sampler.seed})")
         + f" for {len(result.trials)} trials ({states}).",
+        _first_trials(plan, result),
         f"The space was: {'; '.join(map(str, plan.space.dimensions))}.",
         f"Fixed were {brief(plan.fixed)}." if plan.fixed else "",
         "The other settings were "
@@ -103,6 +105,22 @@ def methods(
         _versions([first]) if is_tested else "",
     ]
     return masked_text(" ".join(filter(None, sentences)), plan.secrets) + "\n"
+
+
+def _first_trials(plan: StudyPlan, result: StudyResult) -> str:
+    untuned = plan.preset_values(plan.space.dimensions)
+    shared = [
+        key for key, value in result.trials[0].settings.items() if key in untuned and _is_same(value, untuned[key])
+    ]
+    start = f"The first trial had the untuned values of {_listed(shared)}." if shared else ""
+    count = plan.settings.sampler.random_trials()
+    random = f"The sampler drew at random until it had {count} trials to learn from." if count > 1 else ""
+    return f"{start} {random}".strip()
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """A value that is searched as 1 - x comes back rounded."""
+    return math.isclose(one, other) if isinstance(one, float) and isinstance(other, float) else bool(one == other)
 
 
 def overshoot_sentence(overshoots: Mapping[str, float]) -> str:

@@ -51,6 +51,7 @@ def _algorithm_conflicts(settings: StudyFile, document: Document) -> dict[KeyPat
         "sweep": "Put an algorithm's values in `space`, and list the tasks.",
         "ablate": "List each variant in `algorithms`.",
     }
+    mends["compared_with"] = "A study compares all of its winners."
     mends["task_params"] = "Set `per_task: true` to tune each task by itself."
     for (path, entry), (key, mend) in product(entries.items(), mends.items()):
         if entry.model_dump().get(key):

@@ -46,6 +46,7 @@ _OneAlgorithm = values.one_or_more(str | AlgorithmEntry)
 
 class Entrant(AlgorithmEntry):
     space: values.Data | None = key("Its own search space, which replaces the study's.", None)
+    extra_space: values.Data = key("Its own additions to the space, which replace the study's additions.", {})
 
 
 class StudyFile(RunKeys):
@@ -55,7 +56,9 @@ class StudyFile(RunKeys):
         AlgorithmEntry(id=UNUSABLE),
     )
     algorithms: Annotated[tuple[Entrant, ...], values.entries_of(Entrant)] = key(
-        "Instead of `algorithm`: several, which are tuned equally and then compared. Each may have its own `space`.", ()
+        "Instead of `algorithm`: several, which are tuned equally and then compared. Each may have "
+        "its own `space` and `extra_space`.",
+        (),
     )
     per_task: values.Truth = key(
         "Whether each task gets hyperparameters of its own. Default: one set for all tasks.", False
@@ -89,6 +92,7 @@ class StudyFile(RunKeys):
     space: values.Data | None = key(
         "Ranges and choices for keys of `params`. Default: the algorithm's built-in space.", None
     )
+    extra_space: values.Data = key("More ranges and choices, which are added to that space.", {})
 
     @property
     def has_several_searches(self) -> bool:

@@ -49,11 +49,17 @@ def split(study: Study) -> list[Part]:
         for number, tasks in enumerate(groups):
             moves: dict[KeyPath, KeyPath] = {("algorithm",): place, ("tasks", 0): ("tasks", number)}
             moves |= {} if entrant.space is None and settings.space is not None else {("space",): (*place, "space")}
+            moves |= {("extra_space",): (*place, "extra_space")} if entrant.extra_space else {}
             name = "/".join([settings.name, label, *([tasks[0].label or tasks[0].id] if settings.per_task else [])])
-            changes = {"name": name, "algorithm": entry, "algorithms": (), "per_task": False, "tasks": tasks}
-            own = settings.model_copy(
-                update=changes | {"space": settings.space if entrant.space is None else entrant.space}
-            )
+            changes: dict[str, object] = {
+                "name": name,
+                "algorithm": entry,
+                "algorithms": (),
+                "per_task": False,
+                "tasks": tasks,
+            }
+            changes["space"] = settings.space if entrant.space is None else entrant.space
+            own = settings.model_copy(update=changes | {"extra_space": entrant.extra_space or settings.extra_space})
             excerpt = _Excerpt(
                 document.source, document.data, duplicates=document.duplicates, whole=document, moves=moves
             )

@@ -27,6 +27,10 @@ class Sampler(Strategy):
     @abstractmethod
     def for_optuna(self, seed: int) -> optuna.samplers.BaseSampler: ...
 
+    def random_trials(self) -> int:
+        """How many it draws at random before it has enough to learn from."""
+        return 0
+
     def history(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
         """The earlier trials as it should see them."""
         return trials

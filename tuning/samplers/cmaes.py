@@ -19,8 +19,11 @@ class CmaEs(Sampler):
     name: Literal["cmaes"] = "cmaes"
     startup_trials: Natural | None = key("How many trials are sampled at random. Default: 1.", None)
 
+    def random_trials(self) -> int:
+        return self.startup_trials or 1
+
     def for_optuna(self, seed: int) -> CmaEsSampler:
-        return CmaEsSampler(seed=seed, n_startup_trials=self.startup_trials or 1, warn_independent_sampling=False)
+        return CmaEsSampler(seed=seed, n_startup_trials=self.random_trials(), warn_independent_sampling=False)
 
     def history(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
         """CMA-ES adapts once a generation of trials has values, and uses only their order.

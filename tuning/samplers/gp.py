@@ -17,9 +17,11 @@ class GaussianProcess(Sampler):
     name: Literal["gp"] = "gp"
     startup_trials: Natural | None = key("How many trials are sampled at random. Default: 10.", None)
 
+    def random_trials(self) -> int:
+        return 10 if self.startup_trials is None else max(1, self.startup_trials)
+
     def for_optuna(self, seed: int) -> GPSampler:
-        startup_trials = 10 if self.startup_trials is None else max(1, self.startup_trials)
-        return GPSampler(seed=seed, n_startup_trials=startup_trials, warn_independent_sampling=False)
+        return GPSampler(seed=seed, n_startup_trials=self.random_trials(), warn_independent_sampling=False)
 
     def history(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
         """A trial that was pruned, failed or diverged counts as the worst complete one.

@@ -13,5 +13,8 @@ class TPE(Sampler):
     name: Literal["tpe"] = "tpe"
     startup_trials: Natural | None = key("How many trials are sampled at random. Default: 10.", None)
 
+    def random_trials(self) -> int:
+        return 10 if self.startup_trials is None else self.startup_trials
+
     def for_optuna(self, seed: int) -> TPESampler:
-        return TPESampler(seed=seed, n_startup_trials=10 if self.startup_trials is None else self.startup_trials)
+        return TPESampler(seed=seed, n_startup_trials=self.random_trials())
