@@ -68,7 +68,7 @@ def test_every_kind_of_dimension():
     }
     fixed = {"policy_kwargs": "dict(activation_fn=nn.ELU)", "batch_size": 16}
     plan = study_here(STUDY | {"algorithm": {"id": "ppo", "params": fixed}, "space": space, "sampler": "random"})
-    assert "but for learning_rate, n_steps, policy_kwargs.net_arch" in " ".join(plan.notes)
+    assert "except for learning_rate, n_steps, policy_kwargs.net_arch" in " ".join(plan.notes)
     trials = drawn(plan, 40)
     assert (trials[0]["gamma"], trials[0]["ent_coef"], trials[0]["n_epochs"]) == (0.9, 0, 10)
     seen = {key: [trial[key] for trial in trials] for key in trials[0]}
