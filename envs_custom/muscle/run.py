@@ -8,6 +8,7 @@ import numpy as np
 
 from rlathlon.common.errors import SettingsError
 from rlathlon.envs_custom.muscle.base import require_one_of
+from rlathlon.envs_custom.muscle.footsteps import Footsteps
 from rlathlon.envs_custom.muscle.model_files import RUN_MODEL
 from rlathlon.envs_custom.muscle.opensim_body import OpenSimEnv, components, opensim
 
@@ -67,6 +68,7 @@ class Run(OpenSimEnv):
         forces = body.model.getForceSet()
         self._limits = [opensim().CoordinateLimitForce.safeDownCast(forces.get(name)) for name in _LIMITS]
         self._x = self._start_x = self._value("pelvis_tx")
+        self._footsteps = Footsteps()
 
     def _draw_obstacles(self) -> list[tuple[float, float, float]]:
         random, near = self.np_random, min(self.max_obstacles, _NEAR_OBSTACLES)
@@ -98,7 +100,8 @@ class Run(OpenSimEnv):
         return values + self._strengths + next(ahead, [-1.0, 0.0, 0.0, 0.0])
 
     def _facts(self) -> dict[str, Any]:
-        return {"distance": self._x - self._start_x}
+        self._footsteps.see(self._body.position("talus_l")[0], self._body.position("talus_r")[0])
+        return {"distance": self._x - self._start_x, "footsteps": self._footsteps.count}
 
     def _picture(self) -> np.ndarray:
         return self._body.draw(self.obstacles).pixels

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlathlon.envs_custom.muscle.base import MuscleEnv, require_one_of
+from rlathlon.envs_custom.muscle.footsteps import Footsteps
 from rlathlon.envs_custom.muscle.mujoco_body import MuJoCoBody, compiled
 from rlathlon.envs_custom.muscle.stick_figure import StickFigure, leg_bones
 
@@ -101,6 +102,7 @@ class Walk(MuscleEnv):
     def _start(self) -> None:
         angles = self.np_random.uniform(-_START_NOISE, _START_NOISE, len(self._legs))
         self._body.reset(dict(zip(self._legs, angles, strict=True)))
+        self._footsteps = Footsteps()
 
     def _excite(self, excitations: np.ndarray) -> None:
         self._body.data.ctrl[:] = excitations
@@ -117,7 +119,8 @@ class Walk(MuscleEnv):
         return [*data.qpos[self._positions], *data.qvel[self._speeds], *places.flat, *data.act]
 
     def _facts(self) -> dict[str, Any]:
-        return {"distance": float(self._forwards[0])}
+        self._footsteps.see(self._body.from_the_side("talus_l")[0], self._body.from_the_side("talus_r")[0])
+        return {"distance": float(self._forwards[0]), "footsteps": self._footsteps.count}
 
     def _picture(self) -> np.ndarray:
         body = self._body

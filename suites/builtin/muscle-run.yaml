@@ -1,8 +1,8 @@
 name: muscle-run
-description: Parallel DDPG on the Learning to Run task in OpenSim, with a fast integrator. One seed, half a CPU hour to a whole one.
+description: SAC learns to run on flat ground in OpenSim, with a fast integrator. About 15 CPU minutes a seed.
 tasks:
-  - {id: muscle/Run, options: {integrator: SemiExplicitEuler2, accuracy: 0.01}}
-algorithms: [parallel-ddpg]
-seeds: 1
+  - {id: muscle/Run, options: {difficulty: 0, integrator: SemiExplicitEuler2, accuracy: 0.01}}
+algorithms: {id: sac, preset: laptop}
+seeds: 3
 steps: 40k
-evaluation: {every: 5k, episodes: 3, final_episodes: 20}
+evaluation: {every: 4k, episodes: 1, final_episodes: 1}  # on flat ground, a model plays every episode alike

@@ -238,3 +238,39 @@ def test_the_sign_of_the_correction(is_reversed, reward):
     with torch.no_grad():
         model.policy.discriminator[-1].weight.zero_(), model.policy.discriminator[-1].bias.fill_(6)
     assert model._prepared(ReplayBatch(*model.replay_buffer.sample(2))).rewards.tolist() == [[reward]] * 2
+
+
+class WithTheTrueDynamics(OMPO):
+    """Its correction on IcyRoad is log p_target(s' | s, a) / p_replay(s' | s, a), with 10 source steps to 1."""
+
+    def _prepared(self, batch):
+        throttle, move = (batch.actions + 1) / 2, batch.next_observations[:, 1:]
+        slip = batch.observations[:, :1] * throttle**2
+        source_over_target = torch.exp(2 * (move - throttle + slip) ** 2 - 2 * (move - throttle) ** 2)
+        return batch._replace(rewards=batch.rewards - torch.log(1 / 11 + 10 / 11 * source_over_target))
+
+
+def on_the_icy_road(algorithm, steps, **changes):
+    target, source = (rlathlon.make("transfer/IcyRoad", domain=domain) for domain in ("target", "source"))
+    settings = {"source_unit": "step", "gradient_steps": 2, "gamma": 0.8, "batch_size": 128, "ent_coef": 0.01}
+    settings |= {"learning_rate": lambda left: 3e-3 * left, "reward_offset": 0, "policy_kwargs": {"net_arch": [32, 32]}}
+    return algorithm("MlpPolicy", target, source_env=source, seed=0, **settings, **changes).learn(steps)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("algorithm", "least", "most"), [(WithTheTrueDynamics, 6, 7.3), (OMPO, -1, 1)])
+def test_the_ratio_of_the_dynamics_alone_is_the_correction_that_the_icy_road_needs(algorithm, least, most):
+    model, ice = on_the_icy_road(algorithm, 3000, learning_starts=500, correction=False), np.linspace(0, 2, 41)
+    throttle = model.predict(np.stack([ice, np.full(41, 0.5)], axis=1), deterministic=True)[0][:, 0]
+    assert least < 20 * np.mean(throttle - ice * throttle**2) < most
+
+
+@pytest.mark.long
+def test_the_logit_also_holds_the_ratio_of_the_states():
+    """Random play moves 1/6 in the target and 1/2 in the source, with a variance of about 0.36. So the log-ratio falls
+    by about 10/11 * (1/3) / 0.36 = 0.84 for each unit of the last move, though that has no effect on the dynamics."""
+    settings = {"learning_starts": 1600, "local_buffer_size": 1600, "gradient_penalty": 0, "discriminator_rounds": 100}
+    model = on_the_icy_road(OMPO, 3000, **settings)
+    rows = torch.from_numpy(model._rows(model.replay_buffer, np.arange(10_000))).requires_grad_()
+    model.policy.discriminator(rows).sum().backward()
+    assert rows.grad[:, 1].mean().item() == pytest.approx(-0.84, abs=0.3)

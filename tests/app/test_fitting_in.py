@@ -54,7 +54,7 @@ def test_a_package_adds_a_task_and_an_algorithm(tmp_path):
     ("typed", "offered"),
     [
         ("ru", ["run"]),
-        ("run m", ["malmo", "minatar", "minigrid", "mujoco", "muscle", "muscle-run", "mine.yaml"]),
+        ("run m", ["malmo", "minatar", "minigrid", "mujoco", "muscle", "muscle-run", "muscle-walk", "mine.yaml"]),
         ("train tr", ["trpo"]),
         ("train ppo classic/C", ["classic/CartPole"]),
         ("evaluate --store other 3", ["3fa2"]),

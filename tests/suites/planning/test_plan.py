@@ -160,8 +160,8 @@ def test_the_laptop_preset_is_chosen_by_name_and_reaches_subclasses():
     expected = ["laptop ppo for atari/*"] * 2 + ["ppo for classic/CartPole"] * 2
     assert [member.preset for member in plan.manifest.members] == expected
     assert "ppo on classic/CartPole: there is no laptop preset for this task" in " ".join(plan.notes)
-    with pytest.raises(InputError, match="sac has no laptop preset"):
-        one_spec({"id": "sac", "preset": "laptop"})
+    with pytest.raises(InputError, match="td3 has no laptop preset"):
+        one_spec({"id": "td3", "preset": "laptop"})
 
 
 @pytest.mark.parametrize(
