@@ -17,6 +17,9 @@ from rlathlon.algorithms.loops.mirroring import mirrored
 from rlathlon.tape.stepping import follow
 
 _CQL_DRAWS = 4  # actions from each of the three sources, for each sample
+# Imitation narrows the policy, and a learnt temperature rises to oppose it. The entropy is then a large cost for each
+# step in the critics' target, which makes it pay to end an episode. Offline, there is nothing to explore anyway.
+_OFFLINE_TEMPERATURE = 1e-3
 
 
 class SoftActorCritic(ActorAndCritics):
@@ -50,7 +53,10 @@ class SoftActorCritic(ActorAndCritics):
 
     def entropy_coefficient(self) -> torch.Tensor:
         """Return the temperature, whether it is learnt or fixed. No gradient flows through it."""
-        return self.ent_coef_tensor if self.log_ent_coef is None else self.log_ent_coef.detach().exp()
+        if self.log_ent_coef is None:
+            return self.ent_coef_tensor
+        learnt = self.log_ent_coef.detach().exp()
+        return learnt if self._constraint == "none" else torch.full_like(learnt, _OFFLINE_TEMPERATURE)
 
     @once_per_batch
     def sampled_actions(self, batch: ReplayBatch) -> tuple[torch.Tensor, torch.Tensor]:
@@ -116,7 +122,7 @@ class SoftActorCritic(ActorAndCritics):
             self._follow_critics()
 
     def _update_temperature(self, log_prob: torch.Tensor) -> None:
-        if self.ent_coef_optimizer is not None and self.log_ent_coef is not None:
+        if self.ent_coef_optimizer is not None and self.log_ent_coef is not None and self._constraint == "none":
             loss = -(self.log_ent_coef * (log_prob.detach() + self.target_entropy)).mean()
             self._minimise({"ent_coef_loss": loss}, self.ent_coef_optimizer)
 

@@ -6,7 +6,7 @@ x-landings: &landings {source: expert, episodes: 40, noise: 0.2, offline: true}
 x-hops: &hops {source: expert, episodes: 150, noise: 0.05, offline: true}
 x-discrete: &discrete {n_timesteps: 30k, policy_kwargs: {net_arch: [64, 64]}, data: *landings}
 x-continuous: &continuous
-  {n_timesteps: 50k, learning_rate: lin_1e-3, batch_size: 128, buffer_size: 200k, policy_kwargs: {net_arch: [64, 64]},
+  {n_timesteps: 150k, learning_rate: lin_1e-3, batch_size: 128, buffer_size: 200k, policy_kwargs: {net_arch: [64, 64]},
    data: *hops}
 algorithms:
   - {id: ppo, label: expert, params: {n_timesteps: 655_360}}

@@ -56,12 +56,19 @@ def narrow_data():
 @pytest.mark.parametrize("kind", [DDPG, TD3, SAC, TQC, CrossQ])
 def test_an_actor_stays_with_the_data_unless_told_otherwise(kind):
     """With Q = 10 + a, the minimum of (a - data)^2 - 2.5 Q / |Q| is at a = 0.125."""
-    fixed = {} if kind in (DDPG, TD3) else {"ent_coef": 1e-3}
-    models = [offline(quick(kind, **fixed), narrow_data(), 1500, constraint=each) for each in ("usual", "cloning")]
+    models = [offline(quick(kind), narrow_data(), 1500, constraint=each) for each in ("usual", "cloning")]
     usual, cloned = (model.predict(STATE, deterministic=True)[0].item() for model in models)
     assert (usual, cloned) == (pytest.approx(0.125, abs=0.07), pytest.approx(0, abs=0.04))
     if kind is DDPG:
         assert offline(quick(kind), narrow_data(), 1500, constraint="none").predict(STATE)[0].item() > 0.9
+
+
+@pytest.mark.parametrize("kind", [SAC, TQC, CrossQ])
+@pytest.mark.parametrize("constraint", ["usual", "cloning"])
+@pytest.mark.parametrize(("ent_coef", "expected"), [("auto", 1e-3), (0.5, 0.5)])
+def test_imitation_does_not_drive_the_temperature_up(kind, constraint, ent_coef, expected):
+    model = offline(quick(kind, ent_coef=ent_coef), narrow_data(), 50, constraint=constraint)
+    assert (model.backend, model.logger.name_to_value["train/ent_coef"]) == ("compiled", pytest.approx(expected))
 
 
 def test_the_continuous_penalty_estimates_the_integral():
