@@ -24,9 +24,13 @@ GOALS = {
     "malmo/CliffWalking": (["dqn"], "score", 87, None),
     "malmo/HillDescent": (["dqn"], "success_rate", 0.9, None),
     "muscle/Elbow": (["parallel-ddpg"], "success_rate", 0.9, None),
-    "muscle/Run": (["parallel-ddpg"], "info/distance", 1, None),
+    "muscle/Walk": (["sac"], "info/distance", 10, None),
+    "muscle/Run": (["sac"], "info/distance", 5, None),
     "torcs/g-track-1": (["ddpg", "td3"], "info/laps", 1, None),
+    "torcs/g-track-2": (["td3"], "success_rate", 0.5, None),
 }
+# The baselines' episodes, by the start of a task's name.
+EPISODES = {"board/": 1000, "muscle/Run": 20, "torcs/": 20, "": 100}
 
 
 def main() -> None:
@@ -38,7 +42,7 @@ def main() -> None:
     runs = rlathlon.run(arguments.suite, arguments.store, overrides=parse_overrides(arguments.assignments or ()))
     for task, on_task in runs.groupby("task", sort=False):
         options = json.loads((Path(on_task["dir"].iloc[0]) / "spec.json").read_text())["options"]
-        episodes = 1000 if str(task).startswith("board/") else 20 if task in ("muscle/Run", "torcs/g-track-1") else 100
+        episodes = next(count for start, count in EPISODES.items() if str(task).startswith(start))
         random, constant = baselines(str(task), episodes, options=options)
         print(f"{task}: random {random:.3g}, best constant action {constant:.3g}")
         for algorithm, seeds in on_task.groupby("algorithm", sort=False):

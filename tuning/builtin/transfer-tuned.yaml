@@ -19,9 +19,9 @@ algorithms:
       classifier_noise: {low: 0.01, high: 1.0, log: true}
   - {id: sac, label: sac-both, params: {<<: *equal, train_on: both}, space: *shared}
 steps: 30k
-trials: 10
+trials: 8
 sampler: random
 seeds: 1
-test_seeds: 8
+test_seeds: 6
 objective: auc
 evaluation: {every: 5k, episodes: 3, final_episodes: 20}
