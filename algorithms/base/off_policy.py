@@ -116,6 +116,14 @@ class CompiledOffPolicy(CompiledAlgorithm, OffPolicyAlgorithm):
             and image_keys(space)
         ):
             raise SpacesError("VecNormalize has these pictures in another shape than replay needs. Drop `normalize`.")
+        n_step = {"n_steps": self.n_steps, "gamma": self.gamma}.items()
+        if (
+            self.n_steps > 1
+            and self.replay_buffer_class is NStepReplayBuffer
+            and n_step <= self.replay_buffer_kwargs.items()
+        ):
+            # A loaded model names the buffer that SB3 chose for it, and SB3 would warn that `n_steps` is ignored.
+            self.replay_buffer_class = None
         is_stock = (
             self.replay_buffer_class in (None, ReplayBuffer, NStepReplayBuffer) and not self.optimize_memory_usage
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import stable_baselines3 as sb3
 import torch
-from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -18,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 import rlathlon
-from rlathlon.algorithms import PPO
+from rlathlon.algorithms import DQN, PPO, SAC
 from rlathlon.algorithms.binding.acting import deterministic_actor
 from tests.helpers import Noise, box, flat_parameters, on_the_torch_path
 
@@ -287,3 +287,11 @@ def test_a_users_own_predict_is_not_bypassed():
             return 1 - super().predict(*arguments, **keywords)[0], None
 
     assert deterministic_actor(Contrary("MlpPolicy", "CartPole-v1")) is None
+
+
+@pytest.mark.filterwarnings("error:.*n_steps")
+@pytest.mark.parametrize(("algorithm", "task"), [(DQN, "CartPole-v1"), (SAC, "Pendulum-v1")])
+def test_a_loaded_model_keeps_its_n_step_returns_and_is_not_told_otherwise(algorithm, task):
+    algorithm("MlpPolicy", task, n_steps=3, gamma=0.9, buffer_size=10).save("model")
+    buffer = algorithm.load("model").replay_buffer
+    assert (type(buffer), buffer.n_steps, buffer.gamma) == (NStepReplayBuffer, 3, 0.9)
