@@ -1,5 +1,5 @@
 name: muscle-run
-description: SAC learns to run on flat ground in OpenSim, with a fast integrator. About 15 CPU minutes a seed.
+description: SAC learns to run on flat ground in OpenSim, with a fast integrator. About 20 CPU minutes a seed.
 tasks:
   - {id: muscle/Run, options: {difficulty: 0, integrator: SemiExplicitEuler2, accuracy: 0.01}}
 algorithms: {id: sac, preset: laptop}

@@ -1,5 +1,5 @@
 name: offline
-description: Learning from a noisy expert's episodes alone, beside behaviour cloning and no constraint. About 20 CPU minutes.
+description: Learning from a noisy expert's episodes alone, beside behaviour cloning and no constraint. About 15 CPU minutes.
 tasks: [box2d/LunarLander, mujoco/Hopper]
 skip_unfit: true
 x-landings: &landings {source: expert, episodes: 40, noise: 0.2, offline: true}
