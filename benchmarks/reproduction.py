@@ -68,7 +68,7 @@ ROWS = [
     Row("classic/Pendulum", "ddpg", "20k", 3, -152.1),
     Row("mujoco/Hopper", "ppo", "1M", 3, 2410.4, ZOO_HOPPER),
     Row("mujoco/Hopper", "ppo", "1M", 3, None),
-    Row("mujoco/Walker2d", "ppo", "1M", 3, 3478.8),
+    Row("mujoco/Walker2d", "ppo", "1M", 5, 3478.8),
     Row("mujoco/HalfCheetah", "ppo", "1M", 3, 5819.1),
     Row("mujoco/HalfCheetah", "sac", "50k", 1, None),
     Row("classic/Pendulum", "ppo", "100k", 5, -172, use_sde=True),

@@ -1,5 +1,5 @@
 name: walker
-description: How far PPO's score on Walker2d depends on the seed, and on the robot's version. About 20 CPU minutes.
+description: How far PPO's score on Walker2d depends on the seed, and on the robot's version. About 15 CPU minutes.
 tasks:
   - mujoco/Walker2d
   - {id: mujoco/Walker2d, label: Walker2d-v4-robot, options: {xml_file: walker2d.xml}}  # its right foot has less friction
