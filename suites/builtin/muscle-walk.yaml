@@ -1,5 +1,5 @@
 name: muscle-walk
-description: SAC and parallel DDPG learn to walk, and DDPG's three additions are taken away in turn. About one CPU hour.
+description: SAC and parallel DDPG learn to walk, and DDPG's three additions are taken away in turn. About 50 CPU minutes.
 tasks: muscle/Walk
 algorithms:
   - {id: sac, preset: laptop, params: {n_timesteps: 60k}}
