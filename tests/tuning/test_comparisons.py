@@ -233,10 +233,11 @@ def test_an_entry_is_compared_with_one_that_is_compared_with_all(change, message
 
 @pytest.mark.long
 def test_a_studys_name_serves_everywhere_and_its_bundle_repeats_its_comparisons(store, tmp_path):
-    Path("lab.py").write_text(Path("tests/user_code.py").read_text().replace("tests.user_code", "lab"))
+    code = Path("tests/user_code.py").read_text().replace("tests.user_code", "lab")
+    Path("lab.py").write_text(code.replace('register("', 'register("Lab'))  # Gymnasium's registry outlives the test
     entries = [{"id": "lab:Scripted", "label": name, "params": {"temper": name}} for name in ("moody", "steady")]
     keys = {"name": "s", "algorithms": entries, "space": {"level": [20, 30]}, "trials": 2, "seeds": 1, "test_seeds": 3}
-    keys |= {"tasks": "lab:Pays-v0", "objective": "auc"}
+    keys |= {"tasks": "lab:LabPays-v0", "objective": "auc"}
     result = library.tune(SHARED | keys, store.path, jobs=1, progress=False)
     assert set(library.results("s", store.path)["suite"]) == {"s/moody", "s/steady", "s-test"}
     assert "drew at random until it had 10 trials" in Path(result.files["methods.md"]).read_text()

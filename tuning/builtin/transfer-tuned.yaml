@@ -1,5 +1,5 @@
 name: transfer-tuned
-description: OMPO, OMPO without its correction, DARC and SAC on both domains, tuned equally on Hopper. About one CPU hour.
+description: OMPO, OMPO without its correction, DARC and SAC on both domains, tuned equally on Hopper. About 75 CPU minutes.
 tasks: transfer/Hopper
 x-equal: &equal
   {gradient_steps: 3, learning_starts: 1000, source_ratio: 3, batch_size: 128, policy_kwargs: {net_arch: [64, 64]}}
@@ -22,6 +22,6 @@ steps: 30k
 trials: 8
 sampler: random
 seeds: 1
-test_seeds: 6
+test_seeds: 12
 objective: auc
 evaluation: {every: 5k, episodes: 3, final_episodes: 20}
