@@ -1,7 +1,10 @@
 """The errors that users see without a traceback."""
 
 import difflib
+import textwrap
 from collections.abc import Collection, Iterable
+
+from rlathlon.common.settings.secrets import without_passwords
 
 
 class InputError(ValueError):
@@ -69,8 +72,10 @@ def install_hint(requirement: str, extra: str) -> str:
     return f"Install it with `pip install {requirement}`, or in rlathlon's folder with `pip install '.[{extra}]'`."
 
 
-def one_line(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:500]
+def one_line(error: BaseException, limit: int = 500) -> str:
+    """It is cut between words only, because half of a secret would not be recognised and masked later on."""
+    text = without_passwords(f"{type(error).__name__}: {error}")
+    return textwrap.shorten(text, limit, placeholder=" ...", break_on_hyphens=False, break_long_words=False).rstrip(":")
 
 
 def require_one_of(known: Collection[str], key: str, value: str) -> None:

@@ -13,7 +13,6 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.files import built_aside, read_json, write_json
-from rlathlon.common.settings.secrets import without_passwords
 from rlathlon.tracking.mlflow.database import sqlite_uri
 from rlathlon.tracking.store import Store
 
@@ -95,7 +94,7 @@ class Database:
                 storage.remove_session()
                 storage.engine.dispose()
         except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
-            cause = without_passwords(one_line(getattr(error, "orig", None) or error.__cause__ or error))[:200]
+            cause = one_line(getattr(error, "orig", None) or error.__cause__ or error, 200)
             raise OSError(f"{self}: cannot be used ({cause}). The runs are safe.") from None
 
     def _place(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 MASK = "***"
 _ADDRESS_PASSWORD = re.compile(
     r"(?<=://)[^:/@\s]*:(?P<password>[^\s\"']*)(?=@)"
-    r"|\b[\w-]*(?:password|passwd|pwd|token|secret|api[_-]?key|access[_-]?key|signature)=(?P<value>[^&;\s\"']*)",
+    r"|(?:password|passwd|pwd|token|secret|api[_-]?key|access[_-]?key|signature)=(?P<value>[^&;\s\"']*)",
     re.IGNORECASE,
 )
 _SECRET_NAME = re.compile(

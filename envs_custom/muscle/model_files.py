@@ -123,5 +123,5 @@ def _read_models(source: Path) -> dict[str, bytes]:
             files = {PurePosixPath(entry.name).name: archive.extractfile(entry) for entry in archive if entry.isfile()}
             return {name: file.read() for name, file in files.items() if name in HASHES and file is not None}
     except Exception as error:  # each kind of damage has a class of its own
-        cause = one_line(error)[:100]
+        cause = one_line(error, 100)
         raise InputError(f"{source}: cannot be read ({cause}). Give osim-rl's wheel, .tar.gz or folder.") from error

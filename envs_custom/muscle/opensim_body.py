@@ -195,7 +195,7 @@ class OpenSimEnv(MuscleEnv):
         except InputError:
             raise
         except (RuntimeError, KeyError, ValueError) as error:
-            cause = one_line(error)[:200]
+            cause = one_line(error, 200)
             raise InputError(f"{path}: is not a model for this task ({cause}). Start from osim-rl's file.") from error
 
     def _excite(self, excitations: np.ndarray) -> None:

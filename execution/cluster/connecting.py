@@ -84,7 +84,7 @@ def _connect(address: str, note: Callable[[str], None]) -> Any:
         logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # or a lost scheduler may print a traceback
         return Client(address, security=security, set_as_default=False, direct_to_workers=False)
     except (OSError, RuntimeError, TypeError) as error:
-        cause = one_line(error.__cause__ or error)[:200]
+        cause = one_line(error.__cause__ or error, 200)
         raise InputError(f"--cluster: {address} cannot be reached ({cause}). Check it, and any certificates.") from None
 
 

@@ -104,7 +104,7 @@ class ClusterExecutor(Executor):
             addresses = self._shared.client.nthreads()
         except Exception as error:
             if self._shared.client.status != "running" or isinstance(error, OSError):
-                self._scheduler_failure = one_line(error)[:200]
+                self._scheduler_failure = one_line(error, 200)
             return
         self._shared.pace = min(max(1.0, len(addresses) / _QUESTIONS_A_SECOND), self._shared.silence / 4)
         for address in self._links.keys() - addresses.keys():

@@ -89,7 +89,7 @@ class Link:
             while self.cause is None and self.fitness.problem is None:
                 self._take_turn()
         except Exception as error:
-            self.cut(one_line(error)[:200])
+            self.cut(one_line(error, 200))
             self._shared.changed()
         if self.host.folder:
             with suppress(Exception):

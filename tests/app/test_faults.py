@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from benchmarks.local_cluster import free_port
+from rlathlon.tracking.mlflow.target import Target
 from rlathlon.tracking.mlflow.ui import _wait_until_healthy
 from rlathlon.tracking.store import Store
 from tests.helpers import (
@@ -144,6 +146,16 @@ def test_a_server_that_is_down_holds_nothing_up_and_is_caught_up(suite, store):
         }
         assert "model.zip" in [artifact.path for artifact in client.list_artifacts(runs[0].info.run_id)]
     assert not (store.path / "mlflow.db").exists()
+
+
+def test_a_copy_that_outlives_its_command_prints_no_password(store, capsys, monkeypatch):
+    """Once nobody waits for it, a mirror's thread goes on outside `Target.impatient`."""
+    monkeypatch.setenv("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "false")
+    with mlflow_server(port := free_port()):
+        experiment = Target.choose(store, f"http://me:secret@127.0.0.1:{port}").experiment("s")
+        experiment.set_status(experiment.create_run("r", {"seed": "0"}, 1).id, "FINISHED", 2)
+        assert [run.status for run in experiment.runs("seed", ["0"])] == ["FINISHED"]
+    assert "secret" not in "".join(capsys.readouterr())
 
 
 def test_a_run_survives_ctrl_c_sigterm_and_kill(store, tmp_path):

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 import gymnasium
 import optuna
@@ -238,7 +239,10 @@ def test_slurms_job_script(tmp_path, monkeypatch):
     assert all(part in script.stdout for part in ("--nthreads 16", f"tls://{LOOPBACK}", "--dashboard-address 127"))
 
 
-PASSWORD, QUOTED = "s3cr@t/pw", "s3cr%40t%2Fpw"
+# Each part is looked for by itself. A short one would turn up by chance in the base64 of a report's pictures.
+PASSWORD_PARTS = "before-the-at", "before-the-slash", "after-the-slash"
+PASSWORD = "{}@{}/{}".format(*PASSWORD_PARTS)
+QUOTED = quote(PASSWORD, safe="")
 
 
 @pytest.fixture
@@ -317,6 +321,6 @@ def test_a_teams_study(machines, home, postgresql, mlflow_server, tmp_path):
     assert "password authentication failed" in results[-1].stderr
     results.append(rlathlon("tune", "t.json", "--storage", postgresql.replace(QUOTED, PASSWORD), expect=2))
     results.append(rlathlon("tune", "t.json", *shared))
-    files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
-    for text in (*files, *((each.stdout + each.stderr).encode() for each in results)):
-        assert (b"s3cr" in text, b"t/pw" in text and len(text) < 10**5) == (False, False)
+    texts = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    texts |= {each.stdout + each.stderr: (each.stdout + each.stderr).encode() for each in results}
+    assert [place for place, text in texts.items() if any(part.encode() in text for part in PASSWORD_PARTS)] == []

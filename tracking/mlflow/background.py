@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from typing import Self
 
 from rlathlon.common.errors import one_line
-from rlathlon.common.settings.secrets import without_passwords
 from rlathlon.tracking.mlflow.mirror import Mirror
 from rlathlon.tracking.mlflow.target import Target
 
@@ -68,7 +67,7 @@ class BackgroundMirror:
             if everything:
                 mirror.sync_all()
         except Exception as error:
-            cause = without_passwords(one_line(error))[:200]
+            cause = one_line(error, 200)
             if self.failure is None and not self._closing.is_set():
                 self._warn(f"MLflow at {self._target} cannot be written ({cause}). Training goes on; it will catch up.")
             self.failure = cause

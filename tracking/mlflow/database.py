@@ -23,8 +23,12 @@ from rlathlon.tracking.store import Store
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-# MLflow reads these as it is imported. The empty URI stops it fetching a model catalogue.
-QUIET_ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+# To be set before MLflow is imported.
+QUIET_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # or it would fetch a model catalogue
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # its link to a finished run includes the server's password
+}
 BUSY_SECONDS = 20
 
 

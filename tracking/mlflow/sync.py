@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from rlathlon.common.errors import TrackingError, one_line
-from rlathlon.common.settings.secrets import without_passwords
 from rlathlon.tracking.mlflow.database import set_aside_if_damaged
 from rlathlon.tracking.mlflow.mirror import Mirror
 from rlathlon.tracking.mlflow.target import Target
@@ -30,7 +29,7 @@ def sync_store(target: Target, name: str | None, note: Callable[[str], None]) ->
         if refusals:
             raise refusals[0]
     except Exception as error:
-        cause = without_passwords(one_line(error))[:300]
+        cause = one_line(error, 300)
         raise TrackingError(f"MLflow at {target} cannot be written ({cause}). The runs are safe; try again.") from None
     return counts
 
@@ -43,5 +42,5 @@ def sync_run(target: Target, run_id: str) -> str | None:
                 if any(member.id == run_id for member in manifest.members):
                     Mirror(target, manifest).sync([run_id])
     except Exception as error:
-        return without_passwords(one_line(error))[:300]
+        return one_line(error, 300)
     return None

@@ -28,11 +28,7 @@ if TYPE_CHECKING:
 _SERVER = re.compile(r"https?://.+|databricks(://.+)?", re.IGNORECASE)
 _DATABASE = re.compile(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?://.+")
 # With MLflow's own settings, one call to a server that is down takes four minutes to fail.
-_IMPATIENT = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 
 from rlathlon.common.errors import TrackingError, one_line
-from rlathlon.common.settings.secrets import without_passwords
 from rlathlon.tracking.mlflow import tags
 from rlathlon.tracking.mlflow.database import BUSY_SECONDS, artifact_root
 from rlathlon.tracking.mlflow.experiment import Experiment
@@ -63,7 +62,7 @@ def _explaining(target: Target) -> Iterator[None]:
         with target.impatient():
             yield
     except Exception as error:
-        cause = without_passwords(one_line(error))[:300]
+        cause = one_line(error, 300)
         mend = "Nothing is lost. Repeat the command" + (
             ", or give `--tracking-uri store`." if target.uri else " after `rlathlon sync`."
         )

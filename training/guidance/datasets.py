@@ -51,7 +51,7 @@ def read_dataset(folder: Path) -> Transitions:
 
 
 def _unreadable(folder: Path, error: Exception) -> InputError:
-    cause = one_line(error)[:200]
+    cause = one_line(error, 200)
     return InputError(f"{folder}: cannot be read as a Minari dataset ({cause}). Record or copy it again.")
 
 

@@ -156,7 +156,7 @@ class CheckpointFiles:
             return _OntoTheCpu(io.BytesIO(payload)).load()
         except Exception as error:  # the file is whole, so it must not be deleted
             mend = f"Finish the run where it began, or delete {self._folder.checkpoints} to start it again."
-            raise InputError(f"its checkpoint does not open here ({one_line(error)[:150]}). {mend}") from error
+            raise InputError(f"its checkpoint does not open here ({one_line(error, 150)}). {mend}") from error
 
     def _block(self, name: str) -> Path:
         return self._blocks / f"{name}.pkl"

@@ -86,7 +86,7 @@ def film_run(
         except InputError:
             raise
         except Exception as error:
-            cause = one_line(error)[:300]
+            cause = one_line(error, 300)
             raise InputError(f"{folder.path.name}: cannot be filmed ({cause}). See `rlathlon doctor`.") from error
         with (
             atomic_file(video := folder.video(kind, best=changes.best, step=changes.step)) as file,

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import rlathlon
+from rlathlon.common.errors import one_line
+from rlathlon.common.settings.secrets import masked_text
 from rlathlon.tracking.mlflow.database import open_client
 from tests.helpers import plan_here, run_here
 from tests.helpers import rlathlon as command
@@ -71,6 +73,16 @@ def test_nor_does_a_description_or_a_refusal():
     with pytest.raises(rlathlon.InputError) as refusal:
         plan_here(suite({"api_token": [TOKEN]}))
     assert TOKEN not in str(refusal.value)
+
+
+@pytest.mark.parametrize("length", [12, 900])
+@pytest.mark.parametrize("sentence", ["no answer from http://me:{}@127.0.0.1/x", "the token {} was turned down"])
+def test_an_error_that_is_cut_short_shows_no_part_of_one(sentence, length):
+    secret = ("Q9-z" * length)[:length]
+    for words_before in range(260):
+        error = OSError("a " * words_before + sentence.format(secret))
+        shown = masked_text(one_line(error), [secret] if "token" in sentence else [])
+        assert ("Q" in shown, shown.startswith("OSError: "), len(shown) <= 500) == (False, True, True)
 
 
 @pytest.mark.long
