@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from rlathlon.adapters.task import Task
-from rlathlon.common.settings.secrets import masked
+from rlathlon.common.masking import masked
 
 
 def describe_task(task: Task) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import difflib
 import textwrap
 from collections.abc import Collection, Iterable
 
-from rlathlon.common.settings.secrets import without_passwords
+from rlathlon.common.masking import without_passwords
 
 
 class InputError(ValueError):

@@ -15,8 +15,8 @@ from typing import Any, Protocol, Self
 from rlathlon.adapters.abilities import servers_of
 from rlathlon.common.errors import InputError, InputsChangedError
 from rlathlon.common.inputs.footprint import Footprint
+from rlathlon.common.masking import masked_text
 from rlathlon.common.resources import available_cores, available_memory
-from rlathlon.common.settings.secrets import masked_text
 from rlathlon.common.subprocesses import Exit, Inbox
 from rlathlon.execution.jobs import SPENT, STOPPED, AdvanceJob, CallJob, InWorker, Job, Ready, remote_calls
 from rlathlon.execution.worker_process import WorkerProcess

@@ -14,7 +14,7 @@ from rlathlon.common.errors import InputError
 from rlathlon.common.files import read_json
 from rlathlon.common.inputs.fingerprints import digest, without_addresses
 from rlathlon.common.inputs.footprint import Digests
-from rlathlon.common.settings.secrets import masked
+from rlathlon.common.masking import masked
 from rlathlon.reports.conditions import Condition, Run
 from rlathlon.tracking.mlflow.values import flatten
 from rlathlon.tracking.store import RunRow, Store

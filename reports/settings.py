@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
+from rlathlon.common.masking import masked
 from rlathlon.common.settings.dotted import as_label
 from rlathlon.common.settings.paths import map_leaves
-from rlathlon.common.settings.secrets import masked
 from rlathlon.reports.analysis import Analysis
 from rlathlon.reports.cells import Cell
 from rlathlon.reports.table_formats import Table

@@ -19,10 +19,10 @@ from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.errors import DIVERGED, DivergedError, one_line
 from rlathlon.common.files import read_json, remove_partial_files, write_json
 from rlathlon.common.inputs.watching import watching
+from rlathlon.common.masking import masked
 from rlathlon.common.resources import descendants
 from rlathlon.common.seeding import Role, derive_seed
 from rlathlon.common.settings.paths import relative_path
-from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.run_folder import LeaseHeldError, RunFolder
 from rlathlon.training.attempt import Attempt, Control, Paused, Trainee
 from rlathlon.training.budget import learn_to_budget

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 from rlathlon.common.errors import InputsChangedError, ServerError, one_line
 from rlathlon.common.inputs.sources import users_line
-from rlathlon.common.settings.secrets import masked_text
+from rlathlon.common.masking import masked_text
 
 _DISK_FULL = "the disk is full. Free some space; the same command then goes on from the last checkpoint."
 

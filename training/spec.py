@@ -11,7 +11,7 @@ from rlathlon.adapters.abilities import servers_of
 from rlathlon.common.inputs.fingerprints import digest
 from rlathlon.common.inputs.footprint import Inputs
 from rlathlon.common.inputs.watching import Reads
-from rlathlon.common.settings.secrets import masked, secrets_in
+from rlathlon.common.masking import masked, secrets_in
 from rlathlon.common.settings.variables import as_written
 from rlathlon.training.grid import Grid
 

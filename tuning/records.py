@@ -8,8 +8,8 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
+from rlathlon.common.masking import masked
 from rlathlon.common.settings.quantities import LINEAR
-from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.manifest import Manifest, Member, StudyRecord, TrialRecord, trial_label
 from rlathlon.tuning.plan import StudyPlan
 

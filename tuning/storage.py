@@ -11,7 +11,7 @@ from optuna.storages import RDBStorage
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.footprint import Footprint
-from rlathlon.common.settings.secrets import masked
+from rlathlon.common.masking import masked
 from rlathlon.tracking.store import Store
 from rlathlon.tuning.database import STORE, Database
 from rlathlon.tuning.plan import StudyPlan

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlathlon.common.errors import InputError
+from rlathlon.common.masking import is_secret_name, secrets_in
 from rlathlon.common.settings.documents import Document, KeyPath, plain_scalar
 from rlathlon.common.settings.paths import map_leaves
-from rlathlon.common.settings.secrets import is_secret_name, secrets_in
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")  # with a second $, it is plain text
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.files import read_json
-from rlathlon.common.settings.secrets import without_passwords
+from rlathlon.common.masking import without_passwords
 from rlathlon.execution.executor import Executor
 from rlathlon.tracking.store import Store
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rlathlon.common.errors import InputError
-from rlathlon.common.settings.secrets import MASK, masked, masked_text
+from rlathlon.common.masking import MASK, masked, masked_text
 
 PROJECT = "<project>"  # stands for the folder of the suite's file
 # So many machines have these that they name nobody, and code is full of them.

@@ -16,8 +16,8 @@ import jinja2
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.files import atomic_file, read_json
+from rlathlon.common.masking import MASK, masked
 from rlathlon.common.settings.paths import map_leaves
-from rlathlon.common.settings.secrets import MASK, masked
 from rlathlon.common.settings.writing import as_yaml
 from rlathlon.suites.bundling.anonymity import PROJECT, Anonymiser
 from rlathlon.suites.bundling.sources import Sources, find_sources, imported_packages

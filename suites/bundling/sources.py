@@ -9,7 +9,7 @@ from typing import Any
 
 from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.footprint import MODULE, OPTION, WORKING_FOLDER
-from rlathlon.common.settings.secrets import is_secret_name
+from rlathlon.common.masking import is_secret_name
 from rlathlon.execution.executor import Executor
 from rlathlon.suites.bundling.rebuilding import Rebuilt
 from rlathlon.suites.files.loading import load_suite

@@ -11,10 +11,10 @@ from rlathlon.adapters import Task, find_task
 from rlathlon.algorithms.catalogue import catalogue_entry, find_algorithm
 from rlathlon.common.errors import InputError, SettingsError, suggest
 from rlathlon.common.inputs.watching import Reads
+from rlathlon.common.masking import masked
 from rlathlon.common.settings.documents import KeyPath
 from rlathlon.common.settings.dotted import ABSENT, as_label, value_at
 from rlathlon.common.settings.paths import with_absolute_paths
-from rlathlon.common.settings.secrets import masked
 from rlathlon.execution.jobs import InWorker
 from rlathlon.suites.files.loading import Suite
 from rlathlon.suites.files.schema import AlgorithmEntry, ReportSection, TaskEntry

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from rlathlon.common.errors import InputError, SettingsError
+from rlathlon.common.masking import masked_text, secrets_in
 from rlathlon.common.settings.documents import KeyPath
 from rlathlon.common.settings.dotted import nested
-from rlathlon.common.settings.secrets import masked_text, secrets_in
 from rlathlon.suites.files.loading import Suite
 
 

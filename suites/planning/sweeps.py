@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
+from rlathlon.common.masking import MASK, masked
 from rlathlon.common.settings.dotted import ABSENT, as_label, nested, overlap, value_at
-from rlathlon.common.settings.secrets import MASK, masked
 from rlathlon.suites.files.schema import AlgorithmEntry, SuiteFile, TaskEntry
 from rlathlon.suites.presets import overlay
 from rlathlon.tracking.design import Variation

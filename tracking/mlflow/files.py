@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rlathlon.common.errors import InputError, TrackingError, one_line
 from rlathlon.common.files import read_json
-from rlathlon.common.settings.secrets import masked, masked_text, secrets_in
+from rlathlon.common.masking import masked, masked_text, secrets_in
 from rlathlon.common.settings.variables import expanded
 from rlathlon.tracking.mlflow.experiment import Experiment
 from rlathlon.tracking.mlflow.tags import OWN

@@ -1,7 +1,7 @@
 """A run's settings and origin, as MLflow's params and tags."""
 
 from rlathlon.common.files import read_json
-from rlathlon.common.settings.secrets import masked
+from rlathlon.common.masking import masked
 from rlathlon.tracking.mlflow.files import secrets_of
 from rlathlon.tracking.mlflow.values import flatten
 from rlathlon.tracking.run_folder import RunFolder

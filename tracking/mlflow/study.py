@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from rlathlon.common.inputs.fingerprints import digest
+from rlathlon.common.masking import masked
 from rlathlon.common.settings.quantities import counted, number
-from rlathlon.common.settings.secrets import masked
 from rlathlon.tracking.manifest import Manifest, StudyRecord, TrialRecord, final_test_name, trial_label
 from rlathlon.tracking.mlflow.experiment import Experiment, Run
 from rlathlon.tracking.mlflow.files import FILES_OWED, Attachments, secrets_of

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rlathlon.common.errors import InputError
-from rlathlon.common.settings.secrets import without_passwords
+from rlathlon.common.masking import without_passwords
 from rlathlon.tracking.mlflow.api_experiment import ApiExperiment
 from rlathlon.tracking.mlflow.database import (
     QUIET_ENVIRONMENT,

@@ -14,7 +14,7 @@ from rlathlon.adapters.generic.parallel_env import Team
 from rlathlon.algorithms.buffers.experience import Episode, Transitions
 from rlathlon.common.errors import InputError, install_hint, one_line
 from rlathlon.common.inputs.watching import unwatched
-from rlathlon.common.settings.secrets import masked
+from rlathlon.common.masking import masked
 from rlathlon.training.guidance.compatibility import compatibility_of_spaces
 from rlathlon.training.guidance.other_runs import FinishedRun
 from rlathlon.training.spec import Compatibility

@@ -20,8 +20,8 @@ from rlathlon.common.inputs.file_digests import content_digest
 from rlathlon.common.inputs.fingerprints import digest, modules_in
 from rlathlon.common.inputs.sources import is_library
 from rlathlon.common.inputs.watching import Reads, read_by_importing, watching
+from rlathlon.common.masking import masked
 from rlathlon.common.settings.arguments import Signature, without_defaults
-from rlathlon.common.settings.secrets import masked
 from rlathlon.common.spaces import PLAIN_SPACES
 from rlathlon.training.build import OddSpacesError
 from rlathlon.training.domains import choose_domains, usual_domain

@@ -15,8 +15,8 @@ from rlathlon.adapters.generic.screen import has_screen
 from rlathlon.adapters.wrappers.wrapping import Env, Wrapping
 from rlathlon.common.errors import InputError
 from rlathlon.common.inputs.fingerprints import digest
+from rlathlon.common.masking import masked
 from rlathlon.common.seeding import Role
-from rlathlon.common.settings.secrets import masked
 from rlathlon.common.spaces import why_not_plain
 from rlathlon.training.grid import Grid, grid_tasks
 from rlathlon.training.persistence.saved_models import SITUATION, SavedModel, load_normalizer

@@ -10,8 +10,8 @@ from typing import Any
 
 from rlathlon.algorithms.catalogue import catalogue_entry
 from rlathlon.common.files import write_bytes
+from rlathlon.common.masking import masked_text
 from rlathlon.common.settings.paths import with_absolute_paths
-from rlathlon.common.settings.secrets import masked_text
 from rlathlon.common.settings.variables import as_written
 from rlathlon.common.settings.writing import as_yaml
 from rlathlon.reports.statistics.scales import Scale

@@ -114,7 +114,7 @@ def test_a_drop_in_class_stays_within_plain_spaces(name, path):
 
 @pytest.mark.parametrize("name", ["TD3", "SAC"])
 @pytest.mark.parametrize(
-    ("actions", "reason"), zip(UNSTRETCHABLE, ["no real bounds", "low equals its high"], strict=True)
+    ("actions", "reason"), list(zip(UNSTRETCHABLE, ["no real bounds", "low equals its high"], strict=True))
 )
 def test_bounds_that_cannot_be_stretched_to_are_named(name, actions, reason):
     with pytest.raises(ValueError, match=reason):

@@ -12,7 +12,7 @@ import gymnasium
 import pytest
 
 import rlathlon
-from rlathlon.common.settings.secrets import without_passwords
+from rlathlon.common.masking import without_passwords
 from rlathlon.tracking.mlflow.background import BackgroundMirror
 from rlathlon.tracking.mlflow.database import open_client
 from rlathlon.tracking.mlflow.mirror import Mirror

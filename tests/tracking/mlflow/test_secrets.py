@@ -9,7 +9,7 @@ import pytest
 
 import rlathlon
 from rlathlon.common.errors import one_line
-from rlathlon.common.settings.secrets import masked_text
+from rlathlon.common.masking import masked_text
 from rlathlon.tracking.mlflow.database import open_client
 from tests.helpers import plan_here, run_here
 from tests.helpers import rlathlon as command
