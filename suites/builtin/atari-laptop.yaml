@@ -1,6 +1,6 @@
 name: atari-laptop
-description: DQN learns Pong on a CPU. Each seed takes under an hour on one core.
+description: DQN learns Pong on a CPU. Each seed takes about an hour on one core.
 tasks: atari/Pong
 algorithms: {id: dqn, preset: laptop}
 seeds: 3
-steps: 2.5M
+steps: 4M
