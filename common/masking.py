@@ -49,7 +49,8 @@ def masked(settings: Any, secrets: Collection[str] = ()) -> Any:
 
 
 def masked_text(text: str, secrets: Collection[str] = ()) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
+    # In an error's text, a password within a longer secret has been masked already.
+    for secret in sorted({*secrets, *map(without_passwords, secrets)}, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return without_passwords(text)
 

@@ -85,6 +85,11 @@ def test_an_error_that_is_cut_short_shows_no_part_of_one(sentence, length):
         assert ("Q" in shown, shown.startswith("OSError: "), len(shown) <= 500) == (False, True, True)
 
 
+def test_a_secret_that_holds_a_password_is_masked_whole_in_an_error():
+    secret = f"key={KEY};pwd={PASSWORD};sig={TOKEN}"
+    assert masked_text(one_line(OSError(f"{secret} was turned down")), [secret]) == "OSError: *** was turned down"
+
+
 @pytest.mark.long
 def test_nor_does_a_study_or_a_label_that_train_makes(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
